@@ -1,0 +1,21 @@
+"""Image files in, checked and uniform pixels out. Every function may be called from any thread."""
+
+from .conversion import Converted, convert, float_pixels
+from .formats import EXTENSIONS, HEAD_BYTES, identify, sniff
+from .options import MAX_PIXELS, ImageOptions
+from .stored import decode_stored
+from .versions import libraries
+
+__all__ = [
+    "EXTENSIONS",
+    "HEAD_BYTES",
+    "MAX_PIXELS",
+    "Converted",
+    "ImageOptions",
+    "convert",
+    "decode_stored",
+    "float_pixels",
+    "identify",
+    "libraries",
+    "sniff",
+]

@@ -1,0 +1,64 @@
+"""From any depth and colour model to 8-bit grey, RGB or RGBA."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from .picture import Pixels
+
+
+def to_pixels(image: Image.Image, channels: int) -> Pixels:
+    """The pixels of an 8-bit image. Grey stays in one channel: it is widened after resizing."""
+    if image.has_transparency_data:
+        if image.mode != "RGBA":
+            image = image.convert("RGBA")
+        if channels == 4:
+            return np.asarray(image)
+        white = Image.new("RGB", image.size, "white")
+        white.paste(image, mask=image)
+        image = white
+    if image.mode not in ("1", "L", "RGB"):
+        image = image.convert("RGB")
+    if channels == 1 or image.mode != "RGB":
+        return np.asarray(image if image.mode == "L" else image.convert("L"))[..., None]
+    if channels == 4:
+        return np.asarray(image.convert("RGBA"))
+    padded = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)
+    return padded.reshape(image.height, image.width, 4)
+
+
+def with_channels(pixels: NDArray[Any], channels: int) -> NDArray[Any]:
+    """Drop padding or widen grey, so that there are exactly `channels`."""
+    have = pixels.shape[2]
+    if have == channels:
+        return pixels
+    result = np.empty((*pixels.shape[:2], channels), pixels.dtype)
+    # Channel by channel is several times faster than copying three values at a time.
+    for channel in range(3):
+        result[..., channel] = pixels[..., min(channel, have - 1)]
+    result[..., 3:] = 255
+    return result
+
+
+def scale_to_bytes(samples: NDArray[Any], black: float, white: float) -> Pixels:
+    scaled = np.subtract(samples, black, dtype=np.float32 if samples.itemsize < 4 else np.float64)
+    scaled *= 255 / (white - black)
+    np.nan_to_num(scaled, copy=False, nan=0, posinf=255, neginf=0)
+    rounded: Pixels = np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
+    return rounded
+
+
+def guess_range(samples: NDArray[Any]) -> tuple[float, float]:
+    """Black and white for 32-bit samples, whose type says nothing about their range."""
+    finite = samples[np.isfinite(samples)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    if low >= 0:
+        if high <= 1:
+            return 0, 1
+        for white in (255, 65535):
+            # Values a little over the previous range would all turn black in this one.
+            if white / 128 < high <= white:
+                return 0, white
+    return (low, high) if low < high else (min(low, 0), max(high, 0))

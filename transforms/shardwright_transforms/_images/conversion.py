@@ -1,0 +1,90 @@
+"""One file's way from its bytes to a record's: decode, turn upright, resize, encode."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import jpeg, other_formats, png, sampling
+from .colour import with_channels
+from .encode import encode
+from .formats import identify
+from .geometry import decoded_box, lay_out, upright_size
+from .options import ImageOptions
+from .orientation import upright
+from .picture import Picture
+from .resize import resize
+
+
+class Converted(NamedTuple):
+    """An image as it is stored. The source's height and width are those of the upright image."""
+
+    data: bytes
+    height: int
+    width: int
+    source_format: str
+    source_height: int
+    source_width: int
+    kept: bool
+
+
+def convert(data: bytes, options: ImageOptions) -> Converted:
+    """Decode and check a file, and give what a record stores. Raises `BadInput` for a bad one."""
+    kind, picture = _decode(data, options)
+    source = upright_size(picture.height, picture.width, picture.orientation)
+    if (
+        options.size is None
+        and options.encoding in (kind, "original")
+        and picture.keepable
+        and picture.orientation == 1
+    ):
+        return Converted(data, *source, kind, *source, kept=True)
+    pixels = _arrange(picture, options)
+    if pixels.dtype != np.uint8:
+        pixels = np.rint(pixels).astype(np.uint8)
+    height, width = pixels.shape[:2]
+    return Converted(encode(pixels, options), height, width, kind, *source, kept=False)
+
+
+def float_pixels(data: bytes, options: ImageOptions) -> tuple[NDArray[np.float32], Converted]:
+    """The pixels before encoding, from 0 to 255. Only `tf-bilinear` gives fractions."""
+    kind, picture = _decode(data, options)
+    source = upright_size(picture.height, picture.width, picture.orientation)
+    pixels = with_channels(_arrange(picture, options), options.channels).astype(np.float32)
+    height, width = pixels.shape[:2]
+    return pixels, Converted(b"", height, width, kind, *source, kept=False)
+
+
+def _decode(data: bytes, options: ImageOptions) -> tuple[str, Picture]:
+    kind = identify(data)
+    if kind == "jpeg":
+        return kind, jpeg.decode(data, options)
+    if kind == "png":
+        return kind, png.decode(data, options)
+    return kind, other_formats.decode(data, kind, options)
+
+
+def _arrange(picture: Picture, options: ImageOptions) -> NDArray[Any]:
+    """Upright, resized and padded: float32 from `tf-bilinear`, otherwise uint8."""
+    pixels: NDArray[Any] = upright(picture.pixels, picture.orientation)
+    if options.size is None:
+        return pixels
+    source = upright_size(picture.height, picture.width, picture.orientation)
+    box, size, canvas = lay_out(*source, options)
+    if options.filter in ("nearest", "tf-bilinear") or (box.height, box.width) == size:
+        top, left, height, width = map(int, box)
+        pixels = pixels[top : top + height, left : left + width]
+        if (height, width) != size:
+            sample = sampling.nearest if options.filter == "nearest" else sampling.bilinear
+            pixels = sample(pixels, size)
+    else:
+        alpha = options.channels == pixels.shape[2] == 4
+        pixels = resize(pixels, decoded_box(box, picture), size, options.filter, alpha)
+    if canvas == size:
+        return pixels
+    if options.channels == 4:
+        pixels = with_channels(pixels, 4)  # so that the bars are transparent beside grey too
+    padded = np.zeros((*canvas, pixels.shape[2]), pixels.dtype)
+    top, left = (canvas[0] - size[0]) // 2, (canvas[1] - size[1]) // 2
+    padded[top : top + size[0], left : left + size[1]] = pixels
+    return padded

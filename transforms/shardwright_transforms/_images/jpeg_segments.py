@@ -1,0 +1,62 @@
+"""The structure of a JPEG file: marker segments, each scan followed by its coded data."""
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from . import rejects
+from .orientation import read_orientation
+
+BASELINE, EXTENDED, PROGRESSIVE = 0xC0, 0xC1, 0xC2
+HUFFMAN_TABLES, END, SCAN, RESTART_INTERVAL = 0xC4, 0xD9, 0xDA, 0xDD
+JFIF, EXIF, PICTURES, ADOBE = 0xE0, 0xE1, 0xE2, 0xEE
+FRAMES = frozenset(range(0xC0, 0xD0)) - {HUFFMAN_TABLES, 0xC8, 0xCC}
+
+# Not a stuffed zero, a restart or a fill byte, all of which belong to the coded data.
+_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
+
+
+class Header(NamedTuple):
+    process: int
+    bits: int
+    height: int
+    width: int
+    components: int
+    orientation: int
+    several_pictures: bool
+
+
+def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """Each segment's marker and the span of its content, up to and including the end marker."""
+    end = 2
+    while match := _MARKER.search(data, end):
+        start = match.end()
+        marker = data[start - 1]
+        if marker == END:
+            yield marker, start, start
+            return
+        end = start + max(2, int.from_bytes(data[start : start + 2]))
+        if end > len(data):
+            break
+        yield marker, start + 2, end
+    raise rejects.truncated("jpeg")
+
+
+def read_header(data: bytes) -> Header:
+    frame = None
+    orientation = 0
+    several_pictures = False
+    for marker, start, end in segments(data):
+        if marker == SCAN:
+            break
+        if marker in FRAMES and frame is None and end - start >= 6:
+            frame = (marker, *struct.unpack_from(">BHHB", data, start))
+        elif marker == EXIF and not orientation and data.startswith(b"Exif\0", start):
+            orientation = read_orientation(data[start + 6 : end])
+        elif marker == PICTURES and data.startswith(b"MPF\0", start):
+            several_pictures = True
+    if frame is None:
+        raise rejects.corrupt("jpeg", "it has no frame header")
+    process, bits, height, width, components = frame
+    return Header(process, bits, height, width, components, orientation or 1, several_pictures)

@@ -1,0 +1,173 @@
+"""Decode PNG, with the checks that Pillow leaves out: checksums, and that every row is there."""
+
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from . import rejects
+from .colour import scale_to_bytes, to_pixels
+from .options import ImageOptions
+from .orientation import read_orientation
+from .picture import Picture
+
+_GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
+_SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
+_DEPTHS = {_GREY: (1, 2, 4, 8, 16), _PALETTE: (1, 2, 4, 8)}
+_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
+# First row, first column, row step and column step of each interlacing pass.
+_ADAM7 = (
+    (0, 0, 8, 8),
+    (0, 4, 8, 8),
+    (4, 0, 8, 4),
+    (0, 2, 4, 4),
+    (2, 0, 4, 2),
+    (0, 1, 2, 2),
+    (1, 0, 2, 1),
+)
+_INFLATE_STEP = 1 << 14
+
+
+class Png(NamedTuple):
+    height: int
+    width: int
+    depth: int
+    colour: int
+    interlaced: bool
+    # The first chunk of each type, and the picture data.
+    chunks: dict[bytes, memoryview]
+    compressed: list[memoryview]
+    # The file without its metadata, in which Pillow finds faults that do not concern the pixels.
+    bare: bytes
+    flawless: bool
+
+
+def decode(data: bytes, options: ImageOptions) -> Picture:
+    png = parse(data, options.max_pixels)
+    exact = check_rows(png)
+    image = load(png)
+    if image.mode == "I;16":
+        image = Image.fromarray(scale_to_bytes(np.asarray(image), 0, 65535))
+    pixels = to_pixels(with_key_colour(image, png), options.channels)
+    orientation = read_orientation(bytes(png.chunks.get(b"eXIf", b"")))
+    keepable = png.flawless and exact and _needs_no_conversion(png, options)
+    return Picture(pixels, png.height, png.width, orientation, keepable=keepable)
+
+
+def parse(data: bytes, max_pixels: int) -> Png:
+    chunks: dict[bytes, memoryview] = {}
+    compressed, bare, flawless, previous = [], [memoryview(data)[:8]], True, b""
+    for name, whole in _chunks(data):
+        content = whole[8:-4]
+        intact = zlib.crc32(whole[4:-4]) == int.from_bytes(whole[-4:])
+        if name in _PIXEL_CHUNKS:
+            if not intact:
+                raise rejects.corrupt("png", f"wrong checksum in its {name.decode()} chunk")
+            bare.append(whole)
+        # libpng stops at a critical chunk that is unknown or out of place.
+        if name == b"IDAT":
+            flawless &= not compressed or previous == name
+            compressed.append(content)
+        elif name[:1].isupper():
+            flawless &= name in _PIXEL_CHUNKS and name not in chunks
+        flawless &= intact and (name == b"IHDR" or bool(chunks))
+        if intact:
+            chunks.setdefault(name, content)
+        previous = name
+    if len(chunks.get(b"IHDR", b"")) != 13:
+        raise rejects.corrupt("png", "it has no header")
+    if b"CgBI" in chunks:
+        raise rejects.unsupported("png", "Apple's CgBI coding")
+    width, height, depth, colour, *methods, interlace = struct.unpack(">IIBBBBB", chunks[b"IHDR"])
+    if colour not in _SAMPLES or depth not in _DEPTHS.get(colour, (8, 16)):
+        raise rejects.corrupt("png", f"colour type {colour} with {depth} bits does not exist")
+    if any(methods) or interlace > 1:
+        raise rejects.corrupt("png", "its header names an unknown method")
+    rejects.check_size("png", height, width, max_pixels)
+    if not compressed:
+        raise rejects.corrupt("png", "it has no picture data")
+    if colour == _PALETTE and not chunks.get(b"PLTE"):
+        raise rejects.corrupt("png", "it has no palette")
+    return Png(
+        height, width, depth, colour, interlace == 1, chunks, compressed, b"".join(bare), flawless
+    )
+
+
+def check_rows(png: Png) -> bool:
+    """Whether the data ends with the last row. Raises if it ends sooner: Pillow fills in black."""
+    missing = 0
+    for top, left, down, across in _ADAM7 if png.interlaced else [(0, 0, 1, 1)]:
+        if bits := len(range(left, png.width, across)) * png.depth * _SAMPLES[png.colour]:
+            missing += len(range(top, png.height, down)) * (1 + (bits + 7) // 8)
+    inflater = zlib.decompressobj()
+    try:
+        for chunk in png.compressed:
+            for start in range(0, len(chunk), _INFLATE_STEP):
+                missing -= len(inflater.decompress(chunk[start : start + _INFLATE_STEP]))
+                if missing < 0:
+                    return False
+    except zlib.error:
+        raise rejects.corrupt("png", "its picture data does not decompress") from None
+    if missing:
+        raise rejects.corrupt("png", "part of its picture data is missing")
+    return inflater.eof and not inflater.unused_data
+
+
+def load(png: Png, raw_mode: str | None = None) -> Image.Image:
+    try:
+        image = PngImagePlugin.PngImageFile(io.BytesIO(png.bare))
+        if raw_mode:
+            image.tile = [image.tile[0]._replace(args=raw_mode)]
+        image.load()
+    except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error):
+        raise rejects.corrupt("png", "its picture data does not decode") from None
+    if png.colour != _PALETTE:
+        image.info.pop("transparency", None)
+    return image
+
+
+def with_key_colour(image: Image.Image, png: Png) -> Image.Image:
+    """Make the colour that tRNS names transparent. Pillow gets this right only at 8 bits."""
+    key = png.chunks.get(b"tRNS", b"")
+    if png.colour not in (_GREY, _RGB) or len(key) != 2 * _SAMPLES[png.colour]:
+        return image
+    top = 2**png.depth - 1
+    wanted = np.frombuffer(key, ">u2") & top
+    if png.depth < 16:
+        samples = np.asarray(image.convert("L") if image.mode == "1" else image) // (255 // top)
+    elif png.colour == _GREY:
+        samples = np.asarray(load(png))
+    else:
+        # Pillow keeps one byte of each sample. Told the other byte order, it keeps the other.
+        samples = np.asarray(image, np.uint16) << 8 | np.asarray(load(png, "RGB;16L"))
+    visible = (np.atleast_3d(samples) != wanted).any(axis=2)
+    image = image.convert("RGBA")
+    image.putalpha(Image.fromarray(visible))
+    return image
+
+
+def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    start, name = 8, b""
+    while name != b"IEND":
+        name = data[start + 4 : start + 8]
+        end = start + 12 + int.from_bytes(data[start : start + 4])
+        if end > len(data) and b"IEND\xae\x42\x60\x82" not in data[start:]:
+            raise rejects.truncated("png")
+        if end > len(data) or not name.isalpha():
+            raise rejects.corrupt("png", "a chunk has the wrong length")
+        yield name, memoryview(data)[start:end]
+        start = end
+
+
+def _needs_no_conversion(png: Png, options: ImageOptions) -> bool:
+    if png.depth == 16 or b"tRNS" in png.chunks or b"acTL" in png.chunks:
+        return False
+    if options.encoding == "original":
+        # Readers widen these to the channels they are asked for, and lose nothing.
+        widens = {1: (_GREY,), 3: (_GREY, _RGB, _PALETTE), 4: (_RGB, _RGBA)}
+        return png.colour in widens[options.channels]
+    return png.depth == 8 and png.colour == {1: _GREY, 3: _RGB, 4: _RGBA}[options.channels]

@@ -1,0 +1,46 @@
+"""Decode a record's image to the pixels that TensorFlow would give, without TensorFlow."""
+
+import numpy as np
+from PIL import Image
+
+from .._errors import BadInput
+from . import jpeg, png
+from .colour import with_channels
+from .formats import identify
+from .options import ImageOptions
+from .picture import Pixels
+
+# A build may have raised its own limit, so only what no reader could hold is refused.
+_MAX_PIXELS = 2**30
+# libpng's weights for red, green and blue, out of 2**15.
+_LUMA = np.array([9797, 19234, 3737], np.uint32)
+
+
+def decode_stored(data: bytes, channels: int) -> Pixels:
+    """Height x width x `channels`. Like TensorFlow, this ignores EXIF and drops unwanted alpha."""
+    kind = identify(data)
+    if kind == "jpeg":
+        options = ImageOptions(channels=1 if channels == 1 else 3, max_pixels=_MAX_PIXELS)
+        pixels = jpeg.decode(data, options).pixels
+    elif kind == "png":
+        pixels = _png(data, channels)
+    else:
+        raise BadInput(
+            "unsupported",
+            f"the stored image is {kind.upper()}, but records hold JPEG or PNG; build them again",
+        )
+    return np.require(with_channels(pixels, channels), requirements="WC")
+
+
+def _png(data: bytes, channels: int) -> Pixels:
+    parsed = png.parse(data, _MAX_PIXELS)
+    png.check_rows(parsed)
+    image = png.load(parsed)
+    if image.mode == "I;16":
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode == {1: "L", 3: "RGB"}.get(channels):
+        return np.atleast_3d(np.asarray(image))
+    pixels = np.asarray(png.with_key_colour(image, parsed).convert("RGBA"))
+    if channels == 1:
+        return (pixels[..., :3] @ _LUMA >> 15).astype(np.uint8)[..., None]
+    return pixels
