@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import jpeg, other_formats, png, sampling
+from . import jpeg, png, sampling
 from .colour import with_channels
 from .encode import encode
 from .formats import identify
@@ -61,6 +61,9 @@ def _decode(data: bytes, options: ImageOptions) -> tuple[str, Picture]:
         return kind, jpeg.decode(data, options)
     if kind == "png":
         return kind, png.decode(data, options)
+    # Most datasets are all JPEG and PNG, and then Pillow's other plugins are never set up.
+    from . import other_formats
+
     return kind, other_formats.decode(data, kind, options)
 
 

@@ -8,10 +8,9 @@ from PIL import Image
 
 from .._errors import BadInput
 from .colour import with_channels
+from .jpeg import LONGEST_SIDE
 from .options import ImageOptions
 from .picture import Pixels
-
-_LONGEST_JPEG_SIDE = 65500
 
 
 def encode(pixels: Pixels, options: ImageOptions) -> bytes:
@@ -26,19 +25,17 @@ def encode(pixels: Pixels, options: ImageOptions) -> bytes:
 
 
 def _jpeg(pixels: Pixels, options: ImageOptions) -> bytes:
-    height, width, have = pixels.shape
-    if max(height, width) > _LONGEST_JPEG_SIDE:
+    height, width = pixels.shape[:2]
+    if max(height, width) > LONGEST_SIDE:
         raise BadInput(
             "too-large",
             f"{height}x{width} pixels do not fit in a JPEG, whose sides end at "
-            f"{_LONGEST_JPEG_SIDE:,}; give a size, or use the png encoding",
+            f"{LONGEST_SIDE:,}; give a size, or use the png encoding",
         )
     if options.channels == 1:
         space, subsampling = "GRAY", "Gray"
-    elif have == 4:
-        space, subsampling = "RGBX", "420"
     else:
-        space, subsampling, pixels = "RGB", "420", with_channels(pixels, 3)
+        space, subsampling, pixels = "RGBX", "420", with_channels(pixels, 4)
     encoded: bytes = simplejpeg.encode_jpeg(
         np.ascontiguousarray(pixels), options.quality, space, subsampling, fastdct=False
     )

@@ -1,24 +1,27 @@
 """Decode JPEG with libjpeg-turbo, no larger than the output needs."""
 
 import io
+import re
+from contextlib import suppress
 
 import numpy as np
 import simplejpeg
 from PIL import Image, JpegImagePlugin
 
-from . import jpeg_damage, rejects
+from . import jpeg_huffman, jpeg_streams, rejects, scratch
 from .colour import to_pixels
 from .geometry import lay_out, upright_size
-from .jpeg_segments import BASELINE, EXTENDED, PROGRESSIVE, Header, read_header
+from .jpeg_segments import ARITHMETIC, LOSSLESS, PROGRESSIVE, SEQUENTIAL, Header, read_header
 from .options import ImageOptions
 from .picture import Picture, Pixels
 
-_ORDINARY = (BASELINE, EXTENDED, PROGRESSIVE)
-_ARITHMETIC = (0xC9, 0xCA)
-_LOSSLESS = 0xC3
+_ORDINARY = (*SEQUENTIAL, PROGRESSIVE)
+LONGEST_SIDE = 65500
+_SHORT_TAIL = re.compile(r" \d\d? extraneous bytes before marker 0xd9")
 
 
 def decode(data: bytes, options: ImageOptions) -> Picture:
+    """The pixels may lie in scratch memory."""
     header = read_header(data)
     _check(header, options.max_pixels)
     shrink = _shrink_factor(header, options)
@@ -39,20 +42,22 @@ def decode(data: bytes, options: ImageOptions) -> Picture:
 
 
 def _check(header: Header, max_pixels: int) -> None:
-    if header.process not in (*_ORDINARY, *_ARITHMETIC, _LOSSLESS):
+    if header.process not in (*_ORDINARY, *ARITHMETIC, LOSSLESS):
         raise rejects.unsupported("jpeg", "hierarchical or lossless arithmetic coding")
     if header.bits != 8:
         raise rejects.unsupported("jpeg", f"{header.bits} bits per sample")
     if header.components not in (1, 3, 4):
         raise rejects.unsupported("jpeg", f"{header.components} colour components")
     rejects.check_size("jpeg", header.height, header.width, max_pixels)
+    if max(header.height, header.width) > LONGEST_SIDE:
+        raise rejects.unsupported("jpeg", f"a side of more than {LONGEST_SIDE:,} pixels")
 
 
 def _shrink_factor(header: Header, options: ImageOptions) -> int:
     """How far the decoder may shrink and still leave the filter twice the pixels it puts out."""
     if options.size is None or options.filter in ("nearest", "tf-bilinear"):
         return 1
-    if header.process == _LOSSLESS or min(header.height, header.width) < 32:
+    if header.process == LOSSLESS or min(header.height, header.width) < 32:
         return 1
     box, size, _ = lay_out(*upright_size(header.height, header.width, header.orientation), options)
     room = min(box.height / size[0], box.width / size[1]) / 2
@@ -71,6 +76,7 @@ def _with_turbo(data: bytes, header: Header, channels: int, shrink: int, strict:
         space,
         min_height=rows if shrink > 1 else 0,
         min_width=columns if shrink > 1 else 0,
+        buffer=scratch.borrow("decoded", (rows, columns, 1 if space == "GRAY" else 4)),
         strict=strict,
     )
     if space == "CMYK":
@@ -82,28 +88,56 @@ def _with_turbo(data: bytes, header: Header, channels: int, shrink: int, strict:
 
 def _second_look(data: bytes, header: Header, channels: int, shrink: int) -> tuple[Pixels, int]:
     """Decode a file that the strict decoder refused, if its picture is whole after all."""
-    parts = jpeg_damage.essential_parts(data, header)
-    tidy = jpeg_damage.join(parts)
+    parts = jpeg_streams.essential_parts(data, header)
+    if not any(part.intervals for part in parts):
+        raise rejects.corrupt("jpeg", "it has no picture data")
+    tidy = jpeg_streams.join(parts)
     try:
         return _with_turbo(tidy, header, channels, shrink, strict=True), shrink
     except ValueError as error:
         complaint = str(error)
 
-    def lenient(stream: bytes) -> Pixels:
-        try:
-            if "extraneous bytes" in complaint:
-                return _with_turbo(stream, header, channels, shrink, strict=False)
-            return to_pixels(JpegImagePlugin.JpegImageFile(io.BytesIO(stream)), channels)
-        except (ValueError, OSError, SyntaxError):
-            raise rejects.corrupt("jpeg", "its data does not decode") from None
-
     # TurboJPEG knows only the common chroma layouts, and converts no colours in lossless files.
-    if "subsampling" in complaint or header.process == _LOSSLESS:
-        complaint, shrink = "", 1
-    elif "extraneous bytes" not in complaint:
+    if "subsampling" in complaint or header.process == LOSSLESS:
+        return _with_pillow(parts, header, channels), 1
+    if "premature end" in complaint:
+        raise rejects.data_missing("jpeg")
+    if "extraneous bytes" not in complaint:
         raise rejects.corrupt("jpeg", complaint.rpartition(": ")[2])
-    pixels = lenient(tidy)
-    if not np.array_equal(pixels, lenient(jpeg_damage.join(parts, padded=True))):
-        raise rejects.corrupt("jpeg", "part of its picture data is missing")
-    jpeg_damage.check_scans(parts, header)
+
+    with suppress(ValueError):
+        trimmed = jpeg_streams.join(jpeg_streams.without_filler(parts))
+        return _with_turbo(trimmed, header, channels, shrink, strict=True), shrink
+    try:
+        pixels = _with_turbo(tidy, header, channels, shrink, strict=False)
+    except ValueError:
+        raise rejects.undecodable("jpeg") from None
+    if header.process in SEQUENTIAL:
+        jpeg_huffman.check_scans(parts, header)
+    elif not (_SHORT_TAIL.search(complaint) and _only_refines(parts[-1])):
+        raise rejects.data_missing("jpeg")
     return pixels, shrink
+
+
+def _only_refines(scan: jpeg_streams.Part) -> bool:
+    """Whether a progressive scan adds just the last bit of the detail, so damage cannot show."""
+    return len(scan.intervals) == 1 and scan.content[-3] > 0 and scan.content[-1] == 0x10
+
+
+def _with_pillow(parts: list[jpeg_streams.Part], header: Header, channels: int) -> Pixels:
+    """Pillow hides libjpeg's warnings, so lost data has to be found in other ways."""
+
+    def load(padded: bool) -> Pixels:
+        try:
+            image = JpegImagePlugin.JpegImageFile(io.BytesIO(jpeg_streams.join(parts, padded)))
+            image.load()
+        except (ValueError, OSError, SyntaxError):
+            raise rejects.undecodable("jpeg") from None
+        return to_pixels(image, channels)
+
+    pixels = load(padded=False)
+    if header.process in SEQUENTIAL:
+        jpeg_huffman.check_scans(parts, header)
+    elif header.process not in ARITHMETIC and not np.array_equal(pixels, load(padded=True)):
+        raise rejects.data_missing("jpeg")
+    return pixels

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from . import rejects
 from .orientation import read_orientation
 
-BASELINE, EXTENDED, PROGRESSIVE = 0xC0, 0xC1, 0xC2
+SEQUENTIAL, PROGRESSIVE, LOSSLESS, ARITHMETIC = (0xC0, 0xC1), 0xC2, 0xC3, (0xC9, 0xCA)
 HUFFMAN_TABLES, END, SCAN, RESTART_INTERVAL = 0xC4, 0xD9, 0xDA, 0xDD
-JFIF, EXIF, PICTURES, ADOBE = 0xE0, 0xE1, 0xE2, 0xEE
+JFIF, EXIF, ADOBE = 0xE0, 0xE1, 0xEE
 FRAMES = frozenset(range(0xC0, 0xD0)) - {HUFFMAN_TABLES, 0xC8, 0xCC}
 
 # Not a stuffed zero, a restart or a fill byte, all of which belong to the coded data.
@@ -24,7 +24,6 @@ class Header(NamedTuple):
     width: int
     components: int
     orientation: int
-    several_pictures: bool
 
 
 def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
@@ -46,7 +45,6 @@ def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
 def read_header(data: bytes) -> Header:
     frame = None
     orientation = 0
-    several_pictures = False
     for marker, start, end in segments(data):
         if marker == SCAN:
             break
@@ -54,9 +52,7 @@ def read_header(data: bytes) -> Header:
             frame = (marker, *struct.unpack_from(">BHHB", data, start))
         elif marker == EXIF and not orientation and data.startswith(b"Exif\0", start):
             orientation = read_orientation(data[start + 6 : end])
-        elif marker == PICTURES and data.startswith(b"MPF\0", start):
-            several_pictures = True
     if frame is None:
         raise rejects.corrupt("jpeg", "it has no frame header")
     process, bits, height, width, components = frame
-    return Header(process, bits, height, width, components, orientation or 1, several_pictures)
+    return Header(process, bits, height, width, components, orientation or 1)

@@ -11,7 +11,7 @@ Pixels = NDArray[np.uint8]
 class Picture(NamedTuple):
     """Decoded pixels, the way up they were stored.
 
-    `pixels` has shape (rows, columns, 1, 3 or 4). A fourth channel is alpha when four channels
+    `pixels` has shape (rows, columns, 1 or 4). A fourth channel is alpha when four channels
     were asked for. Otherwise it is padding, which the SIMD kernels work faster with.
     """
 

@@ -29,6 +29,8 @@ _ADAM7 = (
     (0, 1, 2, 2),
     (1, 0, 2, 1),
 )
+_LIBPNG_LONGEST_SIDE = 1_000_000
+# Deflate expands at most about a thousandfold, so this bounds the memory of a check.
 _INFLATE_STEP = 1 << 14
 
 
@@ -60,7 +62,8 @@ def decode(data: bytes, options: ImageOptions) -> Picture:
 
 def parse(data: bytes, max_pixels: int) -> Png:
     chunks: dict[bytes, memoryview] = {}
-    compressed, bare, flawless, previous = [], [memoryview(data)[:8]], True, b""
+    compressed: list[memoryview] = []
+    bare, flawless, previous = [memoryview(data)[:8]], True, b""
     for name, whole in _chunks(data):
         content = whole[8:-4]
         intact = zlib.crc32(whole[4:-4]) == int.from_bytes(whole[-4:])
@@ -74,6 +77,7 @@ def parse(data: bytes, max_pixels: int) -> Png:
             compressed.append(content)
         elif name[:1].isupper():
             flawless &= name in _PIXEL_CHUNKS and name not in chunks
+            flawless &= name != b"PLTE" or (not compressed and len(content) in range(3, 769, 3))
         flawless &= intact and (name == b"IHDR" or bool(chunks))
         if intact:
             chunks.setdefault(name, content)
@@ -111,9 +115,9 @@ def check_rows(png: Png) -> bool:
                 if missing < 0:
                     return False
     except zlib.error:
-        raise rejects.corrupt("png", "its picture data does not decompress") from None
+        raise rejects.undecodable("png") from None
     if missing:
-        raise rejects.corrupt("png", "part of its picture data is missing")
+        raise rejects.data_missing("png")
     return inflater.eof and not inflater.unused_data
 
 
@@ -124,7 +128,7 @@ def load(png: Png, raw_mode: str | None = None) -> Image.Image:
             image.tile = [image.tile[0]._replace(args=raw_mode)]
         image.load()
     except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error):
-        raise rejects.corrupt("png", "its picture data does not decode") from None
+        raise rejects.undecodable("png") from None
     if png.colour != _PALETTE:
         image.info.pop("transparency", None)
     return image
@@ -165,6 +169,8 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
 
 def _needs_no_conversion(png: Png, options: ImageOptions) -> bool:
     if png.depth == 16 or b"tRNS" in png.chunks or b"acTL" in png.chunks:
+        return False
+    if max(png.height, png.width) > _LIBPNG_LONGEST_SIDE:
         return False
     if options.encoding == "original":
         # Readers widen these to the channels they are asked for, and lose nothing.

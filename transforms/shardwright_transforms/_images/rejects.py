@@ -15,6 +15,14 @@ def corrupt(kind: str, cause: str) -> BadInput:
     )
 
 
+def data_missing(kind: str) -> BadInput:
+    return corrupt(kind, "part of its picture data is missing")
+
+
+def undecodable(kind: str) -> BadInput:
+    return corrupt(kind, "its data does not decode")
+
+
 def unsupported(kind: str, feature: str) -> BadInput:
     return BadInput(
         "unsupported",

@@ -1,10 +1,14 @@
 """The antialiased filters, on SIMD kernels where they are installed and on Pillow's otherwise."""
 
 import threading
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+import PIL
 from PIL import Image
 
+from . import scratch
 from .geometry import Box
 from .picture import Pixels
 
@@ -15,13 +19,19 @@ except ImportError:
 else:
     RESIZER = "cykooz"
 
+# The SIMD resizer works in place only on Pillow images, and reads their C structure to do so.
+# With a Pillow whose structure it may not know, it gets copies and gives the same pixels.
+IN_PLACE = PIL.__version__.split(".")[0] in ("12", "13")
+
 _SIMD_FILTERS = {"bilinear": "bilinear", "bicubic": "catmull_rom", "lanczos": "lanczos3"}
-_SIMD_TYPES = {1: "U8", 3: "U8x3", 4: "U8x4"}
 _thread = threading.local()
 
 
 def resize(pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alpha: bool) -> Pixels:
-    """Resize `box` to `size`. With `alpha`, hidden colours do not bleed into visible ones."""
+    """Resize `box` to `size`, perhaps into scratch memory.
+
+    With `alpha`, hidden colours do not bleed into visible ones.
+    """
     backend = _with_simd if RESIZER == "cykooz" else _with_pillow
     return backend(np.ascontiguousarray(pixels), box, size, filter, alpha)
 
@@ -30,23 +40,38 @@ def _with_simd(pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alp
     if not hasattr(_thread, "resizer"):
         _thread.resizer = simd.Resizer()
     rows, columns, channels = pixels.shape
-    kind = simd.PixelType[_SIMD_TYPES[channels]]
-    options = simd.ResizeOptions(
-        simd.ResizeAlg.convolution(simd.FilterType[_SIMD_FILTERS[filter]]),
-        use_alpha=alpha,
-        crop_box=simd.CropBox(box.left, box.top, box.width, box.height),
-    )
+    options = _simd_options(filter, None if box == (0, 0, rows, columns) else box, alpha)
+    if IN_PLACE and not alpha:
+        resized = scratch.borrow("resized", (*size, channels))
+        # CMYK is the mode in which both libraries treat four channels alike.
+        mode = "L" if channels == 1 else "CMYK"
+        _thread.resizer.resize_pil(_view(pixels, mode), _view(resized, mode), options)
+        return resized
+    kind = simd.PixelType.U8 if channels == 1 else simd.PixelType.U8x4
     target = simd.ImageData(size[1], size[0], kind)
     _thread.resizer.resize(simd.ImageData(columns, rows, kind, pixels.tobytes()), target, options)
     return np.frombuffer(target.get_buffer(), np.uint8).reshape(*size, channels)
 
 
+@lru_cache(maxsize=256)
+def _simd_options(filter: str, box: Box | None, alpha: bool) -> Any:
+    return simd.ResizeOptions(
+        simd.ResizeAlg.convolution(simd.FilterType[_SIMD_FILTERS[filter]]),
+        use_alpha=alpha,
+        crop_box=box and simd.CropBox(box.left, box.top, box.width, box.height),
+    )
+
+
 def _with_pillow(
     pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alpha: bool
 ) -> Pixels:
-    rows, columns, channels = pixels.shape
-    mode = {1: "L", 3: "RGB", 4: "RGBA" if alpha else "RGBX"}[channels]
-    image = Image.frombuffer(mode, (columns, rows), pixels, "raw", mode, 0, 1)
+    channels = pixels.shape[2]
+    image = _view(pixels, "L" if channels == 1 else "RGBA" if alpha else "RGBX")
     corners = (box.left, box.top, box.left + box.width, box.top + box.height)
     resized = image.resize((size[1], size[0]), Image.Resampling[filter.upper()], corners)
     return np.asarray(resized).reshape(*size, channels)
+
+
+def _view(pixels: Pixels, mode: str) -> Image.Image:
+    rows, columns = pixels.shape[:2]
+    return Image.frombuffer(mode, (columns, rows), pixels, "raw", mode, 0, 1)

@@ -11,7 +11,8 @@ def nearest(pixels: Pixels, size: tuple[int, int]) -> Pixels:
         np.minimum(_centres(have, want).astype(np.intp), have - 1)
         for have, want in zip(pixels.shape[:2], size, strict=True)
     )
-    return pixels.take(rows, axis=0).take(columns, axis=1)
+    picked: Pixels = pixels.take(rows, axis=0).take(columns, axis=1)
+    return picked
 
 
 def bilinear(pixels: Pixels, size: tuple[int, int]) -> NDArray[np.float32]:

@@ -29,7 +29,8 @@ def decode_stored(data: bytes, channels: int) -> Pixels:
             "unsupported",
             f"the stored image is {kind.upper()}, but records hold JPEG or PNG; build them again",
         )
-    return np.require(with_channels(pixels, channels), requirements="WC")
+    # Either way a copy: the decoder's memory is reused, and Pillow's is read-only.
+    return pixels.copy() if pixels.shape[2] == channels else with_channels(pixels, channels)
 
 
 def _png(data: bytes, channels: int) -> Pixels:
@@ -42,5 +43,5 @@ def _png(data: bytes, channels: int) -> Pixels:
         return np.atleast_3d(np.asarray(image))
     pixels = np.asarray(png.with_key_colour(image, parsed).convert("RGBA"))
     if channels == 1:
-        return (pixels[..., :3] @ _LUMA >> 15).astype(np.uint8)[..., None]
+        return np.asarray(pixels[..., :3] @ _LUMA >> 15, np.uint8)[..., None]
     return pixels

@@ -1,7 +1,7 @@
-"""Tell a JPEG with harmless flaws from one that has lost part of its picture.
+"""Take a flawed JPEG apart, and put it together again without the harmless flaws.
 
-libjpeg warns about both, carries on, and reports only its first warning. So the harmless causes
-are removed, and what the remaining ones could hide is checked here.
+libjpeg reports only its first warning. Until spare bytes and odd metadata are gone, their
+warnings hide the ones about lost data.
 """
 
 import re
@@ -33,7 +33,7 @@ def essential_parts(data: bytes, header: Header) -> list[Part]:
         elif marker >= markers.JFIF and marker != markers.ADOBE:
             continue
         elif marker == markers.SCAN:
-            if header.process in (markers.BASELINE, markers.EXTENDED):
+            if header.process in markers.SEQUENTIAL:
                 content = content[:-3] + b"\0\x3f\0"  # unused here, and some phones write zeros
             intervals = _intervals(data[end : after - (2 if following == markers.END else 4)])
         parts.append(Part(marker, content, intervals))
@@ -52,9 +52,16 @@ def join(parts: list[Part], padded: bool = False) -> bytes:
     return b"".join([*pieces, b"\xff\xd9"])
 
 
-def check_scans(parts: list[Part], header: Header) -> None:
-    if not any(part.intervals for part in parts):
-        raise rejects.corrupt("jpeg", "it has no picture data")
+def without_filler(parts: list[Part]) -> list[Part]:
+    """Drop runs of one byte from the end of the coded data, where cameras pad to a block size."""
+    return [part._replace(intervals=list(map(_trim, part.intervals))) for part in parts]
+
+
+def _trim(interval: bytes) -> bytes:
+    if not interval.endswith((b"\0", interval[-1:] * 4)):
+        return interval
+    trimmed = interval.rstrip(interval[-1:])
+    return trimmed + b"\0" if trimmed.endswith(b"\xff") else trimmed  # that zero was stuffing
 
 
 def _intervals(coded: bytes) -> list[bytes]:
