@@ -1,1 +1,72 @@
-"""Shardwright."""
+"""Raw images, tables and arrays in; validated, reproducible TFRecord datasets out."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from shardwright_transforms._errors import DataError, ShardwrightError, UsageError
+from shardwright_transforms._release import RELEASE as __version__
+
+if _TYPE_CHECKING:
+    from shardwright_transforms._problems import Problem
+    from shardwright_transforms._recipe import Recipe
+    from shardwright_transforms._schema import Feature, Schema
+
+    from ._building import Plan, build, refresh
+    from ._foreign import inspect
+    from ._history import prune, versions
+    from ._reading import Dataset, load, open
+    from ._report import report
+    from ._training import predict, train
+    from ._validate import validate
+    from ._validation import Validation
+
+__all__ = [
+    "DataError",
+    "Dataset",
+    "Feature",
+    "Plan",
+    "Problem",
+    "Recipe",
+    "Schema",
+    "ShardwrightError",
+    "UsageError",
+    "Validation",
+    "__version__",
+    "build",
+    "inspect",
+    "load",
+    "open",
+    "predict",
+    "prune",
+    "refresh",
+    "report",
+    "train",
+    "validate",
+    "versions",
+]
+
+# Names load on first use, so that a reader never waits for Beam nor a build for TensorFlow.
+_HOMES = {
+    "shardwright_transforms._problems": ("Problem",),
+    "shardwright_transforms._recipe": ("Recipe",),
+    "shardwright_transforms._schema": ("Feature", "Schema"),
+    "shardwright._building": ("Plan", "build", "refresh"),
+    "shardwright._foreign": ("inspect",),
+    "shardwright._history": ("prune", "versions"),
+    "shardwright._reading": ("Dataset", "load", "open"),
+    "shardwright._report": ("report",),
+    "shardwright._training": ("predict", "train"),
+    "shardwright._validate": ("validate",),
+    "shardwright._validation": ("Validation",),
+}
+
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(_import_module(home), name)
+        raise AttributeError(f"module 'shardwright' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted(__all__)

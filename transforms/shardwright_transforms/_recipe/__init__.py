@@ -1,0 +1,231 @@
+"""Every option of a build, once. The command line and TOML files are read into this."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from .amounts import Limit, Shares, as_bytes, as_shares, as_size, split_name
+from .arrays import ArrayOptions
+from .fields import Names, Options, Pairs, Text, as_names, as_text, option
+from .tables import TableOptions
+
+
+def _limit(text: str) -> str:
+    Limit.parse(text)
+    return text
+
+
+def _pattern(text: str) -> str:
+    try:
+        groups = re.compile(text).groups
+    except re.error as error:
+        raise ValueError(f"it is not a regular expression ({error})") from None
+    if not groups:
+        raise ValueError("put the label in parentheses, as in '^([a-z]+)_'")
+    return text
+
+
+def _classes(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not names or "" in names or len(set(names)) < len(names):
+        raise ValueError("name each class once, and leave none empty")
+    return names
+
+
+def _added(paths: dict[str, str]) -> dict[str, str]:
+    return {split_name(name): path for name, path in paths.items()}
+
+
+def _number(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and value.isdigit() else value
+
+
+def _none(value: Any) -> Any:
+    return None if value == "none" else value
+
+
+_Side = Annotated[int, Field(ge=1, le=65500)]
+_LimitText = Annotated[str, BeforeValidator(as_text), AfterValidator(_limit)]
+_Dtype = Literal[
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+    "float16", "float32", "float64", "complex64", "complex128", "string",
+]  # fmt: skip
+
+
+class FeatureOptions(Options):
+    """How one feature is stored: a `[features.NAME]` table of a recipe."""
+
+    key: Annotated[str, Field(min_length=1)] | None = None
+    dtype: _Dtype | None = None
+    encoding: Literal["list", "raw", "tensor", "jpeg", "png"] | None = None
+    shape: tuple[Annotated[int, Field(ge=-1)], ...] | None = None  # -1 varies
+    shape_key: Annotated[str, Field(min_length=1)] | None = None
+    columns: Names | None = None  # table columns packed into it: names, globs, or "*" for the rest
+    image: bool | None = None
+    scale: bool = False
+    drop: bool = False
+
+
+class SourceOptions(Options):
+    """Source"""
+
+    source: Text | None = None
+    dataset: Text | None = None
+    source_type: Literal["images", "table", "manifest", "arrays", "idx"] | None = option(
+        None, "What the source holds, where that cannot be detected."
+    )
+    add_split: Annotated[Pairs, AfterValidator(_added)] = option(
+        {}, "Another source as a split of its own, labelled or not. Repeat for more.", "NAME=PATH"
+    )
+
+
+class PixelOptions(Options):
+    """Images"""
+
+    size: Annotated[tuple[_Side, _Side] | None, BeforeValidator(as_size)] = option(
+        None, "Output size. Without it, images keep theirs.", "N|HxW"
+    )
+    fit: Literal["stretch", "crop", "pad", "inside"] = option(
+        "stretch", "How the aspect ratio is met."
+    )
+    filter: Literal["bilinear", "nearest", "bicubic", "lanczos", "tf-bilinear"] = option(
+        "bilinear", "The resize filter. tf-bilinear is tf.image.resize's default."
+    )
+    channels: Annotated[Literal[1, 3, 4] | None, BeforeValidator(_number)] = option(
+        None, "Grey, RGB or RGBA. Image files default to 3."
+    )
+    encoding: Literal["jpeg", "png", "raw", "original"] | None = option(
+        None, "How pixels are stored. Image files default to jpeg if most are JPEG, else png."
+    )
+    quality: int = option(95, "JPEG quality.", "N", ge=1, le=100)
+    max_pixels: int | None = option(None, "Reject larger images before decoding.", "N", ge=1)
+
+
+class LabelOptions(Options):
+    """Labels"""
+
+    label_column: Text | None = option(None, "The column or array with the label.", "NAME")
+    label_pattern: Annotated[str, AfterValidator(_pattern)] | None = option(
+        None, "A regular expression whose first group finds the label in a file's name.", "REGEX"
+    )
+    label_value: Text | None = option(None, "One label for every input.", "LABEL")
+    unlabelled: bool = option(False, "Store no label.")
+    task: Literal["classify", "multilabel", "regress"] | None = option(
+        None, "What the label means. Text and integers classify, and floats regress."
+    )
+    label_separator: Annotated[str, Field(min_length=1)] | None = option(
+        None, "What stands between the labels of one input, for multilabel.", "TEXT"
+    )
+    classes: (
+        Annotated[tuple[Text, ...], BeforeValidator(as_names), AfterValidator(_classes)] | None
+    ) = option(None, "The classes in order. Other labels become rejects.", "A,B|FILE")
+    label_as_id: bool = option(False, "Whole-number labels are their own class ids.")
+    one_hot: bool | None = option(None, "Store a one-hot label. Default: up to 1,000 classes.")
+
+
+class SplitOptions(Options):
+    """Splits and order"""
+
+    split: Annotated[Shares | Literal["none"] | None, BeforeValidator(as_shares)] = option(
+        None,
+        "Fractions, whole counts or rest; none puts all in train. Default: "
+        "train=0.8,validation=0.1,test=0.1, unless the source is already split.",
+        "NAME=SHARE,...",
+    )
+    duplicates: Literal["together", "drop", "ignore"] = option(
+        "together", "What happens to identical inputs."
+    )
+    group_by: Text | None = option(
+        None, "A column, or a regular expression on paths, whose members share a split.", "KEY"
+    )
+    seed: int = option(0, "The seed of splits and order.", "N")
+    shuffle: bool = option(True, "Without it, splits are consecutive runs in the order named.")
+
+
+class OutputOptions(Options):
+    """Output"""
+
+    shards: int | None = option(None, "Shards in each split.", "N", ge=1, le=99999)
+    shard_size: Annotated[int | None, BeforeValidator(as_bytes)] = option(
+        None, "The size of a shard before compression. Default: 128MiB.", "SIZE", ge=1
+    )
+    compression: Annotated[Literal["gzip", "zlib"] | None, BeforeValidator(_none)] = option(
+        None, "Compress the shards. TFDS and random access need them plain."
+    )
+    max_rejects: _LimitText = option("5%", "Past this, nothing is published.", "SHARE|N")
+    sink: Literal["ordered", "beam"] = option(
+        "ordered", "beam writes with beam.io.WriteToTFRecord, in no fixed order."
+    )
+    record: Literal["example", "tensor"] = option(
+        "example", "tensor writes each feature to its own files, as bare serialized tensors."
+    )
+    features: dict[str, FeatureOptions] = Field(default_factory=dict)
+
+
+class RunOptions(Options):
+    """This run"""
+
+    workers: int | None = option(None, "Local workers. Default: all cores.", "N", ge=1)
+    dry_run: bool = option(False, "Print the plan and a size estimate, and write nothing.")
+    rehash: bool = option(False, "Read files again even if their size and time are the same.")
+    resplit: bool = option(False, "Forget the splits of the previous version.")
+    max_loss: _LimitText = option(
+        "20%", "Stop if more of the previous version's examples are gone.", "SHARE|N"
+    )
+
+
+GROUPS: tuple[type[Options], ...] = (
+    SourceOptions,
+    PixelOptions,
+    LabelOptions,
+    SplitOptions,
+    TableOptions,
+    ArrayOptions,
+    OutputOptions,
+    RunOptions,
+)
+
+
+class Recipe(
+    RunOptions,
+    OutputOptions,
+    ArrayOptions,
+    TableOptions,
+    SplitOptions,
+    LabelOptions,
+    PixelOptions,
+    SourceOptions,
+):
+    """The options of a build, under the names that `build` and TOML recipes use."""
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        self._at_most_one("label_column", "label_pattern", "label_value", "unlabelled")
+        self._at_most_one("shards", "shard_size")
+        self._at_most_one("classes", "label_as_id")
+        self._at_most_one("task", "unlabelled")
+        if self.encoding == "jpeg" and self.channels == 4:
+            raise ValueError("JPEG cannot hold 4 channels. Use --encoding png.")
+        if self.encoding == "original" and self.size:
+            raise ValueError("--encoding original keeps each file's size. Leave out --size.")
+        if self.task == "regress" and (self.classes or self.one_hot or self.label_as_id):
+            raise ValueError("--task regress has no classes. Leave out the options for them.")
+        if self.sink == "beam" and self.record == "tensor":
+            raise ValueError("--sink beam keeps no order, so paired files would not line up.")
+        if isinstance(self.split, dict) and (both := set(self.split) & set(self.add_split)):
+            raise ValueError(f"{min(both)!r} is in both --split and --add-split. Keep one.")
+        return self
+
+    def _at_most_one(self, *names: str) -> None:
+        given = [flag(name) for name in names if getattr(self, name) not in (None, False)]
+        if len(given) > 1:
+            raise ValueError(f"{given[0]} and {given[1]} exclude each other. Keep one.")
+
+    def _declared(self) -> dict[str, Any]:
+        """What a dataset stores: the options that differ from their defaults, less this run's."""
+        leave_out = {*RunOptions.model_fields, "dataset"}
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=leave_out)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

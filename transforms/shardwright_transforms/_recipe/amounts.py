@@ -1,0 +1,105 @@
+"""Sizes, shares and limits, as people write them."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from .fields import as_pairs
+
+Shares = dict[str, int | float | str]  # a whole count, a fraction, or "rest"
+
+_SPLIT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_]{0,63}")
+_SPLIT_ALIASES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+
+@dataclass(frozen=True)
+class Limit:
+    """`5%`, a fraction below 1, or a count."""
+
+    value: float
+    relative: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "Limit":
+        match = re.fullmatch(r"([0-9]*\.?[0-9]+) *(%?)", text.strip())
+        if match and match[2] and float(match[1]) <= 100:
+            return cls(float(match[1]) / 100, True)
+        if match and not match[2] and (match[1].isdigit() or float(match[1]) <= 1):
+            return cls(float(match[1]), not match[1].isdigit())
+        raise ValueError("give a share such as 5%, or a whole count")
+
+    def allows(self, count: int, total: int) -> bool:
+        return count <= (self.value * total + 1e-9 if self.relative else self.value)
+
+
+def standard_split(name: str) -> str | None:
+    """`train`, `validation` or `test`, when the name is a usual spelling of one."""
+    return _SPLIT_ALIASES.get(name.strip().lower())
+
+
+def split_name(name: str) -> str:
+    """The name that a split goes by. It becomes part of file names."""
+    if not _SPLIT_NAME.fullmatch(name) or name.lower() == "all":
+        raise ValueError(f"{name!r} cannot name a split: use letters, digits and _, but not 'all'")
+    return standard_split(name) or name
+
+
+def as_size(value: Any) -> Any:
+    if isinstance(value, str):
+        if not re.fullmatch(r"[0-9]+([xX][0-9]+)?", value.strip()):
+            raise ValueError("give one number such as 224, or HEIGHTxWIDTH such as 240x320")
+        sides = [int(side) for side in value.lower().split("x")]
+        return sides[0], sides[-1]
+    return (value, value) if isinstance(value, int) else value
+
+
+def as_bytes(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(r"([0-9]*\.?[0-9]+) *([kmgt]?)(i?)b?", value.strip().lower())
+    if not match:
+        raise ValueError("give a size such as 200MB or 1GiB")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]])
+
+
+def as_shares(value: Any) -> Any:
+    if value is None or (isinstance(value, str) and value.strip().lower() == "none"):
+        return value and "none"
+    pairs = as_pairs(value)
+    if not isinstance(pairs, dict) or not pairs:
+        raise ValueError("give shares such as train=0.8,validation=0.1,test=0.1, or none")
+    shares = {split_name(str(name)): _share(share) for name, share in pairs.items()}
+    if len(shares) < len(pairs):
+        raise ValueError("two of these names mean the same split")
+    if list(shares.values()).count("rest") > 1:
+        raise ValueError("only one split can take the rest")
+    fractions = sum(share for share in shares.values() if isinstance(share, float))
+    open_ended = "rest" in shares.values() or "train" not in shares
+    only_fractions = all(isinstance(share, float) for share in shares.values())
+    whole = math.isclose(fractions, 1, abs_tol=1e-6)
+    if (fractions > 1 and not whole) or (only_fractions and not open_ended and not whole):
+        raise ValueError(f"the fractions add up to {fractions:g}; make it 1, or use train=rest")
+    if whole and not only_fractions:
+        raise ValueError("the fractions add up to 1, which leaves nothing for the other splits")
+    return shares if whole or not open_ended or "rest" in shares.values() else _with_rest(shares)
+
+
+def _with_rest(shares: Shares) -> Shares:
+    return {"train": "rest", **shares}
+
+
+def _share(value: Any) -> int | float | str:
+    text = str(value).strip().lower()
+    if text == "rest":
+        return text
+    try:
+        limit = Limit.parse(text)
+    except ValueError:
+        raise ValueError(f"{value!r} is not a fraction, a whole count or rest") from None
+    return limit.value if limit.relative else int(limit.value)

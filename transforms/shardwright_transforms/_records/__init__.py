@@ -1,0 +1,1 @@
+"""The TFRecord format and the messages inside it, without TensorFlow."""

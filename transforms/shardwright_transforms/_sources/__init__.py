@@ -1,0 +1,55 @@
+"""Kinds of raw data. Each is a module with `detect(setting, glimpse) -> Source | None`.
+
+`detect` must return a source, or raise, when the recipe's `source_type` names its kind.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from .. import _storage as storage
+from .._errors import DataError
+from .._recipe import Recipe
+from .._storage.patterns import select
+from .base import Root, Setting, Source
+from .listing import glimpse
+
+# In the order they are asked. Images come last and take whatever is left.
+_MODULES = {
+    "idx": "idx",
+    "arrays": "arrays",
+    "manifest": "manifests",
+    "table": "tables",
+    "images": "images",
+}
+
+
+def open_source(
+    recipe: Recipe,
+    *,
+    dataset: str | None = None,
+    previous: dict[str, Any] | None = None,
+    predicting: bool = False,
+) -> Source:
+    """The source that a recipe names. `previous` is the `detected` of an earlier manifest."""
+    assert recipe.source is not None
+    added = [_root(path, split) for split, path in recipe.add_split.items()]
+    roots = (_root(recipe.source, None), *added)
+    setting = Setting(roots, recipe, dataset, previous and previous["layout"], predicting)
+    seen = glimpse(roots[0], setting)
+    kind = recipe.source_type or (previous and previous["source"])
+    for name in [kind] if kind else _MODULES:
+        source: Source | None = import_module(f".{_MODULES[name]}", __name__).detect(setting, seen)
+        if source is not None:
+            return source
+    raise DataError(
+        f"{recipe.source} no longer holds a source of type {kind!r}. Check that it is mounted, "
+        "or build into a new dataset."
+    )
+
+
+def _root(path: str, split: str | None) -> Root:
+    files = select(storage.absolute(path))
+    if files is None:
+        what = f"The source of --add-split {split}" if split else "The source"
+        raise DataError(f"{what}, {path}, does not exist. Check the path, and that it is mounted.")
+    return Root(files, split)

@@ -1,0 +1,116 @@
+"""Files by path or URL. Local paths never import Beam or a cloud client."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import BinaryIO, TypeVar
+
+from .base import Child, Entry, Stat, Store
+from .local import LocalStore
+
+__all__ = ["Child", "Entry", "Stat"]
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+_LOCAL = LocalStore()
+_REQUESTS_IN_FLIGHT = 16
+
+
+def is_remote(path: str) -> bool:
+    return _URL.match(path) is not None
+
+
+def _store(path: str) -> Store:
+    if not is_remote(path):
+        return _LOCAL
+    from .remote import store_for
+
+    return store_for(path)
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    """A path that means the same from any working directory."""
+    text = os.fspath(path).removeprefix("file://")
+    return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
+
+
+def join(folder: str, *names: str) -> str:
+    return "/".join([folder.rstrip("/"), *names])
+
+
+def parent(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[0] or "/"
+
+
+def basename(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2]
+
+
+def walk(folder: str, skip: Callable[[str], str | None] = lambda _: None) -> Iterator[Entry]:
+    return _store(folder).walk(folder, skip)
+
+
+def children(folder: str) -> Iterator[Child]:
+    return _store(folder).children(folder)
+
+
+def stat(path: str) -> Stat | None:
+    return _store(path).stat(path)
+
+
+def is_dir(path: str) -> bool:
+    return _store(path).is_dir(path)
+
+
+def open_read(path: str) -> BinaryIO:
+    return _store(path).open(path)
+
+
+def read(path: str, offset: int = 0, length: int | None = None) -> bytes:
+    return _store(path).read(path, offset, length)
+
+
+def create(path: str, *, durable: bool = False) -> AbstractContextManager[BinaryIO]:
+    return _store(path).create(path, durable)
+
+
+def write(path: str, data: bytes, *, durable: bool = False) -> None:
+    with create(path, durable=durable) as file:
+        file.write(data)
+
+
+def create_exclusive(path: str, data: bytes) -> bool:
+    return _store(path).create_exclusive(path, data)
+
+
+def copy(source: str, target: str) -> None:
+    """Copy within one store."""
+    _store(source).copy(source, target)
+
+
+def remove(path: str) -> None:
+    _store(path).remove(path)
+
+
+def remove_tree(folder: str) -> None:
+    _store(folder).remove_tree(folder)
+
+
+def overlapped(request: Callable[[_T], _R], items: Iterable[_T], *, near: str) -> Iterator[_R]:
+    """`map`, with several requests in flight when `near` is on an object store."""
+    if not is_remote(near):
+        yield from map(request, items)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_REQUESTS_IN_FLIGHT) as pool:
+        waiting: deque[Future[_R]] = deque()
+        for item in items:
+            waiting.append(pool.submit(request, item))
+            if len(waiting) > _REQUESTS_IN_FLIGHT:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
