@@ -43,15 +43,17 @@ def with_channels(pixels: NDArray[Any], channels: int) -> NDArray[Any]:
 
 
 def scale_to_bytes(samples: NDArray[Any], black: float, white: float) -> Pixels:
-    scaled = np.subtract(samples, black, dtype=np.float32 if samples.itemsize < 4 else np.float64)
-    scaled *= 255 / (white - black)
+    """Map `black` to 0 and `white` to 255. NaN becomes 0."""
+    with np.errstate(all="ignore"):
+        scaled = np.subtract(samples, black, dtype=np.float32 if samples.itemsize < 4 else float)
+        scaled *= 255 / (white - black)
     np.nan_to_num(scaled, copy=False, nan=0, posinf=255, neginf=0)
     rounded: Pixels = np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
     return rounded
 
 
 def guess_range(samples: NDArray[Any]) -> tuple[float, float]:
-    """Black and white for 32-bit samples, whose type says nothing about their range."""
+    """Black and white for floats and wide integers, whose type says nothing about their range."""
     finite = samples[np.isfinite(samples)]
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
     if low >= 0:

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import jpeg, png, sampling
+from . import jpeg, jpeg_writer, png, png_writer, sampling
 from .colour import with_channels
-from .encode import encode
 from .formats import identify
-from .geometry import decoded_box, lay_out, upright_size
+from .geometry import Box, decoded_box, lay_out, upright_size
 from .options import ImageOptions
 from .orientation import upright
-from .picture import Picture
+from .picture import Picture, Pixels
 from .resize import resize
 
 
@@ -43,7 +42,7 @@ def convert(data: bytes, options: ImageOptions) -> Converted:
     if pixels.dtype != np.uint8:
         pixels = np.rint(pixels).astype(np.uint8)
     height, width = pixels.shape[:2]
-    return Converted(encode(pixels, options), height, width, kind, *source, kept=False)
+    return Converted(_encode(pixels, options), height, width, kind, *source, kept=False)
 
 
 def float_pixels(data: bytes, options: ImageOptions) -> tuple[NDArray[np.float32], Converted]:
@@ -69,20 +68,11 @@ def _decode(data: bytes, options: ImageOptions) -> tuple[str, Picture]:
 
 def _arrange(picture: Picture, options: ImageOptions) -> NDArray[Any]:
     """Upright, resized and padded: float32 from `tf-bilinear`, otherwise uint8."""
-    pixels: NDArray[Any] = upright(picture.pixels, picture.orientation)
     if options.size is None:
-        return pixels
+        return upright(picture.pixels, picture.orientation)
     source = upright_size(picture.height, picture.width, picture.orientation)
     box, size, canvas = lay_out(*source, options)
-    if options.filter in ("nearest", "tf-bilinear") or (box.height, box.width) == size:
-        top, left, height, width = map(int, box)
-        pixels = pixels[top : top + height, left : left + width]
-        if (height, width) != size:
-            sample = sampling.nearest if options.filter == "nearest" else sampling.bilinear
-            pixels = sample(pixels, size)
-    else:
-        alpha = options.channels == pixels.shape[2] == 4
-        pixels = resize(pixels, decoded_box(box, picture), size, options.filter, alpha)
+    pixels = _resized(picture, box, size, options)
     if canvas == size:
         return pixels
     if options.channels == 4:
@@ -91,3 +81,34 @@ def _arrange(picture: Picture, options: ImageOptions) -> NDArray[Any]:
     top, left = (canvas[0] - size[0]) // 2, (canvas[1] - size[1]) // 2
     padded[top : top + size[0], left : left + size[1]] = pixels
     return padded
+
+
+def _resized(
+    picture: Picture, box: Box, size: tuple[int, int], options: ImageOptions
+) -> NDArray[Any]:
+    pixels, orientation = picture.pixels, picture.orientation
+    alpha = options.channels == pixels.shape[2] == 4
+    if picture.scale != 1:
+        # A large photo. The filters are symmetric, so it is the small result that is turned.
+        stored_size = upright_size(*size, orientation)
+        pixels = resize(pixels, decoded_box(box, picture), stored_size, options.filter, alpha)
+        return upright(pixels, orientation)
+    pixels = upright(pixels, orientation)
+    if options.filter not in sampling.FILTERS and (box.height, box.width) != size:
+        return resize(pixels, box, size, options.filter, alpha)
+    top, left, height, width = map(int, box)
+    pixels = pixels[top : top + height, left : left + width]
+    if (height, width) == size:
+        return pixels
+    return (
+        sampling.nearest(pixels, size)
+        if options.filter == "nearest"
+        else sampling.bilinear(pixels, size)
+    )
+
+
+def _encode(pixels: Pixels, options: ImageOptions) -> bytes:
+    if options.encoding == "jpeg":
+        return jpeg_writer.encode(pixels, options.channels, options.quality)
+    pixels = with_channels(pixels, options.channels)
+    return pixels.tobytes() if options.encoding == "raw" else png_writer.encode(pixels)

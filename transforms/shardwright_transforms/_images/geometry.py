@@ -40,20 +40,19 @@ def lay_out(height: int, width: int, options: ImageOptions) -> Layout:
 
 
 def decoded_box(box: Box, picture: Picture) -> Box:
-    """Where `box` lies in the upright pixels of a picture that the decoder shrank.
+    """Where a box of the upright image lies in the pixels that the decoder gave.
 
-    The decoder rounds its size up, so the last stored row and column are partly outside the
-    image. Ignoring that would shift the output by a fraction of a pixel.
+    A decoder that shrinks rounds its size up, so the result may end within a pixel.
     """
-    rows, columns = picture.pixels.shape[:2]
-    scale, orientation = picture.scale, picture.orientation
-    top = rows - picture.height * scale if orientation in FLIPS_ROWS else 0
-    left = columns - picture.width * scale if orientation in FLIPS_COLUMNS else 0
-    if orientation in SWAPS_AXES:
-        top, left = left, top
-    return Box(
-        top + box.top * scale, left + box.left * scale, box.height * scale, box.width * scale
-    )
+    top, left, height, width = box
+    if picture.orientation in SWAPS_AXES:
+        top, left, height, width = left, top, width, height
+    if picture.orientation in FLIPS_ROWS:
+        top = picture.height - top - height
+    if picture.orientation in FLIPS_COLUMNS:
+        left = picture.width - left - width
+    scale = picture.scale
+    return Box(top * scale, left * scale, height * scale, width * scale)
 
 
 def _largest_inside(shape: tuple[int, int], bounds: tuple[int, int]) -> tuple[int, int]:

@@ -8,7 +8,7 @@ import numpy as np
 import simplejpeg
 from PIL import Image, JpegImagePlugin
 
-from . import jpeg_huffman, jpeg_streams, rejects, scratch
+from . import jpeg_huffman, jpeg_streams, rejects, sampling, scratch
 from .colour import to_pixels
 from .geometry import lay_out, upright_size
 from .jpeg_segments import ARITHMETIC, LOSSLESS, PROGRESSIVE, SEQUENTIAL, Header, read_header
@@ -55,9 +55,11 @@ def _check(header: Header, max_pixels: int) -> None:
 
 def _shrink_factor(header: Header, options: ImageOptions) -> int:
     """How far the decoder may shrink and still leave the filter twice the pixels it puts out."""
-    if options.size is None or options.filter in ("nearest", "tf-bilinear"):
+    if options.size is None or options.filter in sampling.FILTERS:
         return 1
-    if header.process == LOSSLESS or min(header.height, header.width) < 32:
+    shorter, longer = sorted((header.height, header.width))
+    # The decoder picks its scale from the size we ask for, which is ambiguous for slivers.
+    if longer < 4 * min(options.size) or shorter < 32 or header.process == LOSSLESS:
         return 1
     box, size, _ = lay_out(*upright_size(header.height, header.width, header.orientation), options)
     room = min(box.height / size[0], box.width / size[1]) / 2
@@ -76,7 +78,7 @@ def _with_turbo(data: bytes, header: Header, channels: int, shrink: int, strict:
         space,
         min_height=rows if shrink > 1 else 0,
         min_width=columns if shrink > 1 else 0,
-        buffer=scratch.borrow("decoded", (rows, columns, 1 if space == "GRAY" else 4)),
+        buffer=scratch.borrow(rows * columns * (1 if space == "GRAY" else 4)),
         strict=strict,
     )
     if space == "CMYK":

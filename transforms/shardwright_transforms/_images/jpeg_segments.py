@@ -39,6 +39,8 @@ def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
         if end > len(data):
             break
         yield marker, start + 2, end
+    if data.endswith(b"\xff\xd9"):
+        raise rejects.corrupt("jpeg", "a segment has the wrong length")
     raise rejects.truncated("jpeg")
 
 

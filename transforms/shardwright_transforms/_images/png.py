@@ -50,13 +50,21 @@ class Png(NamedTuple):
 
 def decode(data: bytes, options: ImageOptions) -> Picture:
     png = parse(data, options.max_pixels)
-    exact = check_rows(png)
     image = load(png)
+    keepable = (
+        options.size is None
+        and options.encoding in ("png", "original")
+        and png.flawless
+        and _needs_no_conversion(png, options)
+    )
+    # Counting rows means inflating twice. A last row that was written to proves they all came.
+    last_row = image.crop((0, png.height - 1, png.width, png.height)).tobytes()
+    if keepable or png.interlaced or not any(last_row):
+        keepable &= check_rows(png)
     if image.mode == "I;16":
         image = Image.fromarray(scale_to_bytes(np.asarray(image), 0, 65535))
     pixels = to_pixels(with_key_colour(image, png), options.channels)
     orientation = read_orientation(bytes(png.chunks.get(b"eXIf", b"")))
-    keepable = png.flawless and exact and _needs_no_conversion(png, options)
     return Picture(pixels, png.height, png.width, orientation, keepable=keepable)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import PIL
 from PIL import Image
 
-from . import scratch
 from .geometry import Box
 from .picture import Pixels
 
@@ -28,7 +27,7 @@ _thread = threading.local()
 
 
 def resize(pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alpha: bool) -> Pixels:
-    """Resize `box` to `size`, perhaps into scratch memory.
+    """Resize `box` to `size`. The result is valid until this thread resizes again.
 
     With `alpha`, hidden colours do not bleed into visible ones.
     """
@@ -37,20 +36,26 @@ def resize(pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alpha: 
 
 
 def _with_simd(pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alpha: bool) -> Pixels:
+    # The package's `Resizer` converts modes and copies its options on each call, all under the
+    # GIL. The layer below it only resizes.
+    core = simd.rust_lib
     if not hasattr(_thread, "resizer"):
-        _thread.resizer = simd.Resizer()
+        _thread.resizer, _thread.pixels = core.RustResizer(), np.empty(0)
     rows, columns, channels = pixels.shape
     options = _simd_options(filter, None if box == (0, 0, rows, columns) else box, alpha)
-    if IN_PLACE and not alpha:
-        resized = scratch.borrow("resized", (*size, channels))
-        # CMYK is the mode in which both libraries treat four channels alike.
-        mode = "L" if channels == 1 else "CMYK"
-        _thread.resizer.resize_pil(_view(pixels, mode), _view(resized, mode), options)
+    if IN_PLACE:
+        mode = "L" if channels == 1 else "CMYK"  # four plain channels; the options say if alpha
+        if _thread.pixels.shape != (*size, channels):
+            _thread.pixels = np.empty((*size, channels), np.uint8)
+            _thread.target = core.PilImageWrapper(_view(_thread.pixels, mode))
+        source = core.PilImageWrapper(_view(pixels, mode))
+        _thread.resizer.resize_pil(source, _thread.target, options)
+        resized: Pixels = _thread.pixels
         return resized
-    kind = simd.PixelType.U8 if channels == 1 else simd.PixelType.U8x4
-    target = simd.ImageData(size[1], size[0], kind)
-    _thread.resizer.resize(simd.ImageData(columns, rows, kind, pixels.tobytes()), target, options)
-    return np.frombuffer(target.get_buffer(), np.uint8).reshape(*size, channels)
+    kind = (simd.PixelType.U8 if channels == 1 else simd.PixelType.U8x4).value
+    copy = core.Image(size[1], size[0], kind, None)
+    _thread.resizer.resize(core.Image(columns, rows, kind, pixels.tobytes()), copy, options)
+    return np.frombuffer(copy.buffer(), np.uint8).reshape(*size, channels)
 
 
 @lru_cache(maxsize=256)
@@ -59,7 +64,7 @@ def _simd_options(filter: str, box: Box | None, alpha: bool) -> Any:
         simd.ResizeAlg.convolution(simd.FilterType[_SIMD_FILTERS[filter]]),
         use_alpha=alpha,
         crop_box=box and simd.CropBox(box.left, box.top, box.width, box.height),
-    )
+    ).rust_options
 
 
 def _with_pillow(

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from .picture import Pixels
 
+FILTERS = ("nearest", "tf-bilinear")
+
 
 def nearest(pixels: Pixels, size: tuple[int, int]) -> Pixels:
     rows, columns = (

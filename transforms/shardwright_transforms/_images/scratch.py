@@ -1,11 +1,9 @@
-"""Pixel buffers that each thread reuses.
+"""The memory that each thread decodes into.
 
-A fresh buffer for every image comes straight from the kernel, page by page, and that cost a
-fifth of the time of converting a photo.
+A fresh buffer for every photo comes straight from the kernel, at a page fault every 4 KB.
 """
 
 import threading
-from typing import Literal
 
 import numpy as np
 
@@ -17,13 +15,11 @@ _LARGEST = 16 << 20
 _thread = threading.local()
 
 
-def borrow(purpose: Literal["decoded", "resized"], shape: tuple[int, int, int]) -> Pixels:
-    """Uninitialised pixels, valid until this thread borrows again for the same purpose."""
-    size = shape[0] * shape[1] * shape[2]
+def borrow(size: int) -> Pixels:
+    """At least `size` uninitialised bytes, valid until this thread borrows again."""
     if size > _LARGEST:
-        return np.empty(shape, np.uint8)
-    buffer: Pixels | None = getattr(_thread, purpose, None)
-    if buffer is None or len(buffer) < size:
-        buffer = np.empty(1 << size.bit_length(), np.uint8)
-        setattr(_thread, purpose, buffer)
-    return buffer[:size].reshape(shape)
+        return np.empty(size, np.uint8)
+    if len(getattr(_thread, "buffer", ())) < size:
+        _thread.buffer = np.empty(min(2 * size, _LARGEST), np.uint8)
+    buffer: Pixels = _thread.buffer
+    return buffer

@@ -2,108 +2,127 @@
 
 import io
 import logging
-import sys
 import warnings
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from PIL import Image, TiffImagePlugin
+from numpy.typing import NDArray
+from PIL import Image, TiffImagePlugin, features
 from PIL.ExifTags import Base as Tag
 
-from . import libtiff, rejects
+from . import libtiff, rejects, tiff_arrays
 from .colour import guess_range, scale_to_bytes
+from .orientation import upright
 
 # Pillow remarks on odd tags. They are harmless, or the file is rejected with a reason.
 warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin", category=UserWarning, append=True)
 logging.getLogger(TiffImagePlugin.__name__).addHandler(logging.NullHandler())
 
-_SIGNED, _FLOAT = 2, 3
+_UNSIGNED, _SIGNED = 1, 2
 _WHITE_IS_ZERO = 0
-_SEPARATE_PLANES = 2
 _REDUCED = 1
+# libtiff hands over samples in this machine's byte order, which Pillow forgets for these.
+_NATIVE_RAW_MODES = {"F;32BF": "F;32NF", "I;32BS": "I;32NS", "I;16BS": "I;16NS"}
 
 
 def load(data: bytes, max_pixels: int) -> Image.Image:
-    image = _open(data)
-    tags = image.tag_v2
+    tags = _first_directory(data)
+    _check(data, tags, max_pixels)
+    bits = tags.get(Tag.BitsPerSample, (1,))[0]
+    image = _with_pillow(data, tags, bits)
+    if image is None:
+        pixels = _to_bytes(tiff_arrays.read(data, tags), tags, bits)
+        pixels = upright(pixels, tags.get(Tag.Orientation, 1))
+        return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+    number = tags.get(Tag.SampleFormat, (_UNSIGNED,))[0]
+    if image.mode[0] not in "IF" and (image.mode, number) != ("L", _SIGNED):
+        return image
+    samples = np.atleast_3d(np.asarray(image))
+    # Pillow has no modes for these two types, and wraps half of their range round.
+    if (bits, number) == (32, _UNSIGNED):
+        samples = samples.view(np.uint32)
+    elif (bits, number) == (8, _SIGNED):
+        samples = samples.view(np.int8)
+    return Image.fromarray(_to_bytes(samples, tags, bits)[..., 0])
+
+
+def _first_directory(data: bytes) -> Mapping[int, Any]:
+    big = b"+" in data[2:4]
+    if len(data) < 16:
+        raise rejects.truncated("tiff")
+    if data[3:4] == b"+":
+        raise rejects.unsupported("tiff", "the big-endian BigTIFF header")
+    tags = TiffImagePlugin.ImageFileDirectory_v2(data[: 16 if big else 8])
+    # Most writers put the directory last, so it is the first thing that a cut file loses.
+    count = data[tags.next : tags.next + (8 if big else 2)]
+    entries = int.from_bytes(count, "little" if data[:2] == b"II" else "big")
+    if tags.next + 2 + entries * (20 if big else 12) > len(data):
+        raise rejects.truncated("tiff")
+    file = io.BytesIO(data)
+    file.seek(tags.next)
+    tags.load(file)
+    return tags
+
+
+def _check(data: bytes, tags: Mapping[int, Any], max_pixels: int) -> None:
     if Tag.DNGVersion in tags or (Tag.SubIFDs in tags and tags.get(Tag.NewSubfileType) == _REDUCED):
         raise rejects.unsupported("tiff", "a camera's raw data behind a preview")
-    rejects.check_size("tiff", image.height, image.width, max_pixels)
+    rejects.check_size(
+        "tiff", tags.get(Tag.ImageLength, 0), tags.get(Tag.ImageWidth, 0), max_pixels
+    )
     if Tag.TileWidth in tags:
+        # A tile is decoded whole, however small the image is.
         rejects.check_size(
             "tiff", tags[Tag.TileLength], tags[Tag.TileWidth], max(max_pixels, 2**24)
         )
-    offsets = tags.get(Tag.StripOffsets) or tags.get(Tag.TileOffsets, ())
-    lengths = tags.get(Tag.StripByteCounts) or tags.get(Tag.TileByteCounts, ())
-    if any(start + length > len(data) for start, length in zip(offsets, lengths, strict=False)):
+    if any(start + length > len(data) for start, length in tiff_arrays.blocks(tags)):
         raise rejects.truncated("tiff")
+    compression = tags.get(Tag.Compression, 1)
+    if compression not in TiffImagePlugin.COMPRESSION_INFO or (
+        compression != 1 and not features.check_codec("libtiff")
+    ):
+        raise rejects.unsupported("tiff", f"compression scheme {compression}")
 
-    bits = tags.get(Tag.BitsPerSample, (1,))[0]
-    _correct_plan(image, bits)
+
+def _with_pillow(data: bytes, tags: Mapping[int, Any], bits: int) -> Image.Image | None:
+    """The loaded image, or None for a layout that Pillow refuses or would turn into noise."""
+    try:
+        image = TiffImagePlugin.TiffImageFile(io.BytesIO(data))
+    except SyntaxError:
+        return None
+    separate = tags.get(Tag.PlanarConfiguration) == tiff_arrays.SEPARATE_PLANES
+    if separate and (image.mode == "LA" or (bits > 8 and not image.use_load_libtiff)):
+        return None
+    first = image.tile[0]
+    if not image.use_load_libtiff:
+        boxes = [tile.extents for tile in image.tile if tile.extents]
+        covered = sum((right - left) * (bottom - top) for left, top, right, bottom in boxes)
+        if covered < image.height * image.width:
+            raise rejects.data_missing("tiff")  # Pillow would leave the rest black
+    elif isinstance(first.args, tuple) and first.args[0] in _NATIVE_RAW_MODES:
+        image.tile = [first._replace(args=(_NATIVE_RAW_MODES[first.args[0]], *first.args[1:]))]
     with libtiff.decoding_errors() as errors:
         image.load()
     if errors:
         raise rejects.undecodable("tiff")
-    return _to_eight_bits(image, bits)
+    return image
 
 
-def _open(data: bytes) -> TiffImagePlugin.TiffImageFile:
-    # Most writers put the directory last, so it is the first thing that a cut file loses.
-    pointer = data[8:16] if b"+" in data[2:4] else data[4:8]
-    directory = int.from_bytes(pointer, "little" if data[:2] == b"II" else "big")
-    if len(data) < max(16, directory + 14):
-        raise rejects.truncated("tiff")
-    try:
-        return TiffImagePlugin.TiffImageFile(io.BytesIO(data))
-    except SyntaxError as error:
-        if "pixel mode" in str(error) or "samples per pixel" in str(error):
-            raise rejects.unsupported(
-                "tiff", "this sample layout (such as 64 bits, floats in colour or extra bands)"
-            ) from None
-        raise
-
-
-def _correct_plan(image: TiffImagePlugin.TiffImageFile, bits: int) -> None:
-    """Mend the cases in which Pillow would return noise, or black, without a word."""
-    tags, first = image.tag_v2, image.tile[0]
-    width, height = tags[Tag.ImageWidth], tags[Tag.ImageLength]
-    assert isinstance(first.args, tuple)
-    if image.use_load_libtiff:
-        # libtiff has already put the samples into this machine's byte order.
-        native = {"F;32BF": "F;32NF", "I;32BS": "I;32NS", "I;16BS": "I;16NS"}
-        if sys.byteorder == "little" and first.args[0] in native:
-            image.tile = [first._replace(args=(native[first.args[0]], *first.args[1:]))]
-        return
-    covered = sum((t[2] - t[0]) * (t[3] - t[1]) for _, t, *_ in image.tile if t)
-    if covered < width * height:
-        raise rejects.data_missing("tiff")
-    if tags.get(Tag.PlanarConfiguration) == _SEPARATE_PLANES and bits == 16:
-        # Pillow's own reader takes separate planes for 8-bit ones. libtiff does not.
-        raw_mode = "I;16N" if image.mode.startswith("I;16") else f"{image.mode};16N"
-        arguments = (raw_mode, "raw", False, tags.offset)
-        image.tile = [
-            first._replace(
-                codec_name="libtiff", extents=(0, 0, width, height), offset=0, args=arguments
-            )
-        ]
-        image.use_load_libtiff = True
-
-
-def _to_eight_bits(image: TiffImagePlugin.TiffImageFile, bits: int) -> Image.Image:
-    number = image.tag_v2.get(Tag.SampleFormat, (1,))[0]
-    if image.mode[0] not in "IF" and (image.mode, number) != ("L", _SIGNED):
-        return image
-    samples = np.asarray(image)
-    black: float
-    white: float
-    if bits == 32:
-        # Pillow has no unsigned 32-bit mode, and wraps the upper half round.
-        samples = samples if number in (_SIGNED, _FLOAT) else samples.view(np.uint32)
-        black, white = guess_range(samples)
-    elif number == _SIGNED:
-        samples = samples.view(np.int8) if bits == 8 else samples
-        black, white = -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
-    else:
-        black, white = 0, 2**bits - 1
-    if image.tag_v2.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO:
+def _to_bytes(samples: NDArray[Any], tags: Mapping[int, Any], bits: int) -> NDArray[np.uint8]:
+    colours = 3 if samples.shape[2] >= 3 else 1
+    colour, alpha = samples[..., :colours], samples[..., colours:]
+    black, white = _range(colour, bits)
+    if tags.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO:
         black, white = white, black
-    return Image.fromarray(scale_to_bytes(samples, black, white))
+    return np.dstack(
+        [scale_to_bytes(colour, black, white), scale_to_bytes(alpha, *_range(alpha, bits))]
+    )
+
+
+def _range(samples: NDArray[Any], bits: int) -> tuple[float, float]:
+    if bits > 16 or samples.dtype.kind == "f":
+        return guess_range(samples)
+    lowest = -(1 << bits - 1) if samples.dtype.kind == "i" else 0
+    return lowest, lowest + (1 << bits) - 1

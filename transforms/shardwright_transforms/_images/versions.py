@@ -1,8 +1,9 @@
 """The libraries whose versions decide the stored bytes."""
 
+import zlib
+
 import PIL
 import simplejpeg
-from PIL import features
 
 from . import resize
 from .formats import has_heif
@@ -15,8 +16,7 @@ def libraries() -> dict[str, str]:
     found = {
         "pillow": PIL.__version__,
         "simplejpeg": simplejpeg.__version__,
-        # Builds of one Pillow version differ in this, and with it in the PNG they write.
-        "zlib": features.version("zlib_ng") or features.version("zlib") or "none",
+        "zlib": zlib.ZLIB_RUNTIME_VERSION,
         "resizer": resize.RESIZER,
     }
     if resize.RESIZER == "cykooz":

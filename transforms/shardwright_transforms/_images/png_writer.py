@@ -1,0 +1,58 @@
+"""Encode PNG outside the GIL, which Pillow holds for as long as it compresses."""
+
+import struct
+import zlib
+
+import numpy as np
+
+from .picture import Pixels
+
+_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
+_PAETH = 4
+# Rows are filtered about this many bytes at a time, to keep the temporaries in the cache.
+_BAND_BYTES = 1 << 15
+
+
+def encode(pixels: Pixels) -> bytes:
+    height, width, channels = pixels.shape
+    rows = pixels.reshape(height, width * channels)
+    # After filtering there is little to find but runs, and not searching is several times faster.
+    deflater = zlib.compressobj(strategy=zlib.Z_RLE)
+    step = max(1, _BAND_BYTES // rows.shape[1])
+    pieces = [
+        deflater.compress(_filtered(rows, top, step, channels).data)
+        for top in range(0, height, step)
+    ]
+    header = struct.pack(">IIBBBBB", width, height, 8, _COLOUR_TYPES[channels], 0, 0, 0)
+    compressed = b"".join([*pieces, deflater.flush()])
+    return b"".join(
+        [
+            b"\x89PNG\r\n\x1a\n",
+            *_chunk(b"IHDR", header),
+            *_chunk(b"IDAT", compressed),
+            *_chunk(b"IEND", b""),
+        ]
+    )
+
+
+def _filtered(rows: Pixels, top: int, count: int, channels: int) -> Pixels:
+    """Each byte less the neighbour that Paeth's rule picks, after a byte that names the rule."""
+    band = rows[top : top + count]
+    framed = np.zeros((len(band) + 1, band.shape[1] + channels), np.int16)
+    framed[1:, channels:] = band
+    if top:
+        framed[0, channels:] = rows[top - 1]
+    corner = framed[:-1, :-channels]
+    left, above = framed[1:, :-channels] - corner, framed[:-1, channels:] - corner
+    left_error, above_error, corner_error = abs(above), abs(left), abs(left + above)
+    take_left = left_error <= np.minimum(above_error, corner_error)
+    take_above = (above_error <= corner_error) & ~take_left
+    result = np.empty((len(band), band.shape[1] + 1), np.uint8)
+    result[:, 0] = _PAETH
+    result[:, 1:] = framed[1:, channels:] - corner - left * take_left - above * take_above
+    return result
+
+
+def _chunk(name: bytes, content: bytes) -> tuple[bytes, ...]:
+    checksum = zlib.crc32(content, zlib.crc32(name))
+    return len(content).to_bytes(4), name, content, checksum.to_bytes(4)
