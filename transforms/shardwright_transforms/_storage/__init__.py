@@ -1,7 +1,9 @@
 """Files by path or URL. Local paths never import Beam or a cloud client."""
 
+import errno
 import os
 import re
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -17,6 +19,8 @@ _R = TypeVar("_R")
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _LOCAL = LocalStore()
 _REQUESTS_IN_FLIGHT = 16
+_PAUSES = (0.1, 0.4, 1.5)
+_PASSING = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.ECONNRESET)
 
 
 def is_remote(path: str) -> bool:
@@ -71,6 +75,18 @@ def open_read(path: str) -> BinaryIO:
 
 def read(path: str, offset: int = 0, length: int | None = None) -> bytes:
     return _store(path).read(path, offset, length)
+
+
+def read_patiently(path: str) -> bytes:
+    """`read`, tried again after an error that a network disk gets over. Stores retry themselves."""
+    for pause in () if is_remote(path) else _PAUSES:
+        try:
+            return read(path)
+        except OSError as error:
+            if error.errno not in _PASSING:
+                raise
+        time.sleep(pause)
+    return read(path)
 
 
 def create(path: str, *, durable: bool = False) -> AbstractContextManager[BinaryIO]:
