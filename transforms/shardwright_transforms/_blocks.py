@@ -20,6 +20,7 @@ Mask = NDArray[np.bool_]
 Numbers = NDArray[np.int64]
 
 _TYPES = {item.name: item.type for item in REFERENCE} | {
+    "time": pa.int64(),
     "source_format": pa.string(),
     "source_height": pa.int32(),
     "source_width": pa.int32(),
@@ -35,6 +36,10 @@ _TYPES = {item.name: item.type for item in REFERENCE} | {
     "named_again": pa.bool_(),  # an earlier example whose id is still in the source
     "deleted_in": pa.int32(),
     "old": pa.int32(),  # the earlier shards that hold its bytes, by position
+    "kind": pa.string(),  # of a set in the list of duplicates
+    "set": pa.string(),
+    "conflict": pa.bool_(),
+    "leak": pa.bool_(),
     "copy": pa.bool_(),  # the whole earlier record is still right
 }
 

@@ -37,6 +37,13 @@ class Tally(NamedTuple):
     value: Any
 
 
+class Counted(NamedTuple):
+    """For a runner's console. A repeated bundle counts twice, so no result rests on these."""
+
+    name: str
+    amount: int
+
+
 class Bucket(NamedTuple):
     number: int
     pieces: Iterable[tuple[str, Handle]]

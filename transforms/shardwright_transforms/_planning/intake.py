@@ -12,17 +12,16 @@ from .. import _blocks as blocks
 from .. import _storage as storage
 from .._blocks import Block, Mask, Numbers, column, flags, pick, present, where, with_columns
 from .._errors import BadInput
-from .._flow import Bucket, Listed, Routed, Tally
+from .._flow import Bucket, Counted, Listed, Routed, Tally
 from .._hashing import FINGERPRINT, fingerprint
 from .._images import identify
 from .._job import Job
 from .._labels import names_in
-from .._sources.references import REFERENCE
 from .census import Census, digest_of
 from .history import Change, content_keys, id_keys
 from .listing import Scope, Shelved, unshelve
 
-Output = Iterator[Routed | Listed | Tally]
+Output = Iterator[Routed | Listed | Tally | Counted]
 
 _NO_TEXT = pa.scalar(None, pa.string())
 # What the bytes of a file decide, as long as the options and libraries stay the same.
@@ -37,6 +36,7 @@ def read(shelved: Shelved, job: Job, scope: Scope) -> Output:
             yield Listed("ignored", _named(block.filter(ignored)))
         block = _with_closed_classes(where(block, ~ignored), job, scope)
         yield Tally(Census(Counter(inputs=len(block))))
+        yield Counted("inputs", len(block))
         bad = present(block, "reason")
         yield from reject(block, bad, job)
         block = where(block, ~bad)
@@ -72,14 +72,14 @@ def reject(block: Block, mask: Mask, job: Job) -> Output:
         rows = block.filter(mask)
         counts = Counter(digest=digest_of(rows, job.recipe))
         yield Tally(Census(counts, rejects=blocks.count_values(column(rows, "reason"))))
+        yield Counted("rejected", len(rows))
         yield Listed("rejected", _named(rows))
 
 
 def _named(rows: Block) -> Block:
-    line = pc.binary_join_element_wise(
-        column(rows, "file"), column(rows, "row").cast(pa.string()), ":", null_handling="skip"
-    ) if not present(rows, "id").all() else _NO_TEXT  # fmt: skip
-    rows = with_columns(rows, id=pc.coalesce(column(rows, "id"), line))
+    """Rows without an id go by their place."""
+    line = pc.binary_join_element_wise(column(rows, "file"), column(rows, "row").cast(pa.string()), ":")
+    rows = with_columns(rows, id=pc.coalesce(column(rows, "id"), line, column(rows, "file")))
     return blocks.only(rows, ["id", "size", "time", "fingerprint", "reason", "detail"])
 
 
@@ -150,7 +150,7 @@ def _with_stats(block: Block, near: str) -> Block:
     return with_columns(
         block,
         size=[found and found.size for found in stats],
-        time=pa.array([found and found.mtime for found in stats], REFERENCE.field("mtime").type),
+        time=[found and found.mtime for found in stats],
     )
 
 

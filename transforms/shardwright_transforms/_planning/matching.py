@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from .. import _blocks as blocks
 from .._blocks import Block, Mask, Numbers, column, flags, numbers, pick, present, with_columns
 from .._columns import spans
-from .._flow import Bucket, Listed, Routed, Tally
+from .._flow import Bucket, Listed, Tally
 from .._hashing import Hashes, halves, hash_categories, hash_text, mix
 from .._job import Job
 from .._labels import names_in
@@ -27,7 +27,7 @@ _ESTIMATE_EXAMPLES = 32
 _PLACES_PER_BUCKET = 32
 
 
-def match(bucket: Bucket, job: Job, scope: Scope) -> Iterator[Bucket | Routed | Listed | Tally]:
+def match(bucket: Bucket, job: Job, scope: Scope) -> Iterator[object]:
     new, old = bucket.gather(job.scratch, "new", "old")
     new = _with_twins(new.combine_chunks(), job)
     if job.recipe.duplicates == "drop" and present(new, "twins").any():

@@ -79,6 +79,7 @@ def plan_filling(
         if name and is_given(name, job.recipe):
             sizes[name] += count
     ranks = blocks.sums_before(cells % len(counts), singles)
+    job.scratch.tell("progress", {"parts": plan.parts, "examples": sizes.total()})
     yield Filling(counts, cells, ranks, {name: sizes[name] for name in plan.splits if sizes[name]})
 
 

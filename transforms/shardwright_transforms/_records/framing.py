@@ -86,6 +86,15 @@ def starts_with_record(head: bytes) -> bool:
     return len(head) >= HEADER_BYTES and header(_LENGTH.unpack_from(head)[0]) == head[:HEADER_BYTES]
 
 
+def is_whole_record(framed: memoryview) -> bool:
+    length = len(framed) - FRAMING_BYTES
+    return (
+        length >= 0
+        and framed[:HEADER_BYTES] == header(length)
+        and framed[-FOOTER_BYTES:] == _CRC.pack(masked_crc(framed[HEADER_BYTES:-FOOTER_BYTES]))
+    )
+
+
 def unframe(framed: bytes, file: str, record: int, offset: int) -> bytes:
     """The payload of exactly one framed record, with both CRCs checked."""
     length = len(framed) - FRAMING_BYTES

@@ -1,0 +1,20 @@
+"""Validation as a stage."""
+
+from .._checking import folder, overlap, shards
+from .._scratch import Scratch
+from .steps import PCollection, Regroup, Stage, every, one
+
+
+class Validate(Stage):
+    """From a collection of one `Version`, or of none, to its `Findings`."""
+
+    def __init__(self, scratch: Scratch, deep: bool = False) -> None:
+        super().__init__(scratch)
+        self._deep = deep
+
+    def expand(self, version: PCollection) -> PCollection:
+        side = one(version, default_value=None)
+        tasks = self.spread("Spread", self.step(version, shards.shard_tasks).main)
+        read = self.step(tasks, shards.check_shard, side, self._deep)
+        met = self.step(read.main | Regroup(), overlap.check_overlap, side, self.scratch)
+        return self.step(version, folder.conclude, every(read.tallies), every(met.tallies)).main

@@ -1,0 +1,1 @@
+"""Reading a version back, and comparing it with its manifest, its index and itself."""

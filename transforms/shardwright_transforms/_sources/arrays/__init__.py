@@ -1,0 +1,8 @@
+"""Recognising arrays."""
+
+from ..base import Setting, Source
+from ..listing import Glimpse
+
+
+def detect(setting: Setting, seen: Glimpse) -> Source | None:
+    return None

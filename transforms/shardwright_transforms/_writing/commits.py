@@ -1,0 +1,137 @@
+"""Turning a draft into `vNNNN`, so that of two runs with one parent at most one succeeds.
+
+A local draft gets its manifest and is renamed, in one step that fails if the name is taken.
+
+An object store cannot rename. There a run claims a free number with a conditional create, copies
+its files, and then races for the parent's one commit record, which holds the manifest. Only the
+winner writes that manifest. If it dies first, the next run writes it from the record.
+"""
+
+import errno
+import os
+from dataclasses import replace
+from itertools import count
+
+from .. import _storage as storage
+from .._errors import DataError
+from .._job import Job
+from .._manifest import MANIFEST, Manifest
+from .._versions import STAGING, folder_of, is_version, published
+
+
+def commit(job: Job, manifest: Manifest) -> str:
+    if max(published(job.dataset), default=0) >= manifest.version:
+        raise _overtaken(job)
+    return _copy(job, manifest) if storage.is_remote(job.dataset) else _rename(job, manifest)
+
+
+def published_like(job: Job, manifest: Manifest) -> str | None:
+    """The folder of this very version, if a repeat of this step or a twin run has published it."""
+    for number in published(job.dataset):
+        if number >= manifest.version:
+            found = Manifest.read(folder_of(job.dataset, number))
+            if (found.splits, found.recipe) == (manifest.splits, manifest.recipe):
+                return folder_of(job.dataset, number)
+    return None
+
+
+def finish_commit(dataset: str) -> None:
+    """Write the manifest of a run that won its race and died."""
+    parent = max(published(dataset), default=0)
+    record = _record(dataset, parent)
+    try:
+        data = storage.read(record)
+    except FileNotFoundError:
+        return
+    if max(published(dataset), default=0) == parent:
+        number = Manifest.from_bytes(data, record).version
+        storage.create_exclusive(storage.join(folder_of(dataset, number), MANIFEST), data)
+        storage.remove(claim_of(dataset, number))
+    storage.remove(record)
+
+
+def claim_of(dataset: str, number: int) -> str:
+    return storage.join(dataset, STAGING, "claims", f"v{number:04d}")
+
+
+def _record(dataset: str, parent: int) -> str:
+    return storage.join(dataset, STAGING, "commits", f"after-v{parent:04d}")
+
+
+def _rename(job: Job, manifest: Manifest) -> str:
+    folder = folder_of(job.dataset, manifest.version)
+    storage.write(storage.join(job.draft, MANIFEST), manifest.to_bytes(), durable=True)
+    for each in (storage.join(job.draft, "index"), job.draft):
+        _sync(each)
+    try:
+        os.rename(job.draft, folder)
+    except OSError as error:
+        if error.errno not in (errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR):
+            raise
+        if is_version(folder):
+            raise _overtaken(job) from None
+        raise DataError(
+            f"{folder} exists but has no manifest, so it is not ours to replace. Move it away, "
+            "and run the same command again."
+        ) from None
+    _sync(job.dataset)
+    return folder
+
+
+def _sync(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network disks cannot
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def _copy(job: Job, manifest: Manifest) -> str:
+    parent, run = manifest.version - 1, storage.basename(job.scratch.folder).encode()
+    number = next(number for number in count(manifest.version) if _claim(job, number, run))
+    folder, data = folder_of(job.dataset, number), replace(manifest, version=number).to_bytes()
+
+    def copy(name: str) -> None:
+        storage.copy(storage.join(job.draft, name), storage.join(folder, name))
+
+    shards = [shard.file for split in manifest.splits.values() for shard in split.shards]
+    for _ in storage.overlapped(copy, [*shards, *manifest.files], near=folder):
+        pass
+    if _create_or_own(_record(job.dataset, parent), data):
+        finish_commit(job.dataset)
+    if not is_version(folder):
+        storage.remove_tree(folder)
+        storage.remove(claim_of(job.dataset, number))
+        raise _overtaken(job)
+    return folder
+
+
+def _claim(job: Job, number: int, run: bytes) -> bool:
+    claim, folder = claim_of(job.dataset, number), folder_of(job.dataset, number)
+    try:
+        return storage.read(claim) == run
+    except FileNotFoundError:
+        pass
+    if not _create_or_own(claim, run):
+        return False
+    if storage.is_dir(folder):  # published meanwhile, or someone else's
+        storage.remove(claim)
+        return False
+    return True
+
+
+def _create_or_own(path: str, data: bytes) -> bool:
+    try:
+        return storage.create_exclusive(path, data) or storage.read(path) == data
+    except FileNotFoundError:
+        return False
+
+
+def _overtaken(job: Job) -> DataError:
+    return DataError(
+        f"Another run published a version of {job.dataset} while this one was working, so this "
+        "one published nothing. Run the same command again to build on that version."
+    )
