@@ -1,5 +1,6 @@
 """What the steps of a job yield. They are plain generators; `_beam` carries these between them."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from operator import add
@@ -61,7 +62,7 @@ def total(tallies: Iterable[_T], empty: _T) -> _T:
 
 
 class Sorter:
-    """Collects routed rows, so that each bucket gets few large pieces instead of many small ones."""
+    """Collects routed rows, so that each bucket gets a few large pieces."""
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
@@ -86,7 +87,7 @@ class Sorter:
             block = concat([piece.block for piece in pieces]).take(pa.array(order))
             starts = run_starts(buckets[order])
             bounds = [*starts.tolist(), len(order)]
-            slices = [block.slice(a, b - a) for a, b in zip(bounds, bounds[1:], strict=False)]
+            slices = [block.slice(a, b - a) for a, b in itertools.pairwise(bounds)]
             handles = self._scratch.put_all(slices)
             for bucket, handle in zip(buckets[order[starts]].tolist(), handles, strict=True):
                 yield bucket, (side, handle)

@@ -14,6 +14,7 @@ from ._blocks import Block
 from ._errors import DataError, ShardwrightError, UsageError
 
 _ERRORS = {kind.__name__: kind for kind in (UsageError, DataError, ShardwrightError)}
+_FAILURES: dict[str, bytes] = {}  # by run. A full disk cannot take the file that says it is full.
 
 
 class Spilled(NamedTuple):
@@ -77,11 +78,15 @@ class Scratch:
         """Leave the cause for the driver, which a runner would bury under its own traces."""
         kind = next((name for name, kind in _ERRORS.items() if isinstance(error, kind)), None)
         value = json.dumps({"kind": kind, "message": describe(error)}).encode()
-        with suppress(OSError):
+        with suppress(Stopped, OSError):
+            self.check_running()  # what fails after a stop is its effect, not its cause
+            _FAILURES.setdefault(self.folder, value)
             storage.create_exclusive(self.path("failure.json"), value)
 
     def failure(self) -> ShardwrightError | None:
-        value = self.ask("failure")
+        value = json.loads(_FAILURES.pop(self.folder, "null"))
+        with suppress(OSError):
+            value = value or self.ask("failure")
         return _ERRORS.get(value["kind"], ShardwrightError)(value["message"]) if value else None
 
     def stop(self) -> None:

@@ -40,7 +40,9 @@ class Fingerprint(BuildStage):
         steps = [self.step(listed["chunks"], intake.read, *sides)]
         pieces = steps[0].main
         if self._refresh:
-            files = self.spread("Spread indexes", self.step(self._start, history.earlier_files).main)
+            files = self.spread(
+                "Spread indexes", self.step(self._start, history.earlier_files).main
+            )
             pieces = pieces, self.step(files, history.recall, *sides).main
         if self._has_ids:
             steps.append(self.step(pieces | "By id" >> Regroup(), intake.identify_inputs, *sides))
@@ -93,7 +95,7 @@ class Pack(BuildStage):
     def expand(self, encoded: Named) -> Named:
         cutting = one(encoded["cutting"])
         keyed = self.step(encoded["parts"], packing.by_bucket).main
-        pieces = self.step(keyed | "By bucket" >> beam.GroupByKey(), packing.share_out, cutting)
+        pieces = self.step(keyed | "Gather parts" >> beam.GroupByKey(), packing.share_out, cutting)
         shards = pieces.main | "By shard" >> beam.GroupByKey()
         packed = self.step(shards, packing.pack, self._job, one(encoded["plan"]), cutting)
         rest = {name: value for name, value in encoded.items() if name != "parts"}
@@ -109,10 +111,20 @@ class Describe(BuildStage):
         names = self.step(self._start, lists.list_names).main
         groups = (names, packed["lists"], found.lists) | beam.Flatten() | beam.GroupByKey()
         listed = self.step(groups, lists.write_list, self._job).tallies
-        sides = one(packed["cutting"]), every(found.tallies), every(packed["written"]), every(listed)
+        sides = (
+            one(packed["cutting"]),
+            every(found.tallies),
+            every(packed["written"]),
+            every(listed),
+        )
         draft = self.step(self._start, drafting.draft, plan, *sides).main
         version = self.step(draft, drafting.versions_in).main
-        return {"plan": packed["plan"], "filling": packed["filling"], "draft": draft, "version": version}
+        return {
+            "plan": packed["plan"],
+            "filling": packed["filling"],
+            "draft": draft,
+            "version": version,
+        }
 
 
 class Publish(BuildStage):

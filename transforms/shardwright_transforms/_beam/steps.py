@@ -1,6 +1,7 @@
 """Running a plain generator as a Beam step, and the few ways in which steps are connected."""
 
 import random
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ PCollection = Any
 
 _LISTS, _TALLIES = "lists", "tallies"
 _CLUSTER_KEYS = 4096
+_PATIENCE_SECONDS = 30
+_RUNNING: set[tuple[str, object]] = set()
 
 # Side inputs.
 one = beam.pvalue.AsSingleton
@@ -34,7 +37,9 @@ class Stage(beam.PTransform):
         super().__init__()
         self.scratch = scratch
 
-    def step(self, items: PCollection, function: Callable[..., Iterable[Any]], *sides: Any) -> Outputs:
+    def step(
+        self, items: PCollection, function: Callable[..., Iterable[Any]], *sides: Any
+    ) -> Outputs:
         label = function.__name__.replace("_", " ").strip().capitalize()
         run = beam.ParDo(_Step(function, self.scratch), *sides)
         outputs = items | label >> run.with_outputs(_LISTS, _TALLIES, main="main")
@@ -66,7 +71,7 @@ class Spread(beam.PTransform):
 
 class _Plain(beam.DoFn):
     def infer_output_type(self, input_type: Any) -> Any:
-        # Beam would otherwise trace the bytecode of every step, which takes longer than a small job.
+        # Beam would otherwise trace the bytecode of every step, which is slow.
         return Any
 
 
@@ -127,6 +132,8 @@ class _Step(_Plain):
                 yield result
 
     def _guarded(self, results: Iterator[Any]) -> Iterator[Any]:
+        token = self._scratch.folder, object()
+        _RUNNING.add(token)
         try:
             yield from results
         except Stopped:
@@ -135,3 +142,12 @@ class _Step(_Plain):
             self._scratch.fail(error)
             self._scratch.stop()
             raise
+        finally:
+            _RUNNING.discard(token)
+
+
+def wait_for_steps(scratch: Scratch) -> None:
+    """Beam reports the first failure while other threads of the same run are still writing."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline and scratch.folder in dict(_RUNNING.copy()):
+        time.sleep(0.01)

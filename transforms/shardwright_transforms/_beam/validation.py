@@ -1,5 +1,7 @@
 """Validation as a stage."""
 
+import apache_beam as beam
+
 from .._checking import folder, overlap, shards
 from .._scratch import Scratch
 from .steps import PCollection, Regroup, Stage, every, one
@@ -18,3 +20,17 @@ class Validate(Stage):
         read = self.step(tasks, shards.check_shard, side, self._deep)
         met = self.step(read.main | Regroup(), overlap.check_overlap, side, self.scratch)
         return self.step(version, folder.conclude, every(read.tallies), every(met.tallies)).main
+
+
+class ValidateFolder(Stage):
+    """Validate a published version, and leave the findings for the driver."""
+
+    def __init__(self, scratch: Scratch, path: str, deep: bool) -> None:
+        super().__init__(scratch)
+        self._path = path
+        self._deep = deep
+
+    def expand(self, begin: PCollection) -> PCollection:
+        path = begin | beam.Create([self._path], reshuffle=False)
+        findings = self.step(path, folder.open_version).main | Validate(self.scratch, self._deep)
+        return self.step(findings, folder.tell_findings, self.scratch).main

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import asdict
 
 from .. import _storage as storage
 from .._errors import DataError
 from .._flow import total
 from .._index import REJECTED, read_blocks
+from .._manifest import Manifest
 from .._problems import Problem
+from .._scratch import Scratch
 from .._versions import Version
 from .._writing.output import checksum_of
 from .findings import Findings
@@ -60,7 +63,9 @@ def _check_sums(version: Version, findings: Findings) -> Iterator[Problem]:
     labelled = any(feature.role in ("label", "one_hot") for feature in manifest.schema)
     for name, split in manifest.splits.items():
         if (found := seen["records", name, 0]) != split.examples:
-            yield Problem(f"{name!r} has {found:,} examples, but the manifest says {split.examples:,}")
+            yield Problem(
+                f"{name!r} has {found:,} examples, but the manifest says {split.examples:,}"
+            )
         for number, planned in enumerate(split.class_counts if labelled else ()):
             if (found := seen["class", name, number]) != planned:
                 yield Problem(
@@ -71,7 +76,7 @@ def _check_sums(version: Version, findings: Findings) -> Iterator[Problem]:
     with suppress(DataError):  # a missing or damaged list has been named already
         rejected = sum(len(block) for block in read_blocks(version, REJECTED, ["reason"]))
         counts = manifest.counts
-        if (written + rejected, written, rejected) != (counts["inputs"], counts["written"], counts["rejected"]):  # fmt: skip
+        if (written + rejected, written) != (counts["inputs"], counts["written"]):
             yield Problem(
                 f"{written:,} written and {rejected:,} rejected do not account for the manifest's "
                 f"{counts['inputs']:,} inputs, {counts['written']:,} of them written"
@@ -82,3 +87,15 @@ def _check_sums(version: Version, findings: Findings) -> Iterator[Problem]:
                 f"{seen[kind,]:,} {what} have members in several splits, but the manifest reports "
                 f"{manifest.duplicates[kind]:,}"
             )
+
+
+def open_version(folder: str) -> Iterator[Version]:
+    yield Version(folder, Manifest.read(folder))
+
+
+def tell_findings(findings: Findings, scratch: Scratch) -> Iterator[None]:
+    records = (n for key, n in findings.seen.items() if key[0] == "records" and not key[2])
+    problems = [asdict(problem) for problem in findings.problems]
+    told = {"problems": problems, "count": findings.count, "warnings": findings.warnings}
+    scratch.tell("findings", told | {"examples": sum(records)})
+    yield from ()

@@ -1,4 +1,4 @@
-"""Each record against the schema, its one-hot label against its label, and both against the index."""
+"""Each record against the schema, its one-hot against its label, and both against the index."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -33,7 +33,11 @@ class RecordChecker:
         self._keys = {f.key for f in schema} | {f.shape_key for f in schema if f.shape_key}
         roles = () if schema.task == "regress" else ("label", "one_hot")
         self._wanted = {f.name for f in self._features if f.role in roles}
-        if manifest.detected.get("image") and "source_id" in schema and stream in (None, "source_id"):
+        if (
+            manifest.detected.get("image")
+            and "source_id" in schema
+            and stream in (None, "source_id")
+        ):
             self._wanted.add("source_id")
         self.classes = np.zeros(len(manifest.classes), np.int64)
 
@@ -94,16 +98,21 @@ class RecordChecker:
         elif one_hot:
             self.classes += (one_hot.values.reshape(len(one_hot), -1) != 0).sum(axis=0)
         if label and one_hot and not unlabelled:
-            yield from _where(_unlike(one_hot, vocabulary.one_hot(label)), "its one-hot label does not match its label")  # fmt: skip
+            yield from _where(
+                _unlike(one_hot, vocabulary.one_hot(label)),
+                "its one-hot label does not match its label",
+            )
         if index is None:
             return
         if (label or one_hot) and not unlabelled:
             expected = vocabulary.ids(column(index, "label"))
-            wrong = _unlike(label, expected) if label else _unlike(one_hot, vocabulary.one_hot(expected))  # fmt: skip
+            wrong = (
+                _unlike(label, expected)
+                if label
+                else _unlike(one_hot, vocabulary.one_hot(expected))
+            )
             yield from _where(wrong, "its label is not the one in the index")
         if "source_id" in columns:
-
-
             ids = Column.from_arrow(column(index, "id")).values
             wrong = ~flags(pc.equal(columns["source_id"].values, ids))
             yield from _where(wrong, "its source_id is not the one in the index")

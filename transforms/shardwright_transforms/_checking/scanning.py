@@ -91,7 +91,8 @@ class _Reader:
         """The length of field 1 at each cursor, and the size of its tag and length."""
         words = self._words[cursor].view(np.int64)
         _expect(((words & 0xFF) == 0x0A).all())
-        length, size, more = words >> 8 & 0x7F, np.int64(2), words >> 15 & 1
+        size: Any = 2
+        length, more = words >> 8 & 0x7F, words >> 15 & 1
         for place in range(1, 5):
             if not more.any():
                 break
@@ -116,7 +117,9 @@ class _Reader:
         heads = [_header(key, kind, tagged, length) for length in distinct]
         width = -(-max(map(len, heads)) // 8) * 8
         expected = np.frombuffer(b"".join(h.ljust(width, b"\0") for h in heads), "<u8")
-        masks = np.frombuffer(b"".join((b"\xff" * len(h)).ljust(width, b"\0") for h in heads), "<u8")
+        masks = np.frombuffer(
+            b"".join((b"\xff" * len(h)).ljust(width, b"\0") for h in heads), "<u8"
+        )
         for word in range(width // 8):
             found = self._words[cursor + 8 * word] & masks[word :: width // 8][which]
             _expect((found == expected[word :: width // 8][which]).all())
@@ -129,7 +132,11 @@ class _Reader:
             _expect(np.isin(self._words[starts] & 0xFFFF, _SIGNATURES[feature.encoding]).all())
             return None
         if feature.dtype == "string":
-            return Column.of(spans(self._take(starts, lengths), offsets_of(lengths)), len(starts)) if wanted else None  # fmt: skip
+            return (
+                Column.of(spans(self._take(starts, lengths), offsets_of(lengths)), len(starts))
+                if wanted
+                else None
+            )
         values: Any = None
         if feature._list_kind == "int64_list":
             values, counts = self._integers(starts, lengths, wanted or feature.dtype != "int64")

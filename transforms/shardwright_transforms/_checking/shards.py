@@ -65,14 +65,18 @@ def check_shard(task: ShardTask, version: Version, deep: bool) -> Iterator[Route
                     if rows is not None and not stream:
                         yield from route_for_overlap(rows, task.split, version)
             except DamagedRecord as error:
-                findings += Findings.of(Problem(error.problem, shard.file, error.record, error.offset))
+                findings += Findings.of(
+                    Problem(error.problem, shard.file, error.record, error.offset)
+                )
             else:
                 findings += Findings.of(*_compare(shard, records, size, hashed))
     except FileNotFoundError:
         findings += Findings.of(Problem("it is missing", shard.file))
     seen = Counter[tuple[str | int, ...]]({("records", task.split, stream): records})
     if shard.stream in (None, "label") or "label" not in manifest.schema:
-        seen.update({("class", task.split, n): c for n, c in enumerate(checker.classes.tolist()) if c})
+        seen.update(
+            {("class", task.split, n): c for n, c in enumerate(checker.classes.tolist()) if c}
+        )
     yield Tally(findings + Findings(seen=seen))
 
 
@@ -87,7 +91,9 @@ def _misplaced(batch: RecordBatch, rows: Block, end: str) -> list[tuple[int, str
     if rows is None:
         return []
     lengths = batch.stops - batch.starts + FRAMING_BYTES
-    wrong = (batch.offsets != numbers(rows, "offset" + end)) | (lengths != numbers(rows, "length" + end))  # fmt: skip
+    wrong = (batch.offsets != numbers(rows, "offset" + end)) | (
+        lengths != numbers(rows, "length" + end)
+    )
     return [(at, "it is not where the index says") for at in np.flatnonzero(wrong)[:1].tolist()]
 
 

@@ -84,7 +84,8 @@ def route_by_unit(bucket: Bucket, job: Job, plan: Blueprint) -> Iterator[Routed]
 def take_stock(bucket: Bucket, job: Job, plan: Blueprint) -> Iterator[Tally]:
     if not plan.goes_on:
         return
-    rows = standing(*bucket.gather(job.scratch, "new"), job, plan)
+    [block] = bucket.gather(job.scratch, "new")
+    rows = standing(block, job, plan)
     sizes = np.bincount(rows.strata[rows.pool], minlength=strata_count(job, plan))
     placed = cell_counts(rows.strata[rows.pool], rows.splits[rows.pool], job, plan)
     if not len(rows.keys):
@@ -209,7 +210,10 @@ def _unit_keys(block: Block, job: Job, plan: Blueprint) -> tuple[Hashes, Mask]:
 
 def _follow(splits: Numbers, keys: Hashes, among: Mask) -> None:
     """Free rows join the placed rows that have their key."""
-    placed, free = np.flatnonzero(among & (splits != FREE)), np.flatnonzero(among & (splits == FREE))
+    placed, free = (
+        np.flatnonzero(among & (splits != FREE)),
+        np.flatnonzero(among & (splits == FREE)),
+    )
     placed = placed[np.argsort(splits[placed], kind="stable")]
     found = blocks.find(keys[free], keys[placed])
     splits[free[found >= 0]] = splits[placed[found[found >= 0]]]
@@ -238,7 +242,9 @@ def _place_one_by_one(
         size, needs = int(counts.sum()), quotas[strata] - placed[strata]
         supply[strata] -= counts[:, 0]
         spare -= 1
-        last_of_class = train is not None and ((supply[strata] == 0) & (placed[strata, train] == 0)).any()  # fmt: skip
+        last_of_class = (
+            train is not None and ((supply[strata] == 0) & (placed[strata, train] == 0)).any()
+        )
         empty = (filled == 0) & (totals > 0)
         overfill = np.maximum(counts - np.maximum(needs, 0), 0).sum(axis=0)
         overfill += np.maximum(size - np.maximum(totals - filled, 0), 0)

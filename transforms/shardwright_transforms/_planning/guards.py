@@ -53,7 +53,8 @@ def changes_of(job: Job, census: Census, counts: Counter[int]) -> dict[str, int]
         "moved": counts[Change.MOVED],
         "unchanged": counts[Change.UNCHANGED],
     }
-    before, survivors = job.previous.manifest.counts["written"] if job.previous else 0, sum(kept.values())  # fmt: skip
+    before = job.previous.manifest.counts["written"] if job.previous else 0
+    survivors = sum(kept.values())
     return {"added": counts.total() - survivors, **kept, "deleted": before - survivors}
 
 

@@ -78,7 +78,9 @@ def reject(block: Block, mask: Mask, job: Job) -> Output:
 
 def _named(rows: Block) -> Block:
     """Rows without an id go by their place."""
-    line = pc.binary_join_element_wise(column(rows, "file"), column(rows, "row").cast(pa.string()), ":")
+    line = pc.binary_join_element_wise(
+        column(rows, "file"), column(rows, "row").cast(pa.string()), ":"
+    )
     rows = with_columns(rows, id=pc.coalesce(column(rows, "id"), line, column(rows, "file")))
     return blocks.only(rows, ["id", "size", "time", "fingerprint", "reason", "detail"])
 
@@ -89,7 +91,9 @@ def _with_closed_classes(block: Block, job: Job, scope: Scope) -> Block:
     allowed, several = set(job.recipe.classes), scope.layout.task == "multilabel"
     labels, codes = blocks.categories(column(block, "label"))
     unknown = [[n for n in names_in(label, several) if n not in allowed] for label in labels]
-    texts = [f"the class {n[0]!r} is not in --classes; add it there" if n else None for n in unknown]
+    texts = [
+        f"the class {n[0]!r} is not in --classes; add it there" if n else None for n in unknown
+    ]
     details = pa.array(texts, pa.string()).take(codes)
     reasons = pc.if_else(details.is_valid(), "unknown-class", _NO_TEXT)
     return with_columns(
@@ -109,7 +113,8 @@ def _without_repeats(block: Block) -> tuple[Block, Block]:
     first = blocks.positions_in(column(block, "id"), column(block, "id"))
     repeated = first != np.arange(len(block))
     places = blocks.only(block, ["file", "row"])
-    pairs = zip(*(places.take(at).to_pylist() for at in (np.flatnonzero(repeated), first[repeated])), strict=True)  # fmt: skip
+    later, earlier = places.filter(repeated), places.take(first[repeated])
+    pairs = zip(later.to_pylist(), earlier.to_pylist(), strict=True)
     details = [
         f"{this['file']}:{this['row']} has the id of {that['file']}:{that['row']}; "
         "give each row its own"

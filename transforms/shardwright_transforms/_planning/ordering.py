@@ -7,6 +7,7 @@ before its own, so no class ever has to meet in one place.
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -50,7 +51,10 @@ def route_by_order(
     [block] = bucket.gather(job.scratch, "new")
     rows = standing(block, job, plan)
     splits = dealt(rows, bucket.number, deal)
-    columns = {"into": splits.astype(np.int16), "stratum": rows.strata.astype(np.int32)}
+    columns: dict[str, Any] = {
+        "into": splits.astype(np.int16),
+        "stratum": rows.strata.astype(np.int32),
+    }
     if plan.borders is None:
         columns["key"] = example_keys(block, job)
         buckets = blocks.bucket_of(columns["key"], plan.buckets)
@@ -74,7 +78,9 @@ def plan_filling(
     exact = [isinstance(share, int) for share in plan.shares.values()]
     counts = fill(deal.quotas, placed.cells, plan.train if job.recipe.shuffle else None, exact)
     cells, singles = np.array(sorted(placed.singles.items()), np.int64).reshape(-1, 2).T
-    sizes = Counter(dict(zip(plan.shares, (counts + placed.cells).sum(axis=0).tolist(), strict=True)))  # fmt: skip
+    sizes = Counter(
+        dict(zip(plan.shares, (counts + placed.cells).sum(axis=0).tolist(), strict=True))
+    )
     for (name, _), count in plan.census.given.items():
         if name and is_given(name, job.recipe):
             sizes[name] += count

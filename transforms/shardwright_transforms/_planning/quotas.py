@@ -29,7 +29,7 @@ def split_totals(shares: Shares, examples: int) -> Numbers:
             f"--split {spelled(shares)} places {examples - spare:,.0f} of the {examples:,} "
             "examples. Give one split the rest, as in train=rest."
         )
-    return counts + apportion(np.array([left]), exact[None])[0]
+    return counts + apportion(np.array([left]), exact[None]).reshape(-1)
 
 
 def spelled(shares: Shares) -> str:

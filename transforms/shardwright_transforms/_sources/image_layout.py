@@ -61,7 +61,12 @@ class Tree:
         words = dict(self.words)
         for key, more in other.words.items():
             words[key] = set([*words.get(key, set()) | more][: _MAX_WORDS + 1])
-        tree = Tree(min(self.depth, other.depth), self.images + other.images, self.named + other.named, words)  # fmt: skip
+        tree = Tree(
+            min(self.depth, other.depth),
+            self.images + other.images,
+            self.named + other.named,
+            words,
+        )
         if self.depth != other.depth:
             tree = tree._at(tree.depth)
         while len(tree.images) > _MAX_FOLDERS:

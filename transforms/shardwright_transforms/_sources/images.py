@@ -117,7 +117,9 @@ class ImageFiles(Source):
                     "can be read: tables (CSV, TSV, Parquet, JSON Lines), NumPy or idx arrays. "
                     "Check the path, and unpack any archive."
                 )
-            layout = lay_out(tree, self.recipe, bool(root.split), known, earlier.get(root.split or ""))
+            layout = lay_out(
+                tree, self.recipe, bool(root.split), known, earlier.get(root.split or "")
+            )
             layouts[root.split or ""] = layout
             told += _describe(layout, root.split)
         task = self._task(layouts)
@@ -128,7 +130,9 @@ class ImageFiles(Source):
     def read(self, chunk: Chunk, layout: Layout) -> Iterator[Any]:
         root = self.setting.roots[chunk.note]
         where = layout.detected["roots"][root.split or ""]
-        names, ignored, misnamed = (chunk.block[n].to_pylist() for n in ("name", "ignored", "misnamed"))  # fmt: skip
+        names, ignored, misnamed = (
+            chunk.block[n].to_pylist() for n in ("name", "ignored", "misnamed")
+        )
         rows = [
             (None, None, reason, None) if reason else self._place(name, bad, where, layout.task)
             for name, reason, bad in zip(names, ignored, misnamed, strict=True)
@@ -199,7 +203,10 @@ class ImageFiles(Source):
         if how == "none":
             return None, split, None, None
         if how == "folders":
-            label, lack = folders[0] if folders else None, "it is in no class folder; move it into one"
+            label, lack = (
+                folders[0] if folders else None,
+                "it is in no class folder; move it into one",
+            )
         elif how == "names":
             label, lack = word_of(file), "its name is not LABEL_NUMBER; see --label-pattern"
         elif how == "pattern":
@@ -224,7 +231,8 @@ class ImageFiles(Source):
                 "members of a group share in parentheses, as in '(patient[0-9]+)'."
             )
         if self.recipe.group_by and evidence.grouped < images:
-            yield f"--group-by does not match {images - evidence.grouped:,} images. They are in no group."  # fmt: skip
+            loose = images - evidence.grouped
+            yield f"--group-by does not match {loose:,} images. They are in no group."
         if task is None and not self.recipe.unlabelled:
             yield "No labels were found. Class folders or --label-pattern would give them."
         for name in sorted(filter(standard_split, classes)):

@@ -10,7 +10,9 @@ _LOCAL_GAP = 1 << 12
 _REMOTE_GAP = 1 << 18
 
 
-def read_spans(path: str, offsets: NDArray[np.int64], lengths: NDArray[np.int64]) -> list[memoryview]:
+def read_spans(
+    path: str, offsets: NDArray[np.int64], lengths: NDArray[np.int64]
+) -> list[memoryview]:
     """The bytes of each range, in the order given. One that passes the file's end is short."""
     if not len(offsets):
         return []

@@ -109,7 +109,9 @@ def _warnings(manifest: Manifest, job: Job, plan: Blueprint) -> Iterator[str]:
     if found["leaks"]:
         yield f"{_sets(found['leaks'])} members in several splits. See duplicates.csv."
     if found["group_leaks"]:
-        subject = "1 group has" if found["group_leaks"] == 1 else f"{found['group_leaks']:,} groups have"
+        subject = (
+            "1 group has" if found["group_leaks"] == 1 else f"{found['group_leaks']:,} groups have"
+        )
         yield f"{subject} members in several splits. See duplicates.csv."
     for name, share in plan.shares.items():
         if name not in splits and share and plan.census.counts["pool"]:
@@ -127,4 +129,8 @@ def _warnings(manifest: Manifest, job: Job, plan: Blueprint) -> Iterator[str]:
 
 
 def _sets(count: int) -> str:
-    return "1 set of identical inputs has" if count == 1 else f"{count:,} sets of identical inputs have"
+    return (
+        "1 set of identical inputs has"
+        if count == 1
+        else f"{count:,} sets of identical inputs have"
+    )

@@ -26,7 +26,9 @@ def route_suspects(rows: Block, job: Job, plan: Blueprint) -> Iterator[Routed]:
         twins = blocks.only(rows, [*MEMBER, "fingerprint"]).filter(present(rows, "twins"))
         yield Routed(twins, blocks.bucket_of(content_keys(twins, job), plan.buckets), "identical")
     if job.recipe.group_by:
-        members = _first_in_each(blocks.only(rows, [*MEMBER, "group"]).filter(present(rows, "group")))
+        members = _first_in_each(
+            blocks.only(rows, [*MEMBER, "group"]).filter(present(rows, "group"))
+        )
         keys = hash_text(column(members, "group"))
         yield Routed(members, blocks.bucket_of(keys, plan.buckets), "group")
 

@@ -66,11 +66,15 @@ def write_list(group: tuple[str, Iterable[Handle | None]], job: Job) -> Iterator
     known = _earlier_rejects(job) if name == "rejected" else Counter[int]()
     with ExitStack() as stack:
         if kind.table:
-            files[kind.table] = stack.enter_context(output.create(storage.join(job.draft, kind.table)))
+            files[kind.table] = stack.enter_context(
+                output.create(storage.join(job.draft, kind.table))
+            )
             types = blocks.only(blocks.concat([]), kind.columns).schema
             writer = stack.enter_context(table_writer(files[kind.table], types))
         if kind.sheet:
-            files[kind.sheet] = stack.enter_context(output.create(storage.join(job.draft, kind.sheet)))
+            files[kind.sheet] = stack.enter_context(
+                output.create(storage.join(job.draft, kind.sheet))
+            )
             files[kind.sheet].write(csv_bytes([kind.shown]))
         for block in _sorted_if_small(found, kind.order):
             if kind.table:

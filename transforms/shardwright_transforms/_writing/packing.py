@@ -99,7 +99,8 @@ def share_out(
 ) -> Iterator[tuple[tuple[str, int], Piece]]:
     """Of N examples in n shards, shard i has the ranks from i * N // n."""
     (bucket, split), parts = group
-    rank, examples, count = cutting.ranks[split][bucket], cutting.ranks[split][-1], cutting.shards[split]  # fmt: skip
+    rank, examples = cutting.ranks[split][bucket], cutting.ranks[split][-1]
+    count = cutting.shards[split]
     for part in sorted(parts, key=lambda part: part.number):
         start = 0
         while start < part.examples:
@@ -119,7 +120,9 @@ def pack(
     examples, offsets = 0, [0] * len(names)
     with ExitStack() as stack:
         files = [
-            stack.enter_context(output.create(storage.join(job.draft, name), job.recipe.compression))
+            stack.enter_context(
+                output.create(storage.join(job.draft, name), job.recipe.compression)
+            )
             for name in names
         ]
         index = stack.enter_context(output.create(storage.join(job.draft, place.index)))
@@ -145,7 +148,9 @@ def pack(
     yield Tally(Written(shards, {place.index: index.checksum}))
 
 
-def _records(rows: Block, part: Encoded, stream: int, end: str, earlier: Earlier) -> list[memoryview]:
+def _records(
+    rows: Block, part: Encoded, stream: int, end: str, earlier: Earlier
+) -> list[memoryview]:
     """The rows' framed records, in runs of those that lie together."""
     homes, offsets, lengths = (numbers(rows, n) for n in ("old", "offset" + end, "length" + end))
     apart = (homes[1:] != homes[:-1]) | (offsets[1:] != (offsets + lengths)[:-1])

@@ -1,12 +1,13 @@
 """Encoding in small parts. Each leaves a receipt, so that a later run can skip it."""
 
+import itertools
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -77,7 +78,7 @@ def cut_parts(bucket: Bucket, job: Job, plan: Blueprint, filling: Filling) -> Ou
     for split, rows in in_order(bucket, job, plan, filling):
         sizes = numbers(rows, "size")
         bounds = _bounds(rows, job, plan)
-        for number, (start, stop) in enumerate(zip(bounds, bounds[1:], strict=False)):
+        for number, (start, stop) in enumerate(itertools.pairwise(bounds)):
             some, part = rows.slice(start, stop - start), Part(bucket.number, number, split, b"")
             if sizes.any() or plan.pictures:
                 yield part._replace(rows=job.scratch.put(some))
@@ -122,7 +123,11 @@ def _encode(part: Part, rows: Block, job: Job, plan: Blueprint) -> Output:
     if refused.any():
         yield from _list_refused(rows.filter(refused), job)
         rows = rows.filter(~refused)
-    classes = plan.vocabulary.counts(plan.vocabulary.ids(column(rows, "label"))).tolist() if plan.vocabulary.classes else []  # fmt: skip
+    classes = (
+        plan.vocabulary.counts(plan.vocabulary.ids(column(rows, "label"))).tolist()
+        if plan.vocabulary.classes
+        else []
+    )
     size = sum(int(numbers(rows, "length" + end).sum()) for end in stream_suffixes(plan.schema))
     yield Tally(
         Receipts(
@@ -175,18 +180,22 @@ def _write(file: str, rows: Block, job: Job, plan: Blueprint) -> Block:
             else:
                 refusals.append(result)
     receipt = pa.table(places | {"old": np.where(copied, numbers(rows, "old"), OWN)})
-    names = {"source_height": sizes, "source_width": sizes, "reason": refusals, "detail": refusals}
-    for place, (name, results) in enumerate(names.items()):
-        values = column(rows, name)
-        if results:
-            values = values.to_pylist()
-            for result in results:
-                values[result.row] = result[1 + place % 2]
-        receipt = with_columns(receipt, **{name: values})
+    receipt = with_columns(
+        receipt,
+        source_height=_amended(rows, "source_height", {s.row: s.height for s in sizes}),
+        source_width=_amended(rows, "source_width", {s.row: s.width for s in sizes}),
+        reason=_amended(rows, "reason", {r.row: r.reason for r in refusals}),
+        detail=_amended(rows, "detail", {r.row: r.detail for r in refusals}),
+    )
     receipt = blocks.lean(receipt)
     checksums = {"checksums": json.dumps([target.checksum for target in files])}
     storage.write(f"{file}.receipt", serialize(receipt.replace_schema_metadata(checksums)))
     return receipt
+
+
+def _amended(rows: Block, name: str, found: Mapping[int, object]) -> Any:
+    values = column(rows, name)
+    return [found.get(*each) for each in enumerate(values.to_pylist())] if found else values
 
 
 def _receipt_of(file: str) -> Block | None:

@@ -38,7 +38,9 @@ def publish(
             if found.count:
                 storage.remove_tree(plan.parts)  # so that the next run does not meet them again
                 problems = "".join(f"\n  {problem}" for problem in found.problems[:10])
-                raise DataError(f"What was written is not valid, so it was not published:{problems}")
+                raise DataError(
+                    f"What was written is not valid, so it was not published:{problems}"
+                )
             folder = commit(job, manifest)
         outcome = {"folder": folder, "published": True}
         storage.remove_tree(plan.parts)

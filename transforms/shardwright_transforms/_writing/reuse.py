@@ -63,7 +63,9 @@ class Earlier:
             members = np.flatnonzero(groups == group)
             with suppress(FileNotFoundError):
                 streams = [
-                    read_spans(path, *(numbers(rows, n + end)[members] for n in ("offset", "length")))
+                    read_spans(
+                        path, *(numbers(rows, n + end)[members] for n in ("offset", "length"))
+                    )
                     for path, end in zip(self.paths(group), stream_suffixes(schema), strict=True)
                 ]
                 for row, *records in zip(members.tolist(), *streams, strict=True):

@@ -48,13 +48,20 @@ def _described(feature: Feature, manifest: Manifest, files: dict[str, bytes]) ->
     if feature.encoding in IMAGE_ENCODINGS:
         image = {"shape": _shape(feature.shape), "dtype": "uint8"}
         return _feature("image_feature.Image", image=image)
-    plain_ids = feature.encoding == "list" and feature.dtype == "int64" and feature.shape in [(), (None,)]  # fmt: skip
+    plain_ids = (
+        feature.encoding == "list" and feature.dtype == "int64" and feature.shape in [(), (None,)]
+    )
     if feature.role == "label" and manifest.classes and plain_ids:
         # TFDS reads one name from each line, and strips it.
-        names = [name if name.isprintable() and name == name.strip() else repr(name) for name in manifest.classes]  # fmt: skip
+        names = [
+            name if name.isprintable() and name == name.strip() else repr(name)
+            for name in manifest.classes
+        ]
         if "/" not in feature.key and feature.key.isprintable():
             files[f"{feature.key}.labels.txt"] = "".join(f"{name}\n" for name in names).encode()
-        label = _feature("class_label_feature.ClassLabel", classLabel={"numClasses": str(len(names))})
+        label = _feature(
+            "class_label_feature.ClassLabel", classLabel={"numClasses": str(len(names))}
+        )
         if not feature.shape:
             return label
         return _feature("sequence_feature.Sequence", sequence={"feature": label, "length": "-1"})

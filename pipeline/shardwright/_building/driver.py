@@ -1,0 +1,137 @@
+"""What happens around the graph: the checks before it, and reading its outcome."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from shardwright_transforms import _storage as storage
+from shardwright_transforms._errors import ShardwrightError, UsageError
+from shardwright_transforms._images import libraries
+from shardwright_transforms._job import Job
+from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._recipe import OutputOptions, PixelOptions, Recipe, SplitOptions, flag
+from shardwright_transforms._release import RELEASE
+from shardwright_transforms._schema import Schema
+from shardwright_transforms._sources import open_source
+from shardwright_transforms._versions import STAGING, Version, current, locate
+
+from .._running.options import BeamOptions
+from .._running.progress import showing_progress
+from .._running.runners import choose_runner
+from .._running.workspace import workspace
+from .build import build_graph
+from .leftovers import dead_folders, is_run
+from .plan import Plan
+from .target import check_target, holding
+
+# Options that leave the reading of the source as it was.
+_LATER_OPTIONS = {
+    *PixelOptions.model_fields,
+    *OutputOptions.model_fields,
+    *SplitOptions.model_fields,
+    *("source", "add_split", "classes", "one_hot"),
+} - {"features", "group_by"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A plan after a dry run, else the current version. Neither, if the job was only submitted."""
+
+    plan: Plan | None = None
+    version: Version | None = None
+    published: bool = False
+
+
+def run_build(
+    recipe: Recipe,
+    beam_options: BeamOptions | None = None,
+    progress: bool = False,
+    verbose: bool = False,
+    stage: Callable[[Recipe, str], Recipe] | None = None,
+) -> Outcome:
+    """`stage` saves data that is in memory into a folder, and gives the recipe that reads it."""
+    if not recipe.dataset or not (recipe.source or stage):
+        raise UsageError("Give both SOURCE and DATASET, here or in the recipe.")
+    dataset, declared = recipe.dataset, recipe._declared()
+    if recipe.source == dataset:
+        raise UsageError(f"{dataset} is both SOURCE and DATASET. Choose another DATASET.")
+    runner = choose_runner(beam_options, recipe.workers)
+    runner.check(
+        dataset, *filter(None, [recipe.source, recipe.image_root]), *recipe.add_split.values()
+    )
+    check_target(dataset)
+    with ExitStack() as stack:
+        alone = not recipe.dry_run and stack.enter_context(holding(dataset))
+        dead = dead_folders(dataset, alone) if alone else []
+        for folder in filter(is_run, dead):
+            storage.remove_tree(folder)
+        near = None if recipe.dry_run else storage.join(dataset, STAGING)
+        scratch = stack.enter_context(workspace(runner, near))
+        scratch.tell("started", True)
+        previous = current(dataset)
+        if previous:
+            _check_same_splits(previous.manifest, declared, recipe)
+        if stage:
+            recipe = stage(recipe, scratch.path("input"))
+        source = open_source(recipe, dataset=dataset, previous=_still_holds(previous, declared))
+        job = Job(
+            recipe,
+            declared,
+            source,
+            dataset,
+            previous.folder if previous else None,
+            scratch,
+            datetime.now(UTC).isoformat(timespec="seconds"),
+            {"shardwright": RELEASE, **libraries()},
+        )
+        if progress:
+            stack.enter_context(showing_progress(scratch))
+        name = f"{'refresh' if previous else 'build'}-{storage.basename(dataset)}"
+        if not runner.run(partial(build_graph, job=job), scratch, name, verbose):
+            return Outcome()
+        outcome = _outcome(scratch.ask("outcome"))
+        for folder in dead:  # parts that this run might have resumed from
+            storage.remove_tree(folder)
+        return outcome
+
+
+def _outcome(told: Mapping[str, Any] | None) -> Outcome:
+    if told is None:
+        raise ShardwrightError(
+            "The job ended, but left no outcome beside the dataset. Check that the workers see "
+            "the same files as this machine."
+        )
+    if "plan" in told:
+        return Outcome(Plan(**told["plan"] | {"schema": Schema.from_json(told["plan"]["schema"])}))
+    return Outcome(None, locate(told["folder"]), told["published"])
+
+
+def _still_holds(previous: Version | None, declared: dict[str, Any]) -> dict[str, Any] | None:
+    """What was detected last time, unless the recipe now reads the source in another way."""
+    if previous is None:
+        return None
+    before = previous.manifest.recipe
+    changed = {name for name in {*before, *declared} if before.get(name) != declared.get(name)}
+    return previous.manifest.detected if changed <= _LATER_OPTIONS else None
+
+
+def _check_same_splits(manifest: Manifest, declared: dict[str, Any], recipe: Recipe) -> None:
+    for name in ("split", "seed", "shuffle"):
+        usual = Recipe.model_fields[name].default
+        before, now = manifest.recipe.get(name, usual), declared.get(name, usual)
+        spelled_out = name == "split" and before is None and now == manifest.detected["split"]
+        if before != now and not (recipe.resplit or spelled_out):
+            raise UsageError(
+                f"This dataset was built with {flag(name)} {_spelled(before)}, not "
+                f"{_spelled(now)}, and its examples keep their splits. Give the same value again, "
+                "or add --resplit to deal them anew: test examples may then move to `train`."
+            )
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        return ",".join(f"{name}={share}" for name, share in value.items())
+    return "at its default" if value is None else str(value)

@@ -1,0 +1,38 @@
+"""The result of a dry run."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from shardwright_transforms._schema import Schema
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a build would write. Images that fail only when decoded are not yet among `rejects`.
+
+    Attributes:
+        splits: Examples, by split.
+        shards: Shards, by split.
+        estimated_bytes: Before compression, from a small sample that was really encoded.
+        rejects: Inputs, by reason.
+        ignored: Files that are not inputs, by reason.
+        changes: Examples added, changed, deleted and so on since the current version.
+        unchanged: Whether a run would find nothing to publish.
+    """
+
+    description: str
+    classes: list[str]
+    schema: Schema
+    splits: Mapping[str, int]
+    shards: Mapping[str, int]
+    estimated_bytes: int
+    inputs: int
+    rejects: Mapping[str, int]
+    ignored: Mapping[str, int]
+    changes: Mapping[str, int]
+    unchanged: bool
+    warnings: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"schema": self.schema.to_json()}

@@ -1,0 +1,44 @@
+"""`shardwright build`."""
+
+import argparse
+import time
+
+from shardwright_transforms._recipe import Recipe
+
+from .recipe_flags import add_recipe_flags, recipe_options
+
+TAKES_BEAM_OPTIONS = True
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s SOURCE DATASET [options] [Beam options]"
+    parser.add_argument("source", nargs="?", metavar="SOURCE", help="A folder, file, glob or URL.")
+    parser.add_argument(
+        "dataset", nargs="?", metavar="DATASET", help="A new or empty folder, or a dataset."
+    )
+    parser.add_argument("--recipe", metavar="FILE", help="Options in TOML. Flags override them.")
+    add_output_flags(parser)
+    add_recipe_flags(parser)
+
+
+def add_output_flags(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Beam's options, such as --runner=FlinkRunner, pass through: also after `--`."
+    parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
+    parser.add_argument("--quiet", action="store_true", help="Show no progress.")
+    parser.add_argument("--verbose", action="store_true", help="Show Beam's logs.")
+
+
+def run(args: argparse.Namespace) -> int:
+    from .._building.recipes import make_recipe
+
+    return run_recipe(make_recipe(args.recipe, recipe_options(args)), args, args.dataset)
+
+
+def run_recipe(recipe: Recipe, args: argparse.Namespace, typed: str | None) -> int:
+    started = time.monotonic()
+    from .._building.driver import run_build
+    from .summary import print_outcome
+
+    outcome = run_build(recipe, args.beam_args, not args.quiet, args.verbose)
+    print_outcome(outcome, typed or str(recipe.dataset), time.monotonic() - started, args.json)
+    return 0

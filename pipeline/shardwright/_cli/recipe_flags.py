@@ -1,0 +1,43 @@
+"""Flags made from the fields of `Recipe`, so that the two cannot differ."""
+
+import argparse
+from collections.abc import Collection, Iterator
+from typing import Any, Literal, get_args, get_origin
+
+from shardwright_transforms._recipe import GROUPS, Recipe, flag
+
+
+def add_recipe_flags(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
+    for options in GROUPS:
+        group = parser.add_argument_group(options.__doc__)
+        for name, field in options.model_fields.items():
+            if not field.description or (only is not None and name not in only):
+                continue
+            text = field.description
+            settings: dict[str, Any] = {"default": argparse.SUPPRESS}
+            if field.annotation in (bool, bool | None):
+                either = field.default is not False
+                settings["action"] = argparse.BooleanOptionalAction if either else "store_true"
+            else:
+                assert isinstance(field.json_schema_extra, dict)
+                choices = "|".join(map(str, _choices(field.annotation)))
+                settings["metavar"] = field.json_schema_extra["metavar"] or choices
+                settings["action"] = "append" if name == "add_split" else "store"
+                if field.default not in (None, (), {}):
+                    text += f" Default: {field.default}."
+            group.add_argument(flag(name), help=text.replace("%", "%%"), **settings)
+
+
+def recipe_options(args: argparse.Namespace) -> dict[str, Any]:
+    given = vars(args).items()
+    return {
+        name: value for name, value in given if name in Recipe.model_fields and value is not None
+    }
+
+
+def _choices(annotation: Any) -> Iterator[Any]:
+    if get_origin(annotation) is Literal:
+        yield from get_args(annotation)
+    else:
+        for part in get_args(annotation):
+            yield from _choices(part)

@@ -1,0 +1,23 @@
+"""`shardwright refresh`."""
+
+import argparse
+
+from shardwright_transforms._recipe import RunOptions
+
+from .build import add_output_flags, run_recipe
+from .recipe_flags import add_recipe_flags, recipe_options
+
+TAKES_BEAM_OPTIONS = True
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dataset", metavar="DATASET")
+    parser.add_argument("--source", metavar="PATH", help="Where the source is, if it has moved.")
+    add_output_flags(parser)
+    add_recipe_flags(parser, {*RunOptions.model_fields, "max_rejects", "split", "seed", "classes"})
+
+
+def run(args: argparse.Namespace) -> int:
+    from .._building import stored_recipe
+
+    return run_recipe(stored_recipe(args.dataset, recipe_options(args)), args, args.dataset)

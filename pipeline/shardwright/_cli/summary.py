@@ -1,0 +1,142 @@
+"""What a build tells the user at its end."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._schema import Schema
+from shardwright_transforms._versions import Version
+
+from .._building.driver import Outcome
+from .._building.plan import Plan
+from .terminal import note, plain, say, say_json, size_text, table
+
+_MOST_CLASSES = 12
+_MOST_FEATURES = 8
+_CHANGES = ("added", "changed", "relabelled", "moved", "deleted", "unchanged")
+
+
+def print_outcome(outcome: Outcome, dataset: str, seconds: float, as_json: bool) -> None:
+    warnings: tuple[str, ...] = ()
+    value: dict[str, Any]
+    if outcome.plan:
+        value, lines = outcome.plan.to_json(), list(_plan(outcome.plan))
+        warnings = tuple(outcome.plan.warnings)
+    elif outcome.version is None:
+        value = {"submitted": True}
+        lines = [f"The job was submitted. It validates and publishes {dataset} by itself."]
+    elif outcome.published:
+        value = _json(outcome.version, True, seconds)
+        lines = list(_published(outcome.version, dataset, seconds))
+        warnings = outcome.version.manifest.warnings
+    else:
+        value = _json(outcome.version, False, seconds)
+        lines = [f"Nothing has changed. {outcome.version.folder} is still the current version."]
+    if as_json:
+        say_json(value)
+    else:
+        say("\n".join(lines))
+    for warning in warnings:
+        note(f"warning: {plain(warning)}")
+
+
+def changes_text(changes: Mapping[str, int]) -> str:
+    return ", ".join(f"{changes[name]:,} {name}" for name in _CHANGES if changes.get(name))
+
+
+def _json(version: Version, published: bool, seconds: float) -> dict[str, Any]:
+    manifest = version.manifest
+    still = dict.fromkeys(_CHANGES, 0) | {"unchanged": manifest.counts["written"]}
+    return {
+        "published": published,
+        "version": manifest.version,
+        "path": version.folder,
+        "classes": manifest.classes,
+        "splits": {name: split.examples for name, split in manifest.splits.items()},
+        "inputs": manifest.counts["inputs"],
+        "rejects": manifest.rejects,
+        "ignored": manifest.ignored,
+        "duplicates": manifest.duplicates,
+        "changes": manifest.changes if published else still,
+        "bytes": _size(manifest),
+        "seconds": round(seconds, 2),
+        "warnings": manifest.warnings if published else [],
+    }
+
+
+def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
+    manifest = version.manifest
+    yield plain(manifest.detected["description"])
+    yield f"Features: {_features(manifest.schema)}"
+    yield ""
+    yield _counts(manifest)
+    yield ""
+    if manifest.version > 1:
+        yield f"Changes: {changes_text(manifest.changes)}"
+    yield from _reasons("Rejected", manifest.rejects, ". See rejects.csv.")
+    yield from _reasons("Ignored", manifest.ignored, ". See ignored.csv.")
+    found = manifest.duplicates
+    if found["sets"]:
+        yield (
+            f"Duplicates: {found['examples']:,} examples in {found['sets']:,} identical sets "
+            f"({found['conflicts']:,} with conflicting labels, {found['leaks']:,} across splits). "
+            "See duplicates.csv."
+        )
+    shards = sum(len(split.shards) for split in manifest.splits.values())
+    yield (
+        f"Validated and published {plain(version.folder)}: {manifest.counts['written']:,} examples "
+        f"in {shards:,} shard{'s' * (shards != 1)}, {size_text(_size(manifest))}, {seconds:.1f} s."
+    )
+    split = "train" if "train" in manifest.splits else next(iter(manifest.splits))
+    varying = any(f.image and None in f.shape for f in manifest.schema.inputs)
+    yield ""
+    yield f"  shardwright.load({dataset!r}, {split!r}, batch_size=64{', size=224' * varying})"
+
+
+def _plan(plan: Plan) -> Iterator[str]:
+    yield plain(plan.description)
+    yield f"Features: {_features(plan.schema)}"
+    if plan.classes:
+        more = ", ..." if len(plan.classes) > _MOST_CLASSES else ""
+        names = plain(", ".join(plan.classes[:_MOST_CLASSES]))
+        yield f"Classes ({len(plan.classes):,}): {names}{more}"
+    rows = [[name, count, plan.shards[name]] for name, count in plan.splits.items()]
+    yield f"\n{table([['split', 'examples', 'shards'], *rows], '  ')}\n"
+    yield f"Changes: {changes_text(plan.changes)}"
+    yield from _reasons("Rejected so far", plan.rejects, "")
+    yield from _reasons("Ignored", plan.ignored, "")
+    if plan.unchanged:
+        yield "Nothing has changed, so a run would publish nothing."
+    else:
+        yield f"About {size_text(plan.estimated_bytes)}. This was a dry run: nothing was written."
+
+
+def _features(schema: Schema) -> str:
+    texts = []
+    for feature in schema.features:
+        shape = "x".join("?" if side is None else str(side) for side in feature.shape)
+        encoding = "" if feature.encoding == "list" else feature.encoding
+        texts.append(f"{feature.key} ({' '.join(filter(None, [feature.dtype, shape, encoding]))})")
+    if len(texts) > _MOST_FEATURES:
+        texts[_MOST_FEATURES - 3 : -2] = [f"{len(texts) - _MOST_FEATURES + 1:,} more"]
+    return plain(", ".join(texts))
+
+
+def _counts(manifest: Manifest) -> str:
+    splits = manifest.splits.values()
+    rows: list[list[object]] = [["", *manifest.splits]]
+    for number, name in enumerate(manifest.classes[:_MOST_CLASSES]):
+        rows.append([name, *(s.class_counts[number] if s.labelled else "-" for s in splits)])
+    if more := len(manifest.classes[_MOST_CLASSES:]):
+        rows.append([f"{more:,} more", *(sum(s.class_counts[_MOST_CLASSES:]) for s in splits)])
+    return table([*rows, ["examples", *(split.examples for split in splits)]], "  ")
+
+
+def _reasons(heading: str, counts: Mapping[str, int], ending: str) -> Iterator[str]:
+    if counts:
+        reasons = ", ".join(f"{reason} {count:,}" for reason, count in counts.items())
+        yield f"{heading}: {sum(counts.values()):,} ({plain(reasons)}){ending}"
+
+
+def _size(manifest: Manifest) -> int:
+    return sum(shard.bytes for split in manifest.splits.values() for shard in split.shards)

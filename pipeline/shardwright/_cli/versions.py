@@ -1,0 +1,28 @@
+"""`shardwright versions`."""
+
+import argparse
+
+from .terminal import say, say_json, size_text, table
+
+_CHANGES = ("added", "changed", "relabelled", "moved", "deleted")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dataset", metavar="DATASET")
+    parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
+
+
+def run(args: argparse.Namespace) -> int:
+    from .._history import versions
+
+    found = versions(args.dataset)
+    if args.json:
+        say_json(found)
+        return 0
+    rows = [
+        [f"v{each['version']:04d}", each["created"], each["examples"], size_text(each["bytes"])]
+        + [each["changes"][name] for name in _CHANGES]
+        for each in found
+    ]
+    say(table([["version", "created", "examples", "size", *_CHANGES], *rows]))
+    return 0

@@ -1,0 +1,135 @@
+"""One version of a dataset, as users hold it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwright_transforms import _storage as storage
+from shardwright_transforms._errors import UsageError
+from shardwright_transforms._schema import Schema
+from shardwright_transforms._versions import Version, locate
+
+from .options import Size
+from .records import Records
+from .splits import find_split, read_table
+
+_REJECTED = "index/_rejected.parquet"
+_INDEX_COLUMNS = (
+    "id", "fingerprint", "size", "time", "label", "split", "group", "shard", "offset", "length",
+    "source_format", "source_height", "source_width",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class SplitInfo:
+    """How many examples a split has, and whether they have labels."""
+
+    examples: int
+    labelled: bool
+
+
+class Dataset:
+    """One published version. It stays that version when a newer one appears."""
+
+    def __init__(self, version: Version) -> None:
+        self._version = version
+
+    def __fspath__(self) -> str:
+        return self._version.folder
+
+    def __repr__(self) -> str:
+        splits = ", ".join(f"{name}={split.examples}" for name, split in self.splits.items())
+        return f"<Dataset {self.path!r}: {splits}>"
+
+    @property
+    def path(self) -> str:
+        """The version's folder."""
+        return self._version.folder
+
+    @property
+    def version(self) -> int:
+        return self._version.manifest.version
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names, by id."""
+        return list(self._version.manifest.classes)
+
+    @property
+    def splits(self) -> Mapping[str, SplitInfo]:
+        splits = self._version.manifest.splits
+        return {name: SplitInfo(split.examples, split.labelled) for name, split in splits.items()}
+
+    @property
+    def schema(self) -> Schema:
+        return self._version.manifest.schema
+
+    @property
+    def changes(self) -> Mapping[str, int]:
+        """How many examples were added, changed, deleted and so on since the version before."""
+        return dict(self._version.manifest.changes)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the build warned of."""
+        return list(self._version.manifest.warnings)
+
+    @property
+    def index(self) -> Any:
+        """A pandas DataFrame with a row for each example, split by split in stored order."""
+        import pyarrow as pa
+
+        splits = self._version.manifest.splits.values()
+        names = [shards[0].index for split in splits for shards in split._aligned()]
+        tables = storage.overlapped(self._public_index, names, near=self.path)
+        return pa.concat_tables(tables).to_pandas()
+
+    @property
+    def rejects(self) -> Any:
+        """A pandas DataFrame of the inputs that were left out: `id`, `reason` and `detail`."""
+        return read_table(self._version, _REJECTED, ["id", "reason", "detail"]).to_pandas()
+
+    def records(self, split: str | None = None) -> Sequence[dict[str, Any]]:
+        """A split's examples by position, each a dict of NumPy values. It needs no TensorFlow."""
+        return Records(self._version, find_split(self._version, split))
+
+    def load(self, split: str | None = None, **options: Any) -> Any:
+        """`shardwright.load` on this version, with the same keywords."""
+        from .loading import load
+
+        return load(self, split, **options)
+
+    def preprocess(
+        self, data: bytes, *, scale: bool = False, size: Size | None = None
+    ) -> NDArray[Any]:
+        """The pixels that `load` would yield, had the build met an image file with these bytes."""
+        from .serving import preprocess
+
+        return preprocess(self._version.manifest, data, scale=scale, size=size)
+
+    def _public_index(self, name: str) -> Any:
+        table = read_table(self._version, name)
+        return table.select([c for c in table.column_names if c.split(".")[0] in _INDEX_COLUMNS])
+
+
+def open(path: str | os.PathLike[str], version: int | None = None) -> Dataset:
+    """A dataset's newest version or the one numbered, or the version whose folder this is."""
+    return Dataset(locate(as_path(path), as_version(version)))
+
+
+def as_path(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise UsageError(f"{path!r} is not a path. Give a dataset's folder or URL.")
+    return storage.absolute(path)
+
+
+def as_version(version: Any) -> int | None:
+    if version is None:
+        return None
+    if isinstance(version, bool) or not isinstance(version, int | np.integer):
+        raise UsageError(f"version={version!r} is not valid. Give its number, such as 1.")
+    return int(version)

@@ -1,0 +1,134 @@
+"""`load`: from a path and keywords to a `tf.data.Dataset`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from shardwright_transforms import _storage as storage
+from shardwright_transforms._errors import UsageError
+from shardwright_transforms._schema import Schema
+from shardwright_transforms._versions import Version, is_ours, locate
+
+from . import options as checked
+from .dataset import Dataset, as_path, as_version
+from .options import LoadOptions, Size
+from .splits import check_shards, find_split, streams_of, uniform_size
+
+Path = str | os.PathLike[str]
+
+
+def load(
+    path: Path | Sequence[Path] | Sequence[Sequence[Path]],
+    split: str | None = None,
+    *,
+    batch_size: int | None = None,
+    shuffle: bool | None = None,
+    seed: int | None = 0,
+    repeat: bool | int = False,
+    drop_remainder: bool = False,
+    one_hot: bool | None = None,
+    scale: bool = False,
+    size: Size | None = None,
+    shard: tuple[int, int] | None = None,
+    version: int | None = None,
+    as_dict: bool = False,
+    ragged: bool = False,
+    schema: Any = None,
+) -> Any:
+    """A split as a `tf.data.Dataset` of `(features, label)`, or of features if it has no labels.
+
+    `features` is a tensor when there is one input, and a dict otherwise.
+
+    Args:
+        path: A dataset, one version, anyone's TFRecord files, or a pair of aligned sets of files.
+        split: Its name. The default is `train`, or a dataset's only split.
+        batch_size: Examples in a batch. Without it, they come one at a time.
+        shuffle: Whether each epoch has a new order. By default, only for `train`.
+        seed: Fixes those orders. With None, they differ from run to run.
+        repeat: A number of epochs, or True for no end. Batches run on from one into the next.
+        drop_remainder: Leave out a last batch that is not full.
+        one_hot: True gives float32 rows, and False class ids. The default is ids for one class
+            per example, and rows for `multilabel` or where only rows are stored.
+        scale: Give pixels as floats in [0, 1].
+        size: Resize images to one side, or to (height, width).
+        shard: (index, count): this worker's share of the examples.
+        version: The version's number. The default is the newest.
+        as_dict: Yield one dict of every feature, ids and labels included.
+        ragged: Batch what varies in length as ragged tensors, instead of padding it.
+        schema: What someone else's files hold. Without it, that is inferred.
+    """
+    options = LoadOptions(
+        split=split,
+        batch_size=checked.as_batch_size(batch_size),
+        shuffle=split == "train" if shuffle is None else checked.as_flag("shuffle", shuffle),
+        seed=checked.as_seed(seed),
+        epochs=checked.as_epochs(repeat),
+        drop_remainder=checked.as_flag("drop_remainder", drop_remainder),
+        one_hot=None if one_hot is None else checked.as_flag("one_hot", one_hot),
+        scale=checked.as_flag("scale", scale),
+        size=checked.as_size(size),
+        shard=checked.as_shard(shard),
+        as_dict=checked.as_flag("as_dict", as_dict),
+        ragged=checked.as_flag("ragged", ragged),
+    )
+    if options.drop_remainder and options.batch_size is None:
+        raise UsageError("drop_remainder=True is about batches. Give a batch_size too.")
+    found = _our_version(path, as_version(version))
+    if found is None:
+        from .._foreign.load import load_files
+
+        return load_files(path, schema, options)
+    if schema is not None and schema != found.manifest.schema:
+        raise UsageError(f"{found.folder} has a schema of its own. Leave out schema=.")
+    name = find_split(found, split)
+    return _load_split(
+        found, name, replace(options, shuffle=name == "train") if shuffle is None else options
+    )
+
+
+def _our_version(path: Any, version: int | None) -> Version | None:
+    if isinstance(path, Dataset) and version in (None, path.version):
+        return path._version
+    if not isinstance(path, tuple | list) and is_ours(as_path(path)):
+        return locate(path, version)
+    if version is not None:
+        raise UsageError(f"{path} is not a dataset, so it has no versions. Leave out version=.")
+    return None
+
+
+def _load_split(version: Version, name: str, options: LoadOptions) -> Any:
+    from .parsing import schema_parser
+    from .stream import AlignedFiles, read_dataset
+
+    manifest = version.manifest
+    split = manifest.splits[name]
+    check_shards(version, split)
+    schema = manifest.schema
+    if (options.batch_size or 1) > 1 and options.size is None and not options.ragged:
+        schema = _with_fixed_images(version, name, schema)
+    parser = schema_parser(
+        schema,
+        options,
+        classes=len(manifest.classes),
+        labelled=split.labelled,
+        photographs=manifest.detected.get("image") is not None,
+    )
+    files = [
+        AlignedFiles(
+            tuple(storage.join(version.folder, shard.file) for shard in shards),
+            shards[0].examples,
+            sum(shard.bytes for shard in shards),
+        )
+        for shards in streams_of(version, split)
+    ]
+    return read_dataset(files, manifest.compression, parser, options)
+
+
+def _with_fixed_images(version: Version, split: str, schema: Schema) -> Schema:
+    """Images that kept their own size can be batched as they are when that is one size."""
+    features = list(schema)
+    for position, feature in enumerate(features):
+        if feature.image and None in feature.shape and (size := uniform_size(version, split)):
+            features[position] = replace(feature, shape=(*size, *feature.shape[2:]))
+    return replace(schema, features=tuple(features))

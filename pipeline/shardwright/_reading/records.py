@@ -1,0 +1,123 @@
+"""A split as a Python sequence, without TensorFlow."""
+
+import operator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any, SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwright_transforms import _storage as storage
+from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._manifest import Shard
+from shardwright_transforms._records.files import read_file
+from shardwright_transforms._records.framing import unframe
+from shardwright_transforms._versions import Version
+
+from .splits import RESTORE, missing, read_table, streams_of
+
+Example = dict[str, Any]
+
+
+class Records(Sequence[Example]):
+    """Holds no open file, so that threads and forked or spawned workers can all share it."""
+
+    def __init__(self, version: Version, split: str) -> None:
+        self._version = version
+        self._split = split
+        stored = version.manifest.splits[split]
+        self._groups = streams_of(version, stored)
+        self._starts = [0, *accumulate(shards[0].examples for shards in self._groups)]
+        hidden = () if stored.labelled else ("label", "one_hot")
+        self._names = [f.name for f in version.manifest.schema if f.role not in hidden]
+        self._bounds: dict[str, NDArray[np.int64]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Records, (self._version, self._split)
+
+    def __repr__(self) -> str:
+        # Grain compares this text when it restores a checkpoint.
+        return f"Records({self._version.folder!r}, {self._split!r})"
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    @overload
+    def __getitem__(self, position: SupportsIndex) -> Example: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Example]: ...
+    def __getitem__(self, position: SupportsIndex | slice) -> Example | list[Example]:
+        if isinstance(position, slice):
+            return [self[each] for each in range(len(self))[position]]
+        number = operator.index(position)
+        if not -len(self) <= number < len(self):
+            raise IndexError(f"{self._split!r} has {len(self):,} examples, so none at {number:,}.")
+        if compression := self._version.manifest.compression:
+            raise UsageError(
+                f"{self._version.folder} is compressed with {compression}, so its records can only "
+                "be read in order. Iterate over them, or build without --compression."
+            )
+        number %= len(self)
+        group = bisect_right(self._starts, number) - 1
+        shards, record = self._groups[group], number - self._starts[group]
+        return self._decode([self._payload(shard, record) for shard in shards], shards, record)
+
+    def __iter__(self) -> Iterator[Example]:
+        for shards in self._groups:
+            streams = [self._payloads(shard) for shard in shards]
+            for record, payloads in enumerate(zip(*streams, strict=True)):
+                yield self._decode(payloads, shards, record)
+
+    def _payload(self, shard: Shard, record: int) -> bytes:
+        if shard.file not in self._bounds:
+            self._bounds[shard.file] = self._read_bounds(shard)
+        start, stop = self._bounds[shard.file][record : record + 2].tolist()
+        path = self._version.path(shard.file)
+        try:
+            return unframe(storage.read(path, start, stop - start), path, record, start)
+        except FileNotFoundError:
+            raise missing(path) from None
+
+    def _read_bounds(self, shard: Shard) -> NDArray[np.int64]:
+        """Where each record of a shard starts, and where the last one ends."""
+        first = shard.stream == self._version.manifest.schema._streams[0]
+        column = "offset" if first else f"offset.{shard.stream}"
+        offsets = read_table(self._version, shard.index, [column]).column(0)
+        bounds = np.append(offsets.fill_null(-1).to_numpy(), shard.bytes).astype(np.int64)
+        if len(offsets) != shard.examples or bounds[0] != 0 or (np.diff(bounds) <= 0).any():
+            path = self._version.path(shard.index)
+            raise DataError(f"{path} does not describe {shard.file}. {RESTORE}")
+        return bounds
+
+    def _payloads(self, shard: Shard) -> Iterator[bytes]:
+        path, count = self._version.path(shard.file), 0
+        try:
+            for batch in read_file(path):
+                count += len(batch)
+                if count > shard.examples:
+                    break
+                yield from batch
+        except FileNotFoundError:
+            raise missing(path) from None
+        if count != shard.examples:
+            found = "more" if count > shard.examples else f"{count:,}"
+            raise DataError(
+                f"{path} should hold {shard.examples:,} records, but holds {found}. {RESTORE}"
+            )
+
+    def _decode(self, payloads: Sequence[bytes], shards: Sequence[Shard], record: int) -> Example:
+        try:
+            values = self._version.manifest.schema._decode(payloads)
+        except DataError as error:
+            path = self._version.path(shards[0].file)
+            raise DataError(f"{path}, record {record}: {error}") from None
+        return {name: _owned(values[name]) for name in self._names}
+
+
+def _owned(array: NDArray[Any]) -> Any:
+    """A scalar, or an array that may be changed in place, as PyTorch expects."""
+    if array.ndim == 0:
+        return array[()]
+    return array if array.flags.writeable else array.copy()

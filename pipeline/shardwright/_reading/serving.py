@@ -1,0 +1,51 @@
+"""An image file as a model trained on the dataset expects it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._pictures import image_options, stored_picture
+
+from .._tensorflow import import_tensorflow
+from .options import Size, as_flag, as_size
+from .pixels import is_picture, resized, scale_factor
+
+
+def preprocess(
+    manifest: Manifest, data: bytes, *, scale: bool = False, size: Size | None = None
+) -> NDArray[Any]:
+    """What `load` yields for a file. A bad one raises `BadInput`. Only `size` needs TensorFlow."""
+    scale, sides = as_flag("scale", scale), as_size(size)
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise UsageError(
+            f"preprocess takes the bytes of an image file, not a {type(data).__name__}. "
+            "Give it Path(name).read_bytes()."
+        )
+    options = image_options(manifest)
+    feature = next(filter(is_picture, manifest.schema.inputs), None)
+    if options is None or feature is None:
+        raise UsageError(
+            "preprocess repeats what the build did to image files, and this dataset was not built "
+            "from any. Give the model values like those of records()."
+        )
+    stored, _ = stored_picture(feature, options, bytes(data))
+    pixels = feature._pixels(stored) if isinstance(stored, bytes) else stored.astype(feature.dtype)
+    if None not in feature.shape:
+        pixels = _fitted(pixels, tuple(side or 0 for side in feature.shape))
+    if sides:
+        pixels = resized(import_tensorflow().constant(pixels), sides).numpy()
+    if scale:
+        pixels = pixels.astype(np.float32) * np.float32(scale_factor(feature, photographs=True))
+    return pixels
+
+
+def _fitted(pixels: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    try:
+        return pixels.reshape(shape)
+    except ValueError:
+        raise DataError(
+            f"The image has the shape {pixels.shape}, but the dataset's have {shape}. Resize it."
+        ) from None

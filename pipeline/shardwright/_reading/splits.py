@@ -1,0 +1,78 @@
+"""Finding a split in a version, and what its files and index say about it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from shardwright_transforms import _storage as storage
+from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._manifest import Shard, Split
+from shardwright_transforms._versions import Version
+
+RESTORE = "Restore the version from a copy, or build it again."
+
+
+def find_split(version: Version, name: str | None) -> str:
+    names = list(version.manifest.splits)
+    if name is None:
+        name = names[0] if len(names) == 1 else "train"
+    if name not in names:
+        listed = ", ".join(map(repr, names))
+        raise UsageError(f"{version.folder} has no split {name!r}. It has {listed}.")
+    return name
+
+
+def streams_of(version: Version, split: Split) -> list[tuple[Shard, ...]]:
+    """The split's aligned shards, each group in the order of the schema's streams."""
+    order = version.manifest.schema._streams
+    return [tuple(sorted(group, key=lambda s: order.index(s.stream))) for group in split._aligned()]
+
+
+def check_shards(version: Version, split: Split) -> None:
+    """Fail now rather than hours into training, when a shard is gone or has another size."""
+    paths = [version.path(shard.file) for shard in split.shards]
+    stats = storage.overlapped(storage.stat, paths, near=version.folder)
+    for shard, path, found in zip(split.shards, paths, stats, strict=True):
+        if found is None:
+            raise missing(path)
+        if found.size != shard.bytes:
+            raise DataError(
+                f"{path} has {found.size:,} bytes, but the manifest says {shard.bytes:,}. {RESTORE}"
+            )
+
+
+def missing(path: str) -> DataError:
+    return DataError(f"{path} is missing. {RESTORE}")
+
+
+def read_table(version: Version, name: str, columns: Sequence[str] | None = None) -> Any:
+    """One of the version's Parquet files, as an Arrow table."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    path = version.path(name)
+    try:
+        data = storage.read(path)
+    except FileNotFoundError:
+        raise missing(path) from None
+    try:
+        # Without threads, so that it also works in a forked worker.
+        file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False)
+        table = file.read(columns, use_threads=False)
+        return table if columns is None else table.select(columns)
+    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+        raise DataError(f"{path} is damaged ({error}). {RESTORE}") from None
+
+
+def uniform_size(version: Version, split: str) -> tuple[int, int] | None:
+    """The height and width of a split's images, if they kept their size and all have the same."""
+    options = version.manifest.detected.get("image")
+    if options is None or options["size"]:
+        return None
+    sizes: set[tuple[int, int]] = set()
+    for shards in version.manifest.splits[split]._aligned():
+        table = read_table(version, shards[0].index, ["source_height", "source_width"])
+        heights, widths = (column.unique().to_pylist() for column in table.columns)
+        sizes.update((height, width) for height in heights[:2] for width in widths[:2])
+        if len(sizes) > 1:
+            return None
+    return next((size for size in sizes if None not in size), None)

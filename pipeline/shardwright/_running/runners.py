@@ -1,0 +1,152 @@
+"""Where a job runs."""
+
+import logging
+import os
+import shlex
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options import pipeline_options as views
+
+from shardwright_transforms._beam.steps import wait_for_steps
+from shardwright_transforms._errors import ShardwrightError, UsageError
+from shardwright_transforms._scratch import Scratch
+
+from .options import BeamOptions, as_pipeline_options
+
+_LOCAL_NAMES = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
+# The codecs release the GIL, and the Python between them keeps about this many threads busy.
+_MOST_THREADS = 4
+
+
+class LocalRunner:
+    """Beam's `FnApiRunner`, pinned, because `DirectRunner` first tries to download Prism."""
+
+    is_local = True
+
+    def __init__(self, options: Any, workers: int | None) -> None:
+        self.options = options
+        direct, given = options.view_as(views.DirectOptions), options.get_all_options(True)
+        self.workers: int = workers or given.get("direct_num_workers") or _cores()
+        direct.direct_num_workers = self.workers
+        if "direct_running_mode" not in given and self.workers > _MOST_THREADS:
+            direct.direct_running_mode = "multi_processing"
+        options.view_as(views.TypeOptions).pipeline_type_check = False
+
+    def check(self, *paths: str) -> None:
+        """Refuse paths that the workers cannot reach."""
+
+    def run(self, graph: Callable[[Any], Any], scratch: Scratch, name: str, verbose: bool) -> bool:
+        """Whether the job was seen to its end."""
+        with quiet(verbose), _stopping_on_interrupt(scratch):
+            pipeline = beam.Pipeline(self._runner(), self.options)
+            graph(pipeline)
+            try:
+                pipeline.run(test_runner_api=False).wait_until_finish()
+            except Exception as error:
+                scratch.stop()
+                wait_for_steps(scratch)
+                raise cause_of(error, scratch) from (error if verbose else None)
+        return True
+
+    def _runner(self) -> Any:
+        from apache_beam.portability.api import beam_provision_api_pb2
+        from apache_beam.runners.job import utils
+        from apache_beam.runners.portability.fn_api_runner import fn_runner
+        from apache_beam.transforms.environments import SubprocessSDKEnvironment
+
+        direct = self.options.view_as(views.DirectOptions)
+        if direct.direct_running_mode != "multi_processing":
+            return fn_runner.FnApiRunner()
+        # Beam's own command leaves the interpreter's path unquoted, and passes on no options.
+        direct.direct_running_mode = "in_memory"
+        command = f"exec {shlex.quote(sys.executable)} -m shardwright_transforms._beam.worker"
+        values = {f"beam:option:{k}:v1": v for k, v in self.options.get_all_options(True).items()}
+        info = beam_provision_api_pb2.ProvisionInfo(pipeline_options=utils.dict_to_struct(values))
+        return fn_runner.FnApiRunner(
+            SubprocessSDKEnvironment.from_command_string(command),
+            provision_info=fn_runner.ExtendedProvisionInfo(info),
+        )
+
+
+def choose_runner(beam_options: BeamOptions | None, workers: int | None) -> Any:
+    options = as_pipeline_options(beam_options)
+    name = options.view_as(views.StandardOptions).runner or "direct"
+    kind = name.rpartition(".")[2].lower().removesuffix("runner")
+    if kind == "dask":
+        raise UsageError(
+            "DaskRunner gives wrong results without an error: every tagged output receives all "
+            "elements, and only the last of two branches runs. Use the local runner, Flink or "
+            "Dataflow."
+        )
+    if kind in _LOCAL_NAMES:
+        return LocalRunner(options, workers)
+    from .clusters import ClusterRunner
+
+    return ClusterRunner(options, kind, workers)
+
+
+def cause_of(error: Exception, scratch: Scratch) -> ShardwrightError:
+    """What a worker left, or else the last line of the runner's trace."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    last = lines[-1][:500] if lines else type(error).__name__
+    return scratch.failure() or ShardwrightError(f"The job failed: {last} --verbose shows more.")
+
+
+@contextmanager
+def quiet(verbose: bool) -> Iterator[None]:
+    """Beam's logs only on request, and the caller's logging as it was afterwards."""
+    root, logger = logging.getLogger(), logging.getLogger("apache_beam")
+    handlers, level = list(root.handlers), logger.level
+
+    def not_beam(record: logging.LogRecord) -> bool:
+        return verbose or "apache_beam" not in record.pathname
+
+    logger.setLevel(logging.INFO if verbose else logging.CRITICAL)
+    root.addFilter(not_beam)
+    try:
+        yield
+    finally:
+        root.removeFilter(not_beam)
+        logger.setLevel(level)
+        root.handlers[:] = handlers
+
+
+@contextmanager
+def _stopping_on_interrupt(scratch: Scratch) -> Iterator[None]:
+    """Ctrl-C lets the workers stop first, so that none writes while the driver tidies up."""
+    if threading.current_thread() is not threading.main_thread() or (
+        signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
+        yield
+        return
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        scratch.stop()
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if interrupted:
+            raise KeyboardInterrupt from None
+
+
+def _cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    try:
+        with open("/sys/fs/cgroup/cpu.max") as limit:  # a container's share
+            quota, period = limit.read().split()
+        return max(1, min(allowed, -(-int(quota) // int(period))))
+    except (OSError, ValueError):
+        return allowed

@@ -1,0 +1,39 @@
+"""A run's scratch folders, from their making to their removal."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from shardwright_transforms import _storage as storage
+from shardwright_transforms._scratch import Scratch
+
+
+@contextmanager
+def workspace(runner: Any, near: str | None) -> Iterator[Scratch]:
+    """Scratch in the folder `near`, or with None where the runner keeps temporary files."""
+    with tempfile.TemporaryDirectory(prefix="shardwright-", ignore_cleanup_errors=True) as local:
+        home = near or (local if runner.is_local else runner.temporary_folder())
+        folder = storage.join(home, f"run-{os.urandom(8).hex()}")
+        spill = None
+        if runner.is_local:
+            # Beside the dataset if it can be: the temporary folder is often small, or is memory.
+            spill = os.path.join(local if storage.is_remote(folder) else folder, "spill")
+            os.makedirs(spill)
+        scratch = Scratch(folder, spill, runner.workers)
+        try:
+            yield scratch
+        finally:
+            if not getattr(runner, "left_running", False):
+                _remove(folder)
+
+
+def _remove(folder: str) -> None:
+    # What cannot be removed now is left to the next run, or to `prune`.
+    with suppress(OSError):
+        if storage.is_remote(folder):
+            storage.remove_tree(folder)
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
