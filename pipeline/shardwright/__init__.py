@@ -11,7 +11,7 @@ if _TYPE_CHECKING:
     from shardwright_transforms._recipe import Recipe
     from shardwright_transforms._schema import Feature, Schema
 
-    from ._building import Plan, build, refresh
+    from ._building.api import Plan, build, refresh
     from ._foreign import inspect
     from ._history import prune, versions
     from ._reading import Dataset, load, open
@@ -50,7 +50,7 @@ _HOMES = {
     "shardwright_transforms._problems": ("Problem",),
     "shardwright_transforms._recipe": ("Recipe",),
     "shardwright_transforms._schema": ("Feature", "Schema"),
-    "shardwright._building": ("Plan", "build", "refresh"),
+    "shardwright._building.api": ("Plan", "build", "refresh"),
     "shardwright._foreign": ("inspect",),
     "shardwright._history": ("prune", "versions"),
     "shardwright._reading": ("Dataset", "load", "open"),

@@ -18,6 +18,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .._building import stored_recipe
+    from .._building.api import stored_recipe
 
     return run_recipe(stored_recipe(args.dataset, recipe_options(args)), args, args.dataset)

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import apache_beam as beam
@@ -31,6 +32,8 @@ class LocalRunner:
 
     def __init__(self, options: Any, workers: int | None) -> None:
         self.options = options
+        # Views share their values. Beam makes hundreds, and builds an argument parser for each.
+        options.__dict__["view_as"] = cache(options.view_as)
         direct, given = options.view_as(views.DirectOptions), options.get_all_options(True)
         self.workers: int = workers or given.get("direct_num_workers") or _cores()
         direct.direct_num_workers = self.workers

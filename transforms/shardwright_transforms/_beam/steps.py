@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.transforms.window import GlobalWindows
+from apache_beam.typehints.decorators import IOTypeHints
 
 from .._flow import Bucket, Counted, Listed, Routed, Sorter, Tally
 from .._scratch import Scratch, Stopped
@@ -73,6 +74,13 @@ class _Plain(beam.DoFn):
     def infer_output_type(self, input_type: Any) -> Any:
         # Beam would otherwise trace the bytecode of every step, which is slow.
         return Any
+
+    def default_type_hints(self) -> Any:
+        return IOTypeHints.empty()
+
+    def __dir__(self) -> list[str]:
+        # Beam reads the signature of all that is listed here many times over, looking for state.
+        return ["start_bundle", "process", "finish_bundle"]
 
 
 class _AsBucket(_Plain):

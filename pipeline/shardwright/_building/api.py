@@ -1,0 +1,89 @@
+"""`build` and `refresh`."""
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from shardwright_transforms import _storage as storage
+from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._recipe import Recipe
+from shardwright_transforms._versions import is_version, locate
+
+from .._reading import Dataset
+from .._running.options import BeamOptions
+from .plan import Plan
+from .recipes import RecipeLike, checked, make_recipe
+
+__all__ = ["Plan", "build", "refresh"]
+
+
+def build(
+    source: Any = None,
+    dataset: str | os.PathLike[str] | None = None,
+    *,
+    recipe: RecipeLike = None,
+    beam_options: BeamOptions | None = None,
+    progress: bool = False,
+    verbose: bool = False,
+    **options: Any,
+) -> Any:
+    """Build a new version of a dataset, and return it as a `Dataset`.
+
+    When nothing has changed, that is the current version. With `dry_run=True` it is a `Plan`, and
+    with a job that was submitted without waiting, None.
+
+    Args:
+        source: A folder, file, glob or URL; or a pandas DataFrame, or NumPy arrays.
+        dataset: A new or empty folder, or an existing dataset.
+        recipe: A `Recipe` or a TOML file. `options` override it.
+        beam_options: Beam's flags, a dict of them, or its `PipelineOptions`.
+        progress: Show progress on standard error.
+        verbose: Show Beam's logs.
+        options: Any field of `Recipe`, such as `size=224`.
+    """
+    from .driver import run_build
+
+    stage = None
+    if source is not None and not isinstance(source, str | os.PathLike):
+        from .memory import stage_source
+
+        stage, source = partial(stage_source, source), None
+        options["source"] = None
+    paths = {
+        name: path for name, path in (("source", source), ("dataset", dataset)) if path is not None
+    }
+    outcome = run_build(
+        make_recipe(recipe, options | paths), beam_options, progress, verbose, stage
+    )
+    return outcome.plan or (outcome.version and Dataset(outcome.version))
+
+
+def refresh(
+    dataset: str | os.PathLike[str],
+    *,
+    beam_options: BeamOptions | None = None,
+    progress: bool = False,
+    verbose: bool = False,
+    **options: Any,
+) -> Any:
+    """`build` with the recipe that the dataset stores. `options` override it from now on."""
+    from .driver import run_build
+
+    outcome = run_build(stored_recipe(dataset, options), beam_options, progress, verbose)
+    return outcome.plan or (outcome.version and Dataset(outcome.version))
+
+
+def stored_recipe(dataset: str | os.PathLike[str], options: Mapping[str, Any]) -> Recipe:
+    folder = storage.absolute(dataset)
+    if is_version(folder):
+        raise UsageError(f"{folder} is one version. Refresh its dataset, {storage.parent(folder)}.")
+    version = locate(folder)
+    stored = checked(version.manifest.recipe, f"In the manifest of {version.folder}: ")
+    recipe = make_recipe(stored, {**options, "dataset": folder})
+    if recipe.source is None:
+        raise DataError(
+            f"{folder} was built from data in memory, so there is nothing to read again. Call "
+            "shardwright.build with the new data and the same dataset."
+        )
+    return recipe
