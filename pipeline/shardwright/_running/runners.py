@@ -2,21 +2,22 @@
 
 import logging
 import os
-import shlex
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.options import pipeline_options as views
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from shardwright_transforms._beam.steps import wait_for_steps
 from shardwright_transforms._errors import ShardwrightError, UsageError
 from shardwright_transforms._scratch import Scratch
+from shardwright_transforms._work import worker_processes
 
 from .options import BeamOptions, as_pipeline_options
 
@@ -37,8 +38,10 @@ class LocalRunner:
         direct, given = options.view_as(views.DirectOptions), options.get_all_options(True)
         self.workers: int = workers or given.get("direct_num_workers") or _cores()
         direct.direct_num_workers = self.workers
-        if "direct_running_mode" not in given and self.workers > _MOST_THREADS:
-            direct.direct_running_mode = "multi_processing"
+        usual = "multi_processing" if self.workers > _MOST_THREADS else None
+        self._processes = given.get("direct_running_mode", usual) == "multi_processing"
+        # In this mode the runner gives each worker a thread, and opens no port.
+        direct.direct_running_mode = "in_memory"
         options.view_as(views.TypeOptions).pipeline_type_check = False
 
     def check(self, *paths: str) -> None:
@@ -46,8 +49,9 @@ class LocalRunner:
 
     def run(self, graph: Callable[[Any], Any], scratch: Scratch, name: str, verbose: bool) -> bool:
         """Whether the job was seen to its end."""
-        with quiet(verbose), _stopping_on_interrupt(scratch):
-            pipeline = beam.Pipeline(self._runner(), self.options)
+        processes = worker_processes(scratch) if self._processes else nullcontext()
+        with quiet(verbose), _stopping_on_interrupt(scratch), processes:
+            pipeline = beam.Pipeline(FnApiRunner(), self.options)
             graph(pipeline)
             try:
                 pipeline.run(test_runner_api=False).wait_until_finish()
@@ -56,25 +60,6 @@ class LocalRunner:
                 wait_for_steps(scratch)
                 raise cause_of(error, scratch) from (error if verbose else None)
         return True
-
-    def _runner(self) -> Any:
-        from apache_beam.portability.api import beam_provision_api_pb2
-        from apache_beam.runners.job import utils
-        from apache_beam.runners.portability.fn_api_runner import fn_runner
-        from apache_beam.transforms.environments import SubprocessSDKEnvironment
-
-        direct = self.options.view_as(views.DirectOptions)
-        if direct.direct_running_mode != "multi_processing":
-            return fn_runner.FnApiRunner()
-        # Beam's own command leaves the interpreter's path unquoted, and passes on no options.
-        direct.direct_running_mode = "in_memory"
-        command = f"exec {shlex.quote(sys.executable)} -m shardwright_transforms._beam.worker"
-        values = {f"beam:option:{k}:v1": v for k, v in self.options.get_all_options(True).items()}
-        info = beam_provision_api_pb2.ProvisionInfo(pipeline_options=utils.dict_to_struct(values))
-        return fn_runner.FnApiRunner(
-            SubprocessSDKEnvironment.from_command_string(command),
-            provision_info=fn_runner.ExtendedProvisionInfo(info),
-        )
 
 
 def choose_runner(beam_options: BeamOptions | None, workers: int | None) -> Any:

@@ -76,7 +76,7 @@ class Encode(BuildStage):
         if self._inflates:
             names = self.step(self._start, reuse.compressed_shards, sides[1]).main
             done = self.step(self.spread("Spread shards", names), reuse.inflate_shard, self._job)
-            inflated.append(every(done.main))
+            inflated.append(beam.pvalue.AsList(done.main))
         cut = self.step(ordered["buckets"], parts.cut_parts, *sides, one(ordered["filling"]))
         encoded = self.step(self.spread("Spread", cut.main), parts.encode_part, *sides, *inflated)
         receipts = every(cut.tallies), every(encoded.tallies)

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -10,12 +10,12 @@ from apache_beam.metrics import Metrics
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.typehints.decorators import IOTypeHints
 
-from .._flow import Bucket, Counted, Listed, Routed, Sorter, Tally
+from .._flow import Bucket
 from .._scratch import Scratch, Stopped
+from .._work import COUNTS, LISTS, MAIN, TALLIES, Function, start_work
 
 PCollection = Any
 
-_LISTS, _TALLIES = "lists", "tallies"
 _CLUSTER_KEYS = 4096
 _PATIENCE_SECONDS = 30
 _RUNNING: set[tuple[str, object]] = set()
@@ -38,13 +38,13 @@ class Stage(beam.PTransform):
         super().__init__()
         self.scratch = scratch
 
-    def step(
-        self, items: PCollection, function: Callable[..., Iterable[Any]], *sides: Any
-    ) -> Outputs:
+    def step(self, items: PCollection, function: Function, *sides: Any) -> Outputs:
         label = function.__name__.replace("_", " ").strip().capitalize()
-        run = beam.ParDo(_Step(function, self.scratch), *sides)
-        outputs = items | label >> run.with_outputs(_LISTS, _TALLIES, main="main")
-        return Outputs(outputs.main, outputs[_LISTS], outputs[_TALLIES])
+        # A side input that is read as it arrives cannot follow the work to another process.
+        movable = not any(isinstance(side, every) for side in sides)
+        run = beam.ParDo(_Step(function, self.scratch, movable), *sides)
+        outputs = items | label >> run.with_outputs(LISTS, TALLIES, main=MAIN)
+        return Outputs(outputs.main, outputs[LISTS], outputs[TALLIES])
 
     def spread(self, label: str, items: PCollection) -> PCollection:
         return items | label >> Spread(self.scratch)
@@ -106,38 +106,25 @@ class _Deal(_Plain):
 
 
 class _Step(_Plain):
-    def __init__(self, function: Callable[..., Iterable[Any]], scratch: Scratch) -> None:
+    def __init__(self, function: Function, scratch: Scratch, movable: bool) -> None:
         self._function = function
         self._scratch = scratch
+        self._movable = movable
 
     def start_bundle(self) -> None:
-        self._sorter = Sorter(self._scratch)
-        self._tallies: list[Any] = []
+        self._work = start_work(self._function, self._scratch, self._movable)
 
     def process(self, item: Any, *sides: Any) -> Iterator[Any]:
-        yield from self._guarded(self._process(item, sides))
+        for tag, value in self._guarded(self._work.process(item, sides)):
+            if tag == COUNTS:
+                Metrics.counter("shardwright", value.name).inc(value.amount)
+            else:
+                yield value if tag == MAIN else beam.pvalue.TaggedOutput(tag, value)
 
     def finish_bundle(self) -> Iterator[Any]:
-        for piece in self._guarded(self._sorter.flush()):
-            yield GlobalWindows.windowed_value(piece)
-        for tally in self._tallies:
-            yield beam.pvalue.TaggedOutput(_TALLIES, GlobalWindows.windowed_value(tally))
-
-    def _process(self, item: Any, sides: tuple[Any, ...]) -> Iterator[Any]:
-        self._scratch.check_running()
-        for result in self._function(item, *sides):
-            if isinstance(result, Routed):
-                yield from self._sorter.add(result)
-            elif isinstance(result, Listed):
-                if len(result.block):
-                    handle = self._scratch.put(result.block)
-                    yield beam.pvalue.TaggedOutput(_LISTS, (result.name, handle))
-            elif isinstance(result, Tally):
-                self._tallies = [self._tallies[0] + result.value if self._tallies else result.value]
-            elif isinstance(result, Counted):
-                Metrics.counter("shardwright", result.name).inc(result.amount)
-            else:
-                yield result
+        for tag, value in self._guarded(self._work.finish()):
+            windowed = GlobalWindows.windowed_value(value)
+            yield windowed if tag == MAIN else beam.pvalue.TaggedOutput(tag, windowed)
 
     def _guarded(self, results: Iterator[Any]) -> Iterator[Any]:
         token = self._scratch.folder, object()
