@@ -9,6 +9,7 @@ from shardwright_transforms._problems import Problem
 from shardwright_transforms._versions import Version, is_ours, locate
 
 from ._running.options import BeamOptions
+from ._running.stores import reach_stores_with
 from ._validation import Validation
 
 
@@ -37,6 +38,7 @@ def validate(
     for name, value, least in (("expect", expect, 0), ("workers", workers, 1)):
         if value is not None and (not isinstance(value, int) or value < least):
             raise UsageError(f"--{name} {value!r} is not valid. Give a whole number from {least}.")
+    reach_stores_with(beam_options)
     if not is_ours(storage.absolute(path)):
         if version is not None or beam_options:
             raise UsageError(

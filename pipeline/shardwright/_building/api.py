@@ -12,6 +12,7 @@ from shardwright_transforms._versions import is_version, locate
 
 from .._reading import Dataset
 from .._running.options import BeamOptions
+from .._running.stores import reach_stores_with
 from .plan import Plan
 from .recipes import RecipeLike, checked, make_recipe
 
@@ -70,6 +71,7 @@ def refresh(
     """`build` with the recipe that the dataset stores. `options` override it from now on."""
     from .driver import run_build
 
+    reach_stores_with(beam_options)
     outcome = run_build(stored_recipe(dataset, options), beam_options, progress, verbose)
     return outcome.plan or (outcome.version and Dataset(outcome.version))
 

@@ -21,6 +21,7 @@ from shardwright_transforms._versions import STAGING, Version, current, locate
 from .._running.options import BeamOptions
 from .._running.progress import showing_progress
 from .._running.runners import choose_runner
+from .._running.stores import reach_stores_with
 from .._running.workspace import workspace
 from .build import build_graph
 from .leftovers import dead_folders, is_run
@@ -58,6 +59,7 @@ def run_build(
     dataset, declared = recipe.dataset, recipe._declared()
     if recipe.source == dataset:
         raise UsageError(f"{dataset} is both SOURCE and DATASET. Choose another DATASET.")
+    reach_stores_with(beam_options)
     runner = choose_runner(beam_options, recipe.workers)
     runner.check(
         dataset, *filter(None, [recipe.source, recipe.image_root]), *recipe.add_split.values()

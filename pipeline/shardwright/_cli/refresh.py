@@ -19,5 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from .._building.api import stored_recipe
+    from .._running.stores import reach_stores_with
 
+    reach_stores_with(args.beam_args)
     return run_recipe(stored_recipe(args.dataset, recipe_options(args)), args, args.dataset)

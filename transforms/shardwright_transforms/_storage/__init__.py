@@ -38,7 +38,10 @@ def _store(path: str) -> Store:
 def absolute(path: str | os.PathLike[str]) -> str:
     """A path that means the same from any working directory."""
     text = os.fspath(path).removeprefix("file://")
-    return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
+    if not is_remote(text):
+        return os.path.abspath(os.path.expanduser(text))
+    scheme, _, rest = text.partition("://")
+    return f"{scheme}://{rest.rstrip('/')}"
 
 
 def join(folder: str, *names: str) -> str:

@@ -44,9 +44,12 @@ def finish_commit(dataset: str) -> None:
     except FileNotFoundError:
         return
     if max(published(dataset), default=0) == parent:
-        number = Manifest.from_bytes(data, record).version
-        storage.create_exclusive(storage.join(folder_of(dataset, number), MANIFEST), data)
-        storage.remove(claim_of(dataset, number))
+        manifest = Manifest.from_bytes(data, record)
+        folder = folder_of(dataset, manifest.version)
+        # Someone may have cleared away what looked like a failed copy.
+        if {entry.name for entry in storage.walk(folder)}.issuperset(_files(manifest)):
+            storage.create_exclusive(storage.join(folder, MANIFEST), data)
+            storage.remove(claim_of(dataset, manifest.version))
     storage.remove(record)
 
 
@@ -97,16 +100,26 @@ def _copy(job: Job, manifest: Manifest) -> str:
     def copy(name: str) -> None:
         storage.copy(storage.join(job.draft, name), storage.join(folder, name))
 
-    shards = [shard.file for split in manifest.splits.values() for shard in split.shards]
-    for _ in storage.overlapped(copy, [*shards, *manifest.files], near=folder):
+    for _ in storage.overlapped(copy, _files(manifest), near=folder):
         pass
-    if _create_or_own(_record(job.dataset, parent), data):
-        finish_commit(job.dataset)
-    if not is_version(folder):
-        storage.remove_tree(folder)
-        storage.remove(claim_of(job.dataset, number))
-        raise _overtaken(job)
-    return folder
+    record = _record(job.dataset, parent)
+    storage.create_exclusive(record, data)
+    finish_commit(job.dataset)  # whoever won
+    if is_version(folder):
+        return folder
+    # A record goes once its version is out, so ours may have come after the winner's. It is void.
+    if max(published(job.dataset), default=0) > parent:
+        storage.remove(record)
+    storage.remove_tree(folder)
+    storage.remove(claim_of(job.dataset, number))
+    if twin := published_like(job, manifest):
+        return twin
+    raise _overtaken(job)
+
+
+def _files(manifest: Manifest) -> list[str]:
+    shards = [shard.file for split in manifest.splits.values() for shard in split.shards]
+    return [*shards, *manifest.files]
 
 
 def _claim(job: Job, number: int, run: bytes) -> bool:
@@ -115,19 +128,12 @@ def _claim(job: Job, number: int, run: bytes) -> bool:
         return storage.read(claim) == run
     except FileNotFoundError:
         pass
-    if not _create_or_own(claim, run):
+    if not storage.create_exclusive(claim, run):
         return False
     if storage.is_dir(folder):  # published meanwhile, or someone else's
         storage.remove(claim)
         return False
     return True
-
-
-def _create_or_own(path: str, data: bytes) -> bool:
-    try:
-        return storage.create_exclusive(path, data) or storage.read(path) == data
-    except FileNotFoundError:
-        return False
 
 
 def _overtaken(job: Job) -> DataError:
