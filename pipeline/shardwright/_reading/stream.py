@@ -31,6 +31,9 @@ class AlignedFiles(NamedTuple):
     paths: tuple[str, ...]
     examples: int
     bytes: int  # of all the files, as stored
+    # Other people's sets may be sharded and compressed unlike each other.
+    starts: tuple[int, ...] = ()  # the first of these records in each file
+    compressions: tuple[Compression | None, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Parser:
 class _Run(NamedTuple):
     """Consecutive records of one set of aligned files."""
 
-    paths: tuple[str, ...]
+    files: AlignedFiles
     skip: int
     take: int
 
@@ -95,11 +98,11 @@ def _share(files: Sequence[AlignedFiles], index: int, count: int) -> list[_Run]:
     total = sum(each.examples for each in files)
     start, stop = total * index // count, total * (index + 1) // count
     runs, first = [], 0
-    for paths, examples, _ in files:
-        skip, end = max(0, start - first), min(examples, stop - first)
+    for each in files:
+        skip, end = max(0, start - first), min(each.examples, stop - first)
         if skip < end:
-            runs.append(_Run(paths, skip, end - skip))
-        first += examples
+            runs.append(_Run(each, skip, end - skip))
+        first += each.examples
     return runs
 
 
@@ -114,7 +117,7 @@ def _record_bytes(files: Sequence[AlignedFiles], compression: Compression | None
     """About how much memory one example's records take."""
     stored = sum(each.bytes for each in files) // max(1, sum(each.examples for each in files))
     sampled = 0
-    if compression:
+    if compression or any(any(each.compressions) for each in files):
         for path in next((each.paths for each in files if each.examples), ()):
             for batch in read_file(path):
                 sampled += int((batch.stops - batch.starts).mean())
@@ -126,17 +129,23 @@ def _records(
     runs: Sequence[_Run], width: int, compression: Compression | None, options: LoadOptions
 ) -> Any:
     """Tuples of one record from each aligned file."""
-    paths = tf.constant([run.paths for run in runs], tf.string, (len(runs), width))
-    skips = tf.constant([run.skip for run in runs], tf.int64)
+    shape = (len(runs), width)
+    paths = tf.constant([run.files.paths for run in runs], tf.string, shape)
+    kinds = [run.files.compressions or [compression] * width for run in runs]
+    types = tf.constant([[(k or "").upper() for k in each] for each in kinds], tf.string, shape)
+    firsts = [[run.skip + start for start in run.files.starts or [0] * width] for run in runs]
+    skips = tf.constant(firsts, tf.int64, shape)
     takes = tf.constant([run.take for run in runs], tf.int64)
-    remote = any(storage.is_remote(path) for run in runs for path in run.paths)
+    remote = any(storage.is_remote(path) for run in runs for path in run.files.paths)
+    whole = options.shard[1] == 1 and not any(map(any, firsts))
 
-    def read(paths: Any, skip: Any, take: Any) -> Any:
-        streams = [_file(paths[stream], compression, remote) for stream in range(width)]
-        records = streams[0] if width == 1 else tf.data.Dataset.zip(*streams)
-        return records if options.shard[1] == 1 else records.skip(skip).take(take)
+    def read(paths: Any, types: Any, skips: Any, take: Any) -> Any:
+        streams = [_file(paths[stream], types[stream], remote) for stream in range(width)]
+        if not whole:
+            streams = [each.skip(skips[stream]).take(take) for stream, each in enumerate(streams)]
+        return streams[0] if width == 1 else tf.data.Dataset.zip(*streams)
 
-    work = tf.data.Dataset.from_tensor_slices((paths, skips, takes))
+    work = tf.data.Dataset.from_tensor_slices((paths, types, skips, takes))
     if not options.shuffle or len(runs) < 2:
         return work.flat_map(_as_written(read))
     # A fixed cycle, so that the order does not follow the number of cores.
@@ -149,9 +158,9 @@ def _records(
     )
 
 
-def _file(path: Any, compression: Compression | None, remote: bool) -> Any:
+def _file(path: Any, compression: Any, remote: bool) -> Any:
     if not remote:
-        return tf.data.TFRecordDataset(path, (compression or "").upper())
+        return tf.data.TFRecordDataset(path, compression)
     blocks = tf.data.Dataset.from_generator(
         _fetch, args=(path,), output_signature=tf.TensorSpec([None], tf.string)
     )

@@ -1,0 +1,67 @@
+"""`validate` for files that have no manifest to be held against."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from shardwright_transforms._checking.findings import MAX_PROBLEMS
+from shardwright_transforms._errors import BadInput
+from shardwright_transforms._problems import Problem
+from shardwright_transforms._records.framing import DamagedRecord, RecordBatch
+
+from .._validation import Validation
+from .contents import byte_strings, parse_record, recognise
+from .finding import File, find, some
+from .scanning import as_problem
+
+# Raw bytes begin with a short signature by chance, but hardly with these.
+_SURE_SIGNATURES = (b"\xff\xd8\xff\xe0\0\x10JFIF", b"\x89PNG\r\n\x1a\n")
+
+
+def validate_files(path: str, *, deep: bool = False, expect: int | None = None) -> Validation:
+    found = find(path)
+    problems = [Problem(gap) for gap in found.gaps]
+    warnings, empty = found.warnings, []
+    examples = unlisted = 0
+    for file in found.files:
+        count, kinds = 0, Counter[str]()
+        try:
+            for batch in file.batches():
+                count += len(batch)
+                for problem in _look_inside(file, batch, kinds) if deep else ():
+                    if len(problems) < MAX_PROBLEMS:
+                        problems.append(problem)
+                    else:
+                        unlisted += 1
+            if not count:
+                empty.append(file.name)
+        except DamagedRecord as error:
+            problems.append(as_problem(error))
+        examples += count
+        messages = kinds["example"] + kinds["sequence_example"]
+        if messages and (others := kinds["tensor"] + kinds["bytes"]):
+            warnings.append(f"{others:,} of the {count:,} records of {file.name} are no Examples.")
+    if empty:
+        warnings.append(f"There are no records in {some(empty)}.")
+    if unlisted:
+        problems.append(Problem(f"and {unlisted:,} more problems"))
+    if expect not in (None, examples):
+        problems.append(Problem(f"there are {examples:,} examples, not {expect:,}"))
+    return Validation(path, examples, len(found.files), tuple(problems), tuple(warnings))
+
+
+def _look_inside(file: File, batch: RecordBatch, kinds: Counter[str]) -> Iterator[Problem]:
+    from shardwright_transforms._images import ImageOptions, convert
+
+    options = ImageOptions(size=(8, 8), encoding="raw")
+    places = zip(batch, batch.offsets.tolist(), strict=True)
+    for record, (payload, offset) in enumerate(places, batch.first_record):
+        kinds[parse_record(payload)[0]] += 1
+        for key, values in byte_strings(payload):
+            for data in values:
+                if data.startswith(_SURE_SIGNATURES) or recognise(data).kind == "image":
+                    try:
+                        convert(data, options)
+                    except BadInput as error:
+                        where = f" in {key!r}" if key else ""
+                        message = f"the image{where} does not decode ({error})"
+                        yield Problem(message, file.name, record, offset)
