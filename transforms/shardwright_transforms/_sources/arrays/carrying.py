@@ -1,0 +1,84 @@
+"""Values on their way through the shuffle: in the references, or as a place to read them from."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..._blocks import categories
+from ..._columns import Column, spans, unspan
+from ..._schema import Feature
+from ..._storage.spans import read_spans
+from ..references import carried
+from .files import Array, Place, reading
+from .rows import changed
+
+
+def by_value(slot: str, feature: Feature, column: Column) -> dict[str, Any]:
+    if feature.dtype == "string":
+        values = pa.LargeListArray.from_arrays(column.offsets, column.values)
+    else:
+        values = spans(column.values.view(np.uint8), column.offsets * column.values.itemsize)
+    return {f"values.{slot}": values} | _shapes(slot, feature, column)
+
+
+def by_place(slot: str, feature: Feature, column: Column, array: Array, row: int) -> dict[str, Any]:
+    """`row` is where the column starts in the array."""
+    assert array.offset is not None
+    offsets = array.offset + row * array.row_bytes + column.offsets[:-1] * array.dtype.itemsize
+    return _shapes(slot, feature, column) | {
+        f"path.{slot}": pa.repeat(array.place.path, len(column)),
+        f"offset.{slot}": pa.array(offsets),
+        f"swapped.{slot}": pa.repeat(not array.dtype.isnative, len(column)),
+    }
+
+
+def absent(slot: str, feature: Feature, count: int, in_place: bool) -> dict[str, Any]:
+    """The same columns for an unlabelled split."""
+    values = pa.large_list(pa.large_binary()) if feature.dtype == "string" else pa.large_binary()
+    place = {"path": pa.string(), "offset": pa.int64(), "swapped": pa.bool_()}
+    kinds = place if in_place else {"values": values}
+    if None in feature.shape:
+        kinds["shape"] = pa.list_(pa.int64(), len(feature.shape))
+    return {f"{name}.{slot}": pa.nulls(count, kind) for name, kind in kinds.items()}
+
+
+def unpacked(block: Any, slot: str, feature: Feature) -> Column:
+    values = carried(block, f"values.{slot}")
+    flat = values.flatten() if feature.dtype == "string" else unspan(values)[0].view(feature.dtype)
+    return Column(flat, _shapes_of(block, slot, feature))
+
+
+def fetched(block: Any, slot: str, feature: Feature) -> Column:
+    shapes, dtype = _shapes_of(block, slot, feature), np.dtype(feature.dtype)
+    lengths = shapes.prod(axis=1) * dtype.itemsize
+    offsets = carried(block, f"offset.{slot}").to_numpy()
+    paths, codes = categories(carried(block, f"path.{slot}"))
+    pieces: list[Any] = [b""] * len(block)
+    for code, path in enumerate(paths):
+        assert path is not None
+        rows = np.flatnonzero(codes == code)
+        with reading(Place(path)):
+            found = read_spans(path, offsets[rows], lengths[rows])
+        if sum(map(len, found)) < lengths[rows].sum():
+            raise changed(path)
+        for row, piece in zip(rows.tolist(), found, strict=True):
+            pieces[row] = piece
+    for row in np.flatnonzero(carried(block, f"swapped.{slot}").to_numpy(zero_copy_only=False)):
+        pieces[row] = np.frombuffer(pieces[row], dtype).byteswap().tobytes()
+    return Column(np.frombuffer(b"".join(pieces), dtype), shapes)
+
+
+def _shapes(slot: str, feature: Feature, column: Column) -> dict[str, Any]:
+    if None not in feature.shape:
+        return {}
+    flat = np.ascontiguousarray(column.shapes).reshape(-1)
+    return {f"shape.{slot}": pa.FixedSizeListArray.from_arrays(flat, len(feature.shape))}
+
+
+def _shapes_of(block: Any, slot: str, feature: Feature) -> NDArray[np.int64]:
+    if None not in feature.shape:
+        return np.broadcast_to(np.array(feature.shape, np.int64), (len(block), len(feature.shape)))
+    flat: NDArray[np.int64] = carried(block, f"shape.{slot}").flatten().to_numpy()
+    return flat.reshape(len(block), -1)

@@ -1,0 +1,89 @@
+"""What a survey learns about the arrays, in a size that does not follow their number."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._schema import Shape
+
+
+class Origin(NamedTuple):
+    """The least of several is the one that a message, or a feature's name, is taken from."""
+
+    added: bool  # through --add-split
+    held_out: bool
+    place: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Of the arrays in one slot."""
+
+    dtypes: dict[str, Origin]
+    shapes: dict[Shape, Origin]  # of an example: one for each rank, if ragged
+    origin: Origin
+    ragged: bool = True  # whether examples may differ in shape
+    addressable: bool = False
+    nbytes: int = 0
+
+    def __add__(self, other: "Seen") -> "Seen":
+        shapes, ragged = _least(self.shapes, other.shapes), self.ragged or other.ragged
+        return Seen(
+            _least(self.dtypes, other.dtypes),
+            by_rank(shapes) if ragged else shapes,
+            min(self.origin, other.origin),
+            ragged,
+            self.addressable and other.addressable,
+            self.nbytes + other.nbytes,
+        )
+
+
+@dataclass(frozen=True)
+class Evidence:
+    rows: int = 0
+    slots: dict[str, Seen] = field(default_factory=dict)
+    sets: dict[tuple[str, ...], Origin] = field(default_factory=dict)  # of slots, less the label
+    names: frozenset[str] = frozenset()  # of all arrays
+    traits: frozenset[str] = frozenset()  # see `labels.traits_of`
+    labelled: frozenset[str | None] = frozenset()  # splits
+    problem: str | None = None  # of one of the files that could not be read
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        both = {s: self.slots[s] + other.slots[s] for s in self.slots.keys() & other.slots.keys()}
+        return Evidence(
+            self.rows + other.rows,
+            self.slots | other.slots | both,
+            _least(self.sets, other.sets),
+            self.names | other.names,
+            self.traits | other.traits,
+            self.labelled | other.labelled,
+            min(filter(None, [self.problem, other.problem]), default=None),
+        )
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    return "string" if dtype.kind in "SU" else dtype.name
+
+
+def covering(first: Shape, second: Shape) -> Shape:
+    """The shape that both fit."""
+    return tuple(a if a == b else None for a, b in zip(first, second, strict=True))
+
+
+def fits(shape: Shape, wanted: Shape) -> bool:
+    return len(shape) == len(wanted) and covering(shape, wanted) == wanted
+
+
+def by_rank(shapes: dict[Shape, Origin]) -> dict[Shape, Origin]:
+    """One shape for each rank."""
+    ranks: dict[int, tuple[Shape, Origin]] = {}
+    for shape, origin in shapes.items():
+        before, first = ranks.get(len(shape), (shape, origin))
+        ranks[len(shape)] = covering(before, shape), min(first, origin)
+    return dict(ranks.values())
+
+
+def _least(first: dict[Any, Origin], second: dict[Any, Origin]) -> dict[Any, Origin]:
+    return first | {key: min(origin, first.get(key, origin)) for key, origin in second.items()}

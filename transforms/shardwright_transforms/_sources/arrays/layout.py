@@ -1,0 +1,185 @@
+"""From the evidence to features and labels."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._errors import DataError
+from ..._recipe import PixelOptions
+from ..._schema import Feature, Role, Shape, Task, default_encoding
+from ..base import Layout, Setting
+from . import labels
+from .evidence import Evidence, Origin, Seen, by_rank, covering, fits
+from .labels import Labelling
+from .slots import LABEL, check_asked, feature_name, has_other_labels, is_input, listed
+
+_IMAGE_NAMES = ("image", "images", "img", "imgs")
+_LEAST_IMAGE_SIDE = 8
+_FORMS = {
+    "class": "classes",
+    "one-hot": "one-hot classes",
+    "multi-hot": "multi-hot classes",
+    "list": "lists of classes",
+    "target": "a target",
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The `private` part of the layout."""
+
+    features: dict[str, Feature]  # by slot
+    labelling: Labelling | None  # None unless the label is an array
+    labelled: frozenset[str | None]  # splits
+    left_in_place: frozenset[str] = field(default_factory=frozenset)  # slots; the rest are carried
+
+
+def lay_out(
+    evidence: Evidence, setting: Setting, per_file: bool, title: str, *, named: bool
+) -> Layout:
+    """With `named`, the labels come from paths or the recipe if no array holds them."""
+    recipe, before = setting.recipe, setting.previous or {}
+    _check_complete(evidence, setting, per_file)
+    inputs = {slot: seen for slot, seen in sorted(evidence.slots.items()) if is_input(slot)}
+    arrays = [seen.origin.name for seen in inputs.values()]
+    features = {}
+    for slot, seen in inputs.items():
+        known = before.get("inputs", {}).get(slot)
+        name = known["name"] if known else feature_name(seen.origin.name, setting, arrays)
+        features[slot] = _feature(name, "input", seen, setting, known)
+    told = [f"{f.name} {f.dtype} {f.shape}" for f in features.values()]
+    labelling, warnings = None, list[str]()
+    task: Task | None = None
+    label = evidence.slots.get(LABEL)
+    if label and not has_other_labels(setting):
+        shapes = [feature.shape for feature in features.values()]
+        labelling, warnings = labels.choose(
+            label, evidence.traits, shapes, recipe, before.get("form")
+        )
+        task = labels.TASKS[labelling.form]
+        told.append(f"{_FORMS[labelling.form]} from {label.origin.name}")
+        if task == "regress":
+            known = before.get("target")
+            features[LABEL] = _feature(LABEL, "label", label, setting, known)
+    elif named and not (recipe.unlabelled or setting.predicting):
+        task = recipe.task or ("multilabel" if recipe.label_separator else "classify")
+        if task == "regress":
+            features[LABEL] = Feature(LABEL, "float32", role="label")
+    elif not (recipe.unlabelled or setting.predicting):
+        fix = "Call the label array y or label, or give --label-column or --label-pattern."
+        if recipe.task or recipe.classes or before.get("form"):
+            raise DataError(f"No labels were found among {listed(evidence.names)}. {fix}")
+        warnings.append(f"No labels were found. {fix}")
+    if label and not labelling:
+        name = label.origin.name
+        warnings.append(f"The array {name!r} was left out. To store it, name it in --columns.")
+    for slot in ("id", "split", "group"):
+        carried = evidence.slots.get(slot)
+        if carried and all(f.name != carried.origin.name for f in features.values()):
+            role: Role = "id" if slot == "id" else "meta"
+            features[slot] = _feature(carried.origin.name, role, carried, setting, None)
+    detected = {
+        "per_file": per_file,
+        "inputs": {s: _noted(features[s]) | {"array": inputs[s].origin.name} for s in inputs},
+        "form": labelling and labelling.form,
+        "target": _noted(features[LABEL]) if LABEL in features else None,
+    }
+    classes = labelling.names if labelling else ()
+    description = f"{title}: {', '.join(told[:8])}{', ...' if len(told) > 8 else ''}"
+    plan = Plan(features, labelling, evidence.labelled)
+    return Layout(
+        description, tuple(features.values()), task, classes, tuple(warnings), detected, plan
+    )
+
+
+def _check_complete(evidence: Evidence, setting: Setting, per_file: bool) -> None:
+    if evidence.problem and not evidence.rows:
+        raise DataError(f"No example can be read. For one, {evidence.problem}.")
+    if not evidence.rows:
+        raise DataError(
+            f"{setting.recipe.source} holds no examples in arrays. Check the path, and that it is "
+            "mounted."
+        )
+    if not setting.predicting:
+        check_asked(evidence.names, setting, per_file)
+    for slots, origin in sorted(evidence.sets.items(), key=lambda item: item[1]):
+        if not any(map(is_input, slots)):
+            raise DataError(
+                f"{origin.place} has no input array to go with it. Add one, or if this array is "
+                "the input, name it in --columns."
+            )
+    if len(evidence.sets) > 1:
+        sets = sorted(evidence.sets.values())
+        raise DataError(
+            f"The examples differ in their arrays: {sets[0].name} with {sets[0].place}, but "
+            f"{sets[1].name} with {sets[1].place}. Add what is missing, or leave it out with "
+            "--drop-columns."
+        )
+    for slot in ("id", "split", "group"):
+        seen = evidence.slots.get(slot)
+        if seen and any(shape not in ((), (1,)) for shape in seen.shapes):
+            raise DataError(
+                f"{seen.origin.place} has several values for an example, so it cannot be its "
+                f"{slot}. Choose an array with one value for each."
+            )
+
+
+def _feature(name: str, role: Role, seen: Seen, setting: Setting, known: Any) -> Feature:
+    declared = setting.recipe.features.get(name)
+    dtype = next(iter(seen.dtypes), known["dtype"] if known else "float32")
+    if setting.predicting and known:
+        return _as_trained(name, seen, known)
+    if len(seen.dtypes) > 1:
+        if not (declared and declared.dtype):
+            fix = f"Save them alike, or declare a `dtype` under [features.{name}] in a recipe."
+            raise DataError(f"The arrays for {name!r} differ in type: {_two(seen.dtypes)}. {fix}")
+        dtype = declared.dtype
+    shapes = by_rank(seen.shapes)
+    free = seen.ragged or (declared and declared.shape)
+    if len(shapes) > 1 or (len(seen.shapes) > 1 and not free):
+        fix = f"Save them alike, or declare a `shape` with -1 under [features.{name}] in a recipe."
+        raise DataError(
+            f"The examples for {name!r} differ in shape: {_two(seen.shapes)}. "
+            + ("Save them with one number of axes." if len(shapes) > 1 else fix)
+        )
+    [shape] = shapes
+    if known and len(known["shape"]) == len(shape):
+        shape = covering(shape, tuple(known["shape"]))
+    image = role == "input" and _is_image(name, dtype, shape, setting)
+    return Feature(name, dtype, shape, default_encoding(dtype, shape), role, image=image)
+
+
+def _as_trained(name: str, seen: Seen, known: dict[str, Any]) -> Feature:
+    wanted, dtype = tuple(known["shape"]), known["dtype"]
+    for shape, origin in seen.shapes.items():
+        if not suits(shape, wanted):
+            raise DataError(
+                f"An example in {origin.place} has the shape {shape}, but the model was trained "
+                f"on {wanted}. Reshape it."
+            )
+    return Feature(name, dtype, wanted, default_encoding(dtype, wanted), image=known["image"])
+
+
+def suits(shape: Shape, wanted: Shape) -> bool:
+    """A grey image is the same with or without its one channel."""
+    return fits(shape, wanted) or (len(shape) == 2 and fits((*shape, 1), wanted))
+
+
+def _is_image(name: str, dtype: str, shape: Shape, setting: Setting) -> bool:
+    if dtype != "uint8" or not (len(shape) == 2 or shape[2:] in ((1,), (3,), (4,))):
+        return False
+    if (
+        name.lower() in _IMAGE_NAMES
+        or setting.recipe._declared().keys() & PixelOptions.model_fields
+    ):
+        return True
+    return len(shape) == 3 and all(n is None or n >= _LEAST_IMAGE_SIDE for n in shape[:2])
+
+
+def _noted(feature: Feature) -> dict[str, Any]:
+    shape = list(feature.shape)
+    return {"name": feature.name, "dtype": feature.dtype, "shape": shape, "image": feature.image}
+
+
+def _two(found: dict[Any, Origin]) -> str:
+    first, second, *_ = sorted(found.items(), key=lambda item: item[1])
+    return f"{first[0]} in {first[1].place}, but {second[0]} in {second[1].place}"

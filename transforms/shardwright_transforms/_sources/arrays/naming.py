@@ -1,0 +1,178 @@
+"""What the names of files and arrays say: the split, the feature, and which belong together."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from ..._recipe import Recipe
+from ..._recipe.amounts import standard_split
+
+ENDINGS = (".npy", ".npz", ".npy.gz")
+SHAPES = ".shapes"  # NAME.shapes gives the shape of each example in the flat array NAME
+UNNAMED = "data"
+
+_LABELS = frozenset({"y", "label", "labels", "target", "targets"})
+_MASKS = frozenset({"mask", "masks"})
+_INPUTS = frozenset({"x", "data", "input", "inputs", "features", "image", "images", "img", "imgs"})
+# A class may well be called "target", "mask" or "y", but hardly any of these.
+_NEVER_CLASSES = frozenset({"label", "labels", "targets", "masks"})
+_MOST_NAMED_FILES = 16
+_SPLITS = "train|test|valid|val"
+_JOINED = re.compile(rf"([xy])({_SPLITS})|({_SPLITS})([xy]|data|images|labels?)", re.IGNORECASE)
+_NUMBER = re.compile(r"[0-9]+")
+
+
+class Named(NamedTuple):
+    """Arrays of one split and key are the parts of the same examples."""
+
+    split: str | None
+    key: str
+    name: str
+    folder: str | None = None  # the class, if folders are classes
+
+
+def is_array_file(name: str) -> bool:
+    return name.lower().endswith(ENDINGS)
+
+
+def stem(name: str) -> str:
+    file = name.rpartition("/")[2]
+    return re.sub(r"\.np[yz](\.gz)?$", "", file, flags=re.IGNORECASE)
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name)
+
+
+def without_split(name: str) -> tuple[str | None, str]:
+    """`x_train`, `train-x` and `trainX` are the array x of the split train."""
+    suffix = SHAPES if name.endswith(SHAPES) else ""
+    parts = words(name.removesuffix(suffix))
+    for number, word in enumerate(parts):
+        joined = _JOINED.fullmatch(word)
+        split = standard_split(joined[2] or joined[3] if joined else word)
+        if split:
+            rest = [joined[1] or joined[4]] if joined else []
+            return split, "_".join([*parts[:number], *rest, *parts[number + 1 :]]) + suffix
+    return None, name
+
+
+def label_names(names: Iterable[str], masks: bool) -> list[str]:
+    """Those that are called like a label. A whole name counts for more than its last word."""
+    names = list(names)
+    for known in (_LABELS, _MASKS) if masks else (_LABELS,):
+        if found := [name for name in names if name.lower() in known]:
+            return found
+    last_words = _LABELS - {"y"}
+    return [name for name in names if last_words.intersection(words(name.lower())[-1:])]
+
+
+def looks_per_file(names: Sequence[str]) -> bool:
+    """Whether files of these names would hold one example each."""
+    if len(names) < 2:
+        return False
+    top = _shared_folders(names)
+    paths = [_path(name, top) for name in names]
+    if len(names) > _MOST_NAMED_FILES or _all_numbered(names):
+        return True
+    if any(name.endswith(SHAPES) for _, _, name in paths):
+        return False
+    folders = {tuple(folders) for _, folders, _ in paths}
+    return len(folders) > 1 and not all(without_split(name)[0] for _, _, name in paths)
+
+
+class Namer:
+    """Reads the names of one source's files, which only make sense together."""
+
+    def __init__(self, names: Sequence[str], recipe: Recipe, per_file: bool) -> None:
+        self._recipe = recipe
+        self._per_file = per_file
+        self._top = _shared_folders(names)
+        self._numbered = per_file or _all_numbered(names)
+        paths = [_path(name, self._top) for name in names if not name.lower().endswith(".npz")]
+        self._by_folder = self._are_parts({folders[0] for _, folders, _ in paths if folders})
+        self._by_word = self._are_parts({_last_word(name) for _, _, name in paths})
+
+    def file(self, name: str) -> Named:
+        """An .npy file."""
+        split, folders, own = _path(name, self._top)
+        if self._by_folder and folders:
+            inner, rest = (None, own) if self._per_file else without_split(own)
+            rest = _without_words(rest, {folders[0].lower(), *_LABELS, *_MASKS, *_INPUTS})
+            return Named(split or inner, "/".join([*folders[1:], rest]), folders[0])
+        if self._recipe.label_pattern or (self._per_file and not self._by_word):
+            split = split or (None if self._per_file else without_split(own)[0])
+            return Named(split, name, UNNAMED, folders[0] if folders else None)
+        inner, own = without_split(own)
+        key = ""
+        if self._per_file:
+            own, key = _last_word(own), _without_words(own, {_last_word(own).lower()})
+        elif self._numbered:
+            suffix = SHAPES if own.endswith(SHAPES) else ""
+            key = "_".join(_NUMBER.findall(own))
+            own = ("_".join(words(_NUMBER.sub("", own.removesuffix(suffix)))) or UNNAMED) + suffix
+        return Named(split or inner, "/".join([*folders, key]), own or UNNAMED)
+
+    def member(self, name: str, member: str, alone: bool) -> Named:
+        """An array in an .npz file."""
+        if alone and stem(member) == "arr_0":  # saved without a name, so it has the file's
+            return self.file(name)
+        split, _, own = _path(name, self._top)
+        inner, rest = without_split(stem(member))
+        return Named(inner or split or without_split(own)[0], name, rest or UNNAMED)
+
+    def archive(self, name: str) -> Named:
+        """An .npz file that is one example."""
+        split, folders, _ = _path(name, self._top)
+        return Named(split, name, "", folders[0] if folders else None)
+
+    def _are_parts(self, names: Collection[str]) -> bool:
+        """Whether these name the parts of an example, such as data and label, and not classes."""
+        lower = {name.lower() for name in names}
+        if len(lower) < 2 or len(lower) > _MOST_NAMED_FILES:
+            return False
+        asked = {self._recipe.label_column, *(self._recipe.columns or ())}
+        if any(name and name.lower() in lower for name in asked) or lower & _NEVER_CLASSES:
+            return True
+        return bool(lower & (_LABELS | _MASKS) and lower & _INPUTS)
+
+
+def natural_order(text: str) -> str:
+    """Text that sorts `9` before `10`."""
+    return _NUMBER.sub(lambda number: number[0].zfill(20), text)
+
+
+def _path(name: str, top: int) -> tuple[str | None, list[str], str]:
+    """The split folder, the other folders below those that all files share, and the stem."""
+    folders = name.split("/")[top:-1]
+    for number, folder in enumerate(folders[:2]):
+        if split := standard_split(folder):
+            return split, folders[:number] + folders[number + 1 :], stem(name)
+    return None, folders, stem(name)
+
+
+def _shared_folders(names: Sequence[str]) -> int:
+    pairs = zip(*(name.split("/")[:-1] for name in (min(names), max(names))), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _all_numbered(names: Sequence[str]) -> bool:
+    by_split: dict[str | None, set[tuple[str, ...]]] = {}
+    for name in names:
+        split, _, own = _path(name, 0)
+        if not (numbers := tuple(_NUMBER.findall(own))):
+            return False
+        by_split.setdefault(split or without_split(own)[0], set()).add(numbers)
+    return any(len(found) > 1 for found in by_split.values())
+
+
+def _last_word(name: str) -> str:
+    found = re.findall(r"[^\W\d_]+", without_split(name)[1])
+    known = [word for word in found if word.lower() in _LABELS | _MASKS]
+    return str((known or found or [UNNAMED])[-1])
+
+
+def _without_words(name: str, unwanted: Collection[str]) -> str:
+    parts = re.findall(r"[^\W\d_]+|\d+", name)
+    return "_".join(part for part in parts if part.lower() not in unwanted)

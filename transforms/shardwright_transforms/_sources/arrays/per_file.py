@@ -1,0 +1,240 @@
+"""Folders in which each example has its own .npz file, or its own .npy file for each array."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ... import _storage as storage
+from ..._columns import Column
+from ..._errors import BadInput, DataError
+from ..._schema import Feature
+from ..base import Chunk, Layout, Root, Setting, Survey
+from ..references import carried, references
+from . import files
+from .evidence import Evidence, Origin, Seen, dtype_name
+from .files import Array, Place
+from .labels import needs_a_look, traits_of
+from .layout import Plan, lay_out
+from .naming import UNNAMED, Namer, is_array_file, natural_order, stem
+from .rows import changed
+from .slots import LABEL, assign, is_input, listed
+from .source import ArraySource, check_group_pattern, column_of, first_changed, relative, stopping
+
+_CHUNK_EXAMPLES = 256
+_FEW_FILES = 20
+# Traits of the examples, beside those of their labels.
+_STACK_LIKE, _SINGLE, _GROUPED = "stack-like", "single", "grouped"
+
+
+class _Example(NamedTuple):
+    id: str
+    rank: int  # in the order of names, with 9 before 10
+    split: str | None
+    label: str | None  # from its path
+    paths: dict[str, str]  # by array; an .npz file, which names its own, is under ""
+    fault: tuple[str, str] | None = None
+
+
+class ArrayFiles(ArraySource):
+    has_ids = True
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        if self.recipe.group_by:
+            check_group_pattern(self.recipe.group_by)
+
+    def chunks(self, start: int) -> Iterator[Chunk]:
+        root = self.setting.roots[start]
+        names, ignored = self._listing(root, is_array_file)
+        yield from self._ignoring(root, ignored)
+        examples = self._examples(root, names)
+        for first in range(0, len(examples), _CHUNK_EXAMPLES):
+            yield Chunk(examples[first : first + _CHUNK_EXAMPLES])
+
+    def survey(self, chunk: Chunk) -> Survey:
+        if chunk.note is None:
+            return Survey(chunk, Evidence(), len(chunk.block))
+        near = self.setting.roots[0].files.folder
+        evidence = sum(storage.overlapped(self._look, chunk.note, near=near), Evidence())
+        paths = sum(len(path) for example in chunk.note for path in example.paths.values())
+        return Survey(chunk, evidence, len(chunk.note), 3 * paths)
+
+    def resolve(self, evidence: Evidence) -> Layout:
+        recipe, guessed = self.recipe, self.recipe.per_file is None and not self.setting.previous
+        if guessed and _STACK_LIKE in evidence.traits and _SINGLE not in evidence.traits:
+            raise DataError(
+                f"{evidence.slots[LABEL].origin.place} has a label for each row of its input. If "
+                "each row is an example, use --no-per-file. If each file is one, use --per-file."
+            )
+        if recipe.group_by and _GROUPED not in evidence.traits and not self.setting.predicting:
+            raise DataError(
+                f"--group-by {recipe.group_by!r} matches no file's path. Put what the members of "
+                "a group share in parentheses, as in '(patient[0-9]+)'."
+            )
+        title, named = "NumPy files, one example each", bool(evidence.labelled)
+        layout = lay_out(evidence, self.setting, True, title, named=named)
+        if guessed and evidence.rows <= _FEW_FILES and not (named and LABEL not in evidence.slots):
+            hint = "Each file was taken for one example. If its rows are, use --no-per-file."
+            layout = replace(layout, warnings=(*layout.warnings, hint))
+        if recipe.record == "tensor" and "source_id" not in recipe.features:
+            return layout
+        return replace(
+            layout, features=(*layout.features, Feature("source_id", "string", role="id"))
+        )
+
+    def read(self, chunk: Chunk, layout: Layout) -> Iterator[Any]:
+        if chunk.note is None:
+            yield chunk.block
+            return
+
+        def refer(example: _Example) -> Any:
+            return self._reference(example, layout)
+
+        rows = list(storage.overlapped(refer, chunk.note, near=self.setting.roots[0].files.folder))
+        paths = pa.array([list(e.paths.items()) for e in chunk.note], pa.map_("string", "string"))
+        names = {name for row in rows for name in row}
+        columns = {name: [row.get(name) for row in rows] for name in names}
+        ranks = [example.rank for example in chunk.note]
+        yield references(len(rows), {"paths": paths}, file="", row=ranks, **columns)
+
+    def columns(self, block: Any, layout: Layout) -> dict[str, Column]:
+        plan: Plan = layout.private
+        paths = [dict(pairs) for pairs in carried(block, "paths").to_pylist()]
+
+        def load(own: dict[str, str]) -> dict[str, Column]:
+            return self._load(own, plan, stored_only=True)
+
+        with stopping():
+            near = min(paths[0].values())
+            examples = list(storage.overlapped(load, paths, near=near))
+            for own, example in zip(paths, examples, strict=True):
+                if example.keys() != examples[0].keys():
+                    raise changed(min(own.values()))
+            columns = {slot: _joined([each[slot] for each in examples]) for slot in examples[0]}
+            if (row := first_changed(block, plan, columns)) is not None:
+                raise changed(" or ".join(paths[row].values()))
+        ids = {"source_id": Column.from_arrow(block["id"])}
+        return ids | self._finished(block, layout, columns)
+
+    def _examples(self, root: Root, names: list[str]) -> list[_Example]:
+        namer = Namer(names, self.recipe, per_file=True)
+        groups: dict[tuple[str | None, str], dict[str, str]] = {}
+        folders: dict[str, str | None] = {}
+        expected: dict[str | None, set[str]] = {}
+        for name in names:
+            named = namer.archive(name) if name.lower().endswith(".npz") else namer.file(name)
+            group = groups.setdefault((named.split, named.key), {})
+            if group.setdefault(named.name, name) != name:
+                raise DataError(
+                    f"{root.files.path(name)} and {group[named.name]} are both the array "
+                    f"{named.name!r} of one example. Remove or rename one."
+                )
+            folders[name] = named.folder
+            expected.setdefault(named.split, set()).update(filter(None, [named.name]))
+        is_split = len(expected) > 1 and not root.split
+        examples = []
+        order = sorted(groups, key=lambda key: (natural_order(key[1]), key[0] or "", key[1]))
+        for rank, (split, key) in enumerate(order):
+            group, fault = groups[split, key], None
+            slots = (
+                assign(expected[split], self.setting, root.files.folder, True)
+                if "" not in group
+                else {}
+            )
+            inputs = [group[n] for slot, n in slots.items() if is_input(slot) and n in group]
+            lead = inputs[0] if inputs else min(group.values())
+            if lacking := set(slots.values()) - set(group):
+                fault = "missing", f"it has no file for {listed(lacking)}; add it"
+            elif is_split and split is None:
+                fault = "no-split", "it is in no split folder; move it into one"
+            paths = {array: root.files.path(name) for array, name in group.items()}
+            label, own = self._label_in(lead, folders[lead]), split if is_split else root.split
+            examples.append(_Example(relative(root, lead), rank, own, label, paths, fault))
+        return examples
+
+    def _arrays(self, paths: dict[str, str]) -> tuple[dict[str, tuple[str, Array]], list[str]]:
+        """An example's arrays with their names, by slot, and all the names that it has."""
+        places = {name: Place(path) for name, path in paths.items()}
+        if archive := places.pop("", None):
+            inside = files.members(archive.path) or []
+            places = {stem(member): Place(archive.path, member) for member in inside}
+            if list(places) in ([], ["arr_0"]):
+                places = {UNNAMED: places.get("arr_0", archive)}
+        slots = assign(places, self.setting, min(paths.values()), per_file=True)
+        return {slot: (n, files.header(places[n])) for slot, n in slots.items()}, list(places)
+
+    def _look(self, example: _Example) -> Evidence:
+        if example.fault:
+            return Evidence(problem=f"{example.id}: {example.fault[1]}")
+        traits = set[str]()
+        try:
+            arrays, names = self._arrays(example.paths)
+            label = arrays[LABEL][1] if LABEL in arrays else None
+            if label and needs_a_look(label.shape, label.dtype):
+                traits |= traits_of(_column(label, None))
+        except BadInput as error:
+            return Evidence(problem=error.detail)
+        later = (example.split in self.recipe.add_split, example.split not in (None, "train"))
+        slots = {}
+        for slot, (name, array) in arrays.items():
+            origin = Origin(*later, str(array.place), name)
+            dtypes = {} if 0 in array.shape else {dtype_name(array.dtype): origin}
+            slots[slot] = Seen(dtypes, {array.shape: origin}, origin)
+        inputs = [array.shape for slot, (_, array) in arrays.items() if is_input(slot)]
+        if label and label.shape[:1] != (1,):
+            lower = all(s[:1] == label.shape[:1] and len(s) > len(label.shape) for s in inputs)
+            traits.add(_STACK_LIKE if lower and len(label.shape) == 1 else _SINGLE)
+        if self._group(example.id):
+            traits.add(_GROUPED)
+        others = {slot: name for slot, (name, _) in arrays.items() if slot != LABEL}
+        origin = Origin(*later, min(example.paths.values()), listed(others.values()))
+        labelled = frozenset([example.split] if label or example.label else [])
+        sets = {tuple(sorted(others)): origin}
+        return Evidence(1, slots, sets, frozenset(names), frozenset(traits), labelled)
+
+    def _reference(self, example: _Example, layout: Layout) -> dict[str, Any]:
+        try:
+            if example.fault:
+                raise BadInput(*example.fault)
+            columns = self._load(example.paths, layout.private, stored_only=False)
+        except BadInput as error:
+            # Rejects are part of a version, which does not depend on where the source is.
+            detail = error.detail
+            for path in example.paths.values():
+                detail = detail.replace(path, storage.basename(path))
+            return {"id": example.id, "reason": error.reason, "detail": detail}
+        found = self._described(columns, layout, example.split, example.label)
+        row = {"id": example.id, "group": self._group(example.id)}
+        row |= {name: _only(value) for name, value in found.items()}
+        return row | {"size": sum(column.values.nbytes for column in columns.values())}
+
+    def _load(self, paths: dict[str, str], plan: Plan, stored_only: bool) -> dict[str, Column]:
+        return {
+            slot: _column(array, plan.features.get(slot))
+            for slot, (_, array) in self._arrays(paths)[0].items()
+            if (slot != LABEL or plan.labelling) and (slot in plan.features or not stored_only)
+        }
+
+    def _group(self, name: str) -> str | None:
+        match = self.recipe.group_by and re.search(self.recipe.group_by, name)
+        return match[1 if match.re.groups else 0] if match else None
+
+
+def _column(array: Array, feature: Feature | None) -> Column:
+    return column_of(files.load(array), np.array([array.shape], np.int64), feature)
+
+
+def _joined(columns: list[Column]) -> Column:
+    values = [column.values for column in columns]
+    flat = np.concatenate(values) if isinstance(values[0], np.ndarray) else pa.concat_arrays(values)
+    return Column(flat, np.concatenate([column.shapes for column in columns]))
+
+
+def _only(value: Any) -> Any:
+    if isinstance(value, pa.Array):
+        return value[0].as_py()
+    return value.item() if isinstance(value, np.ndarray) else value

@@ -1,0 +1,120 @@
+"""What each array is for. A slot is `label`, `id`, `split`, `group`, or an input's."""
+
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+
+from ..._errors import DataError, UsageError
+from ..._recipe import flag
+from ..base import Setting
+from .naming import label_names, without_split
+
+LABEL = "label"
+# The only input needs no name to be matched with that of another split, file or refresh.
+ONLY_INPUT = "input:"
+OPTIONS = {LABEL: "label_column", "id": "id_column", "split": "split_column", "group": "group_by"}
+
+_MOST_ARRAYS = 1000
+
+
+def is_input(slot: str) -> bool:
+    return slot.startswith(ONLY_INPUT)
+
+
+def assign(names: Collection[str], setting: Setting, place: str, per_file: bool) -> dict[str, str]:
+    """The arrays of some examples, by slot. Those that the recipe leaves out have none."""
+    recipe = setting.recipe
+    if len(names) > _MOST_ARRAYS:
+        raise DataError(
+            f"{place} has {len(names):,} arrays, and an example can have {_MOST_ARRAYS:,}. If each "
+            "is an example, save them as files of their own, or pass a list to shardwright.build."
+        )
+    slots = {}
+    for slot, option in OPTIONS.items():
+        wanted = None if per_file and slot == "group" else getattr(recipe, option)
+        if wanted and (found := matching(names, [wanted])):
+            slots[slot] = found[0]
+    dropped = matching(names, recipe.drop_columns)
+    rest = [name for name in sorted(names) if name not in (*slots.values(), *dropped)]
+    chosen = matching(rest, recipe.columns or ())
+    if not recipe.label_column:
+        labels = label_names([name for name in rest if name not in chosen], masks=per_file)
+        if len(labels) > 1 and not setting.predicting and not has_other_labels(setting):
+            raise DataError(
+                f"In {place}, {listed(labels)} could each be the label. Choose one with "
+                "--label-column, and leave out any other with --drop-columns."
+            )
+        rest = [name for name in rest if name not in labels]
+        if labels:
+            slots[LABEL] = labels[0]
+    inputs = chosen if recipe.columns else rest
+    if setting.predicting:
+        ids = {"id": slots["id"]} if "id" in slots else {}
+        return _as_trained(rest, setting, place) | ids
+    if len(inputs) == 1:
+        return {ONLY_INPUT: inputs[0]} | slots
+    by_slot = {ONLY_INPUT + name.casefold(): name for name in inputs}
+    if len(by_slot) < len(inputs):
+        raise DataError(f"In {place}, two of {listed(inputs)} differ only in case. Rename one.")
+    return by_slot | slots
+
+
+def has_other_labels(setting: Setting) -> bool:
+    """Whether the recipe says that no array is the label."""
+    recipe = setting.recipe
+    return bool(recipe.unlabelled or recipe.label_pattern or recipe.label_value is not None)
+
+
+def check_asked(names: Collection[str], setting: Setting, per_file: bool) -> None:
+    """Every array that the recipe names is somewhere in the source."""
+    for option in (*OPTIONS.values(), "columns", "drop_columns"):
+        value = None if per_file and option == "group_by" else getattr(setting.recipe, option)
+        for wanted in [value] if isinstance(value, str) else value or ():
+            if not matching(names, [wanted]):
+                raise DataError(
+                    f"{flag(option)} names {wanted!r}, but the arrays are {listed(names)}. Choose "
+                    "one of those."
+                )
+
+
+def feature_name(name: str, setting: Setting, inputs: Sequence[str]) -> str:
+    """An input keeps its array's name, unless a recipe's `columns` gives it another."""
+    for feature, options in setting.recipe.features.items():
+        found = matching(inputs, options.columns or ())
+        if options.columns and len(found) != 1:
+            raise UsageError(
+                f"`columns` of [features.{feature}] has to choose one array, but it matches "
+                f"{len(found)} of {listed(inputs)}. Name one."
+            )
+        if found == [name]:
+            return feature
+    return name
+
+
+def matching(names: Collection[str], patterns: Sequence[str]) -> list[str]:
+    """A pattern is a name in any case, with or without its split, or a glob."""
+    found: set[str] = set()
+    for pattern in patterns:
+        loose = {pattern.casefold(), without_split(pattern)[1].casefold()}
+        alike = (n for n in names if any(fnmatchcase(n.casefold(), each) for each in loose))
+        found.update([pattern] if pattern in names else alike)
+    return sorted(found)
+
+
+def listed(names: Collection[str]) -> str:
+    return ", ".join(map(repr, sorted(names)[:20])) + (", ..." if len(names) > 20 else "")
+
+
+def _as_trained(names: Sequence[str], setting: Setting, place: str) -> dict[str, str]:
+    assert setting.previous is not None
+    inputs = setting.previous["inputs"]
+    if len(inputs) == len(names) == 1:
+        return {ONLY_INPUT: names[0]}
+    slots = {}
+    for slot, known in inputs.items():
+        if not (found := matching(names, [known["array"], known["name"]])):
+            raise DataError(
+                f"The model needs the array {known['array']!r}, but {place} has "
+                f"{listed(names) or 'no input'}. Add it."
+            )
+        slots[slot] = found[0]
+    return slots

@@ -1,0 +1,148 @@
+"""Arrays whose first axis counts examples, side by side, and how they are cut into runs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..._columns import offsets_of
+from ..._errors import DataError
+from ..._schema import Shape
+from .files import Array, check_example_size, load
+from .rows import read_rows, stream_rows, verify
+
+_RUN_BYTES = 8 << 20
+_RUN_ROWS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Part:
+    """One array of a stack. With `shapes`, it is the values of all examples end to end."""
+
+    name: str
+    array: Array
+    shapes: Array | None = None
+
+    @property
+    def count(self) -> int:
+        return (self.shapes or self.array).shape[0]
+
+
+@dataclass(frozen=True)
+class Stack:
+    file: str  # for the order, and for naming a row
+    parts: dict[str, Part]  # by slot
+    names: frozenset[str]  # with those of the arrays that are left out
+    split: str | None = None
+    label: str | None = None  # of all its examples
+
+
+@dataclass(frozen=True)
+class Run:
+    """Some rows of a stack. What cannot be read on its own comes with them, in a block."""
+
+    stack: Stack
+    start: int
+    stop: int
+    bounds: dict[str, tuple[int, int]]  # along the first axis of each slot's array
+
+    def shapes(self, slot: str, block: Any) -> NDArray[np.int64]:
+        part, count = self.stack.parts[slot], self.stop - self.start
+        if part.shapes:
+            return np.frombuffer(_cell(block, f"shapes.{slot}"), np.int64).reshape(count, -1)
+        shape = part.array.shape[1:]
+        return np.broadcast_to(np.array(shape, np.int64), (count, len(shape)))
+
+    def shape(self, slot: str, block: Any) -> Shape:
+        """One that every example fits."""
+        if not self.stack.parts[slot].shapes:
+            return self.stack.parts[slot].array.shape[1:]
+        shapes = self.shapes(slot, block)
+        return tuple(int(axis[0]) if (axis == axis[0]).all() else None for axis in shapes.T)
+
+    def values(self, slot: str, block: Any) -> NDArray[Any]:
+        array = self.stack.parts[slot].array
+        data = read_rows(array, *self.bounds[slot]) if array.addressable else _cell(block, slot)
+        if not array.dtype.itemsize:
+            return np.zeros(self.shapes(slot, block).prod(axis=1).sum(), "S1")
+        return np.frombuffer(data, array.dtype)
+
+
+def runs(stack: Stack) -> Iterator[tuple[Run, Any]]:
+    _check_lengths(stack.parts)
+    count = next(iter(stack.parts.values())).count
+    if not count:
+        return
+    shapes = {slot: _example_shapes(part) for slot, part in stack.parts.items() if part.shapes}
+    starts = {slot: offsets_of(each.prod(axis=1)) for slot, each in shapes.items()}
+    cuts = _cuts(stack, count, starts)
+    bounds = {slot: starts[slot][cuts].tolist() if slot in starts else cuts for slot in stack.parts}
+    streams = {}
+    for slot, part in stack.parts.items():
+        if part.array.offset is not None:
+            verify(part.array)
+        if not part.array.addressable:
+            streams[slot] = stream_rows(part.array, bounds[slot])
+    for number, (start, stop) in enumerate(pairwise(cuts)):
+        cells = {slot: next(stream) for slot, stream in streams.items()}
+        cells |= {f"shapes.{slot}": each[start:stop].tobytes() for slot, each in shapes.items()}
+        block = pa.table(
+            {name: pa.array([data], pa.large_binary()) for name, data in cells.items()}
+        )
+        own = {slot: (each[number], each[number + 1]) for slot, each in bounds.items()}
+        yield Run(stack, start, stop, own), block if cells else None
+
+
+def as_one_example(part: Part) -> Part:
+    return replace(part, array=replace(part.array, shape=(1, *part.array.shape)))
+
+
+def _cuts(stack: Stack, count: int, starts: Mapping[str, NDArray[np.int64]]) -> list[int]:
+    even = 0
+    for slot, part in stack.parts.items():
+        longest = int(np.diff(starts[slot]).max()) if slot in starts else 1
+        check_example_size(part.array, longest * part.array.row_bytes)
+        even += 0 if slot in starts else part.array.row_bytes
+    cuts = [*range(0, count, max(1, min(_RUN_ROWS, _RUN_BYTES // max(1, even)))), count]
+    for slot, offsets in starts.items():
+        marks = np.arange(0, offsets[-1], _RUN_BYTES // max(1, stack.parts[slot].array.row_bytes))
+        cuts += np.searchsorted(offsets, marks).tolist()
+    return sorted(set(cuts))
+
+
+def _check_lengths(parts: Mapping[str, Part]) -> None:
+    for part in parts.values():
+        if not (part.shapes or part.array).shape:
+            raise DataError(
+                f"{part.array.place} is a single value, not one for each example. Leave it out "
+                f"with --drop-columns {part.name}, or if the file is one example, use --per-file."
+            )
+    if len({part.count for part in parts.values()}) > 1:
+        facts = ", ".join(f"{part.array.place} has {part.count:,}" for part in parts.values())
+        raise DataError(
+            f"The arrays differ in their number of examples: {facts}. Save them with equal first "
+            "axes, or leave one out with --drop-columns. If each file is an example, use "
+            "--per-file; if each is a class, --label-pattern."
+        )
+
+
+def _example_shapes(part: Part) -> NDArray[np.int64]:
+    assert part.shapes is not None
+    found = load(part.shapes)
+    if found.dtype.kind in "iu" and found.ndim in (1, 2) and found.size:
+        shapes = np.ascontiguousarray(found, np.int64).reshape(len(found), -1)
+        total = shapes.prod(axis=1, dtype=np.float64).sum()
+        if shapes.min() >= 0 and part.array.shape == (total,):
+            return shapes
+    raise DataError(
+        f"{part.shapes.place} does not describe {part.array.place}, of shape {part.array.shape}. "
+        "Save the values flat, and a row of whole numbers for each example's shape."
+    )
+
+
+def _cell(block: Any, name: str) -> Any:
+    return block[name][0].as_buffer()
