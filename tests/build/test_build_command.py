@@ -8,9 +8,9 @@ import subprocess
 import sys
 
 import pytest
-from building import manifest_of, photos, put, shard_hashes
 
 import shardwright as sw
+from building import manifest_of, photos, put, shard_hashes
 from shardwright._cli import main
 
 

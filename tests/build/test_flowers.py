@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from building import manifest_of, shard_hashes, sizes_of
 
 import shardwright as sw
+from building import manifest_of, shard_hashes, sizes_of
 
 CLASSES = {"daisy": 100, "dandelion": 140, "roses": 110, "sunflowers": 120, "tulips": 130}
 SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}
@@ -103,7 +103,7 @@ def test_another_seed_gives_other_bytes(flowers, data, tmp_path):
 
 def test_every_format_is_written_or_rejected_for_its_damage(data, tmp_path):
     built = sw.build(data / "formats", tmp_path, size=32, max_rejects="20%")
-    corrupt = {f"png/{path.name}" for path in (data / "formats/png").glob("x*.png")}
+    corrupt = {f"png/corrupt/{path.name}" for path in (data / "formats/png/corrupt").iterdir()}
     assert len(corrupt) == 14
     assert set(built.rejects["id"]) == corrupt
     assert sw.validate(built, deep=True).ok

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from building import manifest_of, photos, picture, put, rejects_of, sizes_of
 
 import shardwright as sw
+from building import manifest_of, photos, picture, put, rejects_of, sizes_of
 from shardwright_transforms._recipe import Recipe
 from shardwright_transforms._sources import open_source
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from building import manifest_of, photos, put, rejects_of, shard_hashes, sizes_of, splits_by_id
 
 import shardwright as sw
+from building import manifest_of, photos, put, rejects_of, shard_hashes, sizes_of, splits_by_id
 from shardwright_transforms._planning import dealing, listing
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from building import photos, shard_hashes
 
 import shardwright as sw
+from building import photos, shard_hashes
 from shardwright_transforms._writing import encoding, parts
 
 STATUSES = {"SIGKILL": {-signal.SIGKILL}, "SIGINT": {130}, "full": {0, 1}}

@@ -7,12 +7,12 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from building import put, shard_hashes, splits_by_id
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
 import shardwright as sw
+from building import put, shard_hashes, splits_by_id
 
 KINDS = ["add", "copy", "edit", "move", "relabel", "delete", "restore"]
 operations = st.tuples(st.sampled_from(KINDS), st.integers(0, 999), st.sampled_from("abcdef"))

@@ -7,9 +7,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from building import photos, picture, put, rejects_of, shard_hashes, sizes_of, splits_by_id
 
 import shardwright as sw
+from building import photos, picture, put, rejects_of, shard_hashes, sizes_of, splits_by_id
 from shardwright._building.target import holding
 from shardwright._cli import main
 from shardwright_transforms import _storage as storage

@@ -7,9 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from building import photos
 
 import shardwright as sw
+from building import photos
 from shardwright._cli import main
 from shardwright_transforms._records.files import read_file
 from shardwright_transforms._records.framing import frame

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import apache_beam as beam
-
 from shardwright_transforms._beam.stages import (
     Describe,
     Encode,
@@ -12,15 +10,16 @@ from shardwright_transforms._beam.stages import (
     Pack,
     Publish,
     SplitAndShuffle,
+    Start,
 )
 from shardwright_transforms._beam.validation import Validate
 from shardwright_transforms._job import Job
 
 
 def build_graph(pipeline: Any, job: Job) -> None:
-    start = pipeline | "Job" >> beam.Create([job], reshuffle=False)
+    start = Start.of(pipeline, job)
     written = (
-        start
+        start.main
         | ListInputs(start, job)  # chunks of the source, and what it holds
         | Fingerprint(start, job)  # buckets of references, and the blueprint
         | SplitAndShuffle(start, job)  # the same references, in buckets of the final order

@@ -1,22 +1,36 @@
 """The stages of a build. Each takes and gives a dict of named collections."""
 
+from typing import Any, NamedTuple
+
 import apache_beam as beam
 
 from .._job import Job
 from .._planning import blueprint, dealing, history, intake, listing, matching, ordering
 from .._writing import drafting, duplicates, lists, packing, parts, publishing, reuse
-from .steps import PCollection, Regroup, Stage, every, one
+from .steps import PCollection, Regroup, Stage, aside, every, one
 
 Named = dict[str, PCollection]
 
 
-class BuildStage(Stage):
-    """`job` is a collection of the one `Job`. `shape` is that job, for choosing the steps."""
+class Start(NamedTuple):
+    """A collection of the one `Job`, twice: see `aside`."""
 
-    def __init__(self, job: PCollection, shape: Job) -> None:
+    main: PCollection
+    side: PCollection
+
+    @classmethod
+    def of(cls, pipeline: Any, job: Job) -> "Start":
+        main = pipeline | "Job" >> beam.Create([job], reshuffle=False)
+        return cls(main, aside(main))
+
+
+class BuildStage(Stage):
+    """`start` carries the job to the workers. `shape` is that job, for choosing the steps."""
+
+    def __init__(self, start: Start, shape: Job) -> None:
         super().__init__(shape.scratch)
-        self._start = job
-        self._job = one(job)
+        self._start = start.main
+        self._job = one(start.side)
         self._refresh = shape.parent is not None
         self._has_ids = shape.source.has_ids
         self._grouped = bool(shape.recipe.group_by and shape.recipe.shuffle)
@@ -118,7 +132,7 @@ class Describe(BuildStage):
             every(listed),
         )
         draft = self.step(self._start, drafting.draft, plan, *sides).main
-        version = self.step(draft, drafting.versions_in).main
+        version = self.step(self._start, drafting.versions_in, one(draft)).main
         return {
             "plan": packed["plan"],
             "filling": packed["filling"],

@@ -11,8 +11,10 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.typehints.decorators import IOTypeHints
 
 from .._flow import Bucket
+from .._job import Job
 from .._scratch import Scratch, Stopped
 from .._work import COUNTS, LISTS, MAIN, TALLIES, Function, start_work
+from .._workers import check_worker
 
 PCollection = Any
 
@@ -23,6 +25,15 @@ _RUNNING: set[tuple[str, object]] = set()
 # Side inputs.
 one = beam.pvalue.AsSingleton
 every = beam.pvalue.AsIter
+
+
+def aside(items: PCollection) -> PCollection:
+    """A copy to use as a side input, for a collection that is also some step's main input.
+
+    The local runner now and then takes a stage that reads such a collection for the one that
+    makes it, and the side input is then empty.
+    """
+    return items | "Aside" >> beam.ParDo(_Same())
 
 
 class Outputs(NamedTuple):
@@ -73,7 +84,7 @@ class Spread(beam.PTransform):
 class _Plain(beam.DoFn):
     def infer_output_type(self, input_type: Any) -> Any:
         # Beam would otherwise trace the bytecode of every step, which is slow.
-        return Any
+        return beam.typehints.Any
 
     def default_type_hints(self) -> Any:
         return IOTypeHints.empty()
@@ -81,6 +92,11 @@ class _Plain(beam.DoFn):
     def __dir__(self) -> list[str]:
         # Beam reads the signature of all that is listed here many times over, looking for state.
         return ["start_bundle", "process", "finish_bundle"]
+
+
+class _Same(_Plain):
+    def process(self, item: Any) -> Iterator[Any]:
+        yield item
 
 
 class _AsBucket(_Plain):
@@ -115,6 +131,9 @@ class _Step(_Plain):
         self._work = start_work(self._function, self._scratch, self._movable)
 
     def process(self, item: Any, *sides: Any) -> Iterator[Any]:
+        if self._scratch.spill is None:
+            for job in (each for each in (item, *sides) if isinstance(each, Job)):
+                check_worker(job)
         for tag, value in self._guarded(self._work.process(item, sides)):
             if tag == COUNTS:
                 Metrics.counter("shardwright", value.name).inc(value.amount)

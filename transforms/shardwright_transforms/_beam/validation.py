@@ -4,7 +4,7 @@ import apache_beam as beam
 
 from .._checking import folder, overlap, shards
 from .._scratch import Scratch
-from .steps import PCollection, Regroup, Stage, every, one
+from .steps import PCollection, Regroup, Stage, aside, every, one
 
 
 class Validate(Stage):
@@ -15,7 +15,7 @@ class Validate(Stage):
         self._deep = deep
 
     def expand(self, version: PCollection) -> PCollection:
-        side = one(version, default_value=None)
+        side = one(aside(version), default_value=None)
         tasks = self.spread("Spread", self.step(version, shards.shard_tasks).main)
         read = self.step(tasks, shards.check_shard, side, self._deep)
         met = self.step(read.main | Regroup(), overlap.check_overlap, side, self.scratch)

@@ -102,7 +102,9 @@ def lay_out(
     """
     top = tuple(previous["top"]) if previous else _top(tree)
     folders = sorted(name for name in tree.under(top) if name)
-    split = previous["split"] if previous else not added and _is_split(tree, top, folders)
+    # A pattern about the whole path says what the folders mean, if that is in doubt.
+    settled = "/" in (recipe.label_pattern or "")
+    split = previous["split"] if previous else not added and _is_split(tree, top, folders, settled)
     zones = {"": top}
     if split:
         standard = [name for name in folders if standard_split(name)]
@@ -128,14 +130,14 @@ def _top(tree: Tree) -> Key:
     return top
 
 
-def _is_split(tree: Tree, top: Key, folders: list[str]) -> bool:
+def _is_split(tree: Tree, top: Key, folders: list[str], settled: bool) -> bool:
     standard = [name for name in folders if standard_split(name)]
     others = [name for name in folders if not standard_split(name)]
     if not standard or not others:
         return bool(standard)
     # `train` is also a vehicle. Among many folders of images it is a class like the rest.
     nested = all(None not in tree.under((*top, name)) for name in standard)
-    if len(others) > 3 or (len(standard) == 1 and not nested):
+    if settled or len(others) > 3 or (len(standard) == 1 and not nested):
         return False
     raise DataError(
         f"The source has the split folders {_listed(standard)} beside {_listed(others)}, so they "

@@ -87,7 +87,7 @@ def draft(
     yield Draft(Version(job.draft, manifest), None, ignored)
 
 
-def versions_in(found: Draft) -> list[Version]:
+def versions_in(_: Job, found: Draft) -> list[Version]:
     return [found.version] if found.version else []
 
 
