@@ -70,10 +70,10 @@ def _run(
 
     runner = choose_runner(options, workers)
     runner.check(version.folder)
+    if not getattr(runner, "waits", True):
+        raise UsageError("validate has to wait for its job. Leave out the option not to.")
     with workspace(runner, None) as scratch:
         stage = ValidateFolder(scratch, version.folder, deep)
         name = f"validate-{storage.basename(storage.parent(version.folder))}"
-        told = runner.run(lambda pipeline: pipeline | stage, scratch, name, verbose)
-        if not told:
-            raise UsageError("validate has to wait for its job. Leave out the option not to.")
+        runner.run(lambda pipeline: pipeline | stage, scratch, name, verbose)
         return scratch.ask("findings")

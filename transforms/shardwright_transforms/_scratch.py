@@ -80,8 +80,11 @@ class Scratch:
         value = json.dumps({"kind": kind, "message": describe(error)}).encode()
         with suppress(Stopped, OSError):
             self.check_running()  # what fails after a stop is its effect, not its cause
-            _FAILURES.setdefault(self.folder, value)
-            storage.create_exclusive(self.path("failure.json"), value)
+            if self.spill:
+                _FAILURES.setdefault(self.folder, value)
+                storage.create_exclusive(self.path("failure.json"), value)
+            else:  # a cluster tries again, so an earlier failure may have been got over
+                storage.write(self.path("failure.json"), value)
 
     def failure(self) -> ShardwrightError | None:
         value = json.loads(_FAILURES.pop(self.folder, "null"))

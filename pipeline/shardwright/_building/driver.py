@@ -44,6 +44,7 @@ class Outcome:
     plan: Plan | None = None
     version: Version | None = None
     published: bool = False
+    submitted: bool = False
 
 
 def run_build(
@@ -64,6 +65,8 @@ def run_build(
     runner.check(
         dataset, *filter(None, [recipe.source, recipe.image_root]), *recipe.add_split.values()
     )
+    if recipe.dry_run and not getattr(runner, "waits", True):
+        raise UsageError("--dry-run has to wait for its plan. Leave out the option not to.")
     check_target(dataset)
     with ExitStack() as stack:
         alone = not recipe.dry_run and stack.enter_context(holding(dataset))
@@ -93,7 +96,7 @@ def run_build(
             stack.enter_context(showing_progress(scratch))
         name = f"{'refresh' if previous else 'build'}-{storage.basename(dataset)}"
         if not runner.run(partial(build_graph, job=job), scratch, name, verbose):
-            return Outcome()
+            return Outcome(submitted=runner.left_running)
         outcome = _outcome(scratch.ask("outcome"))
         for folder in dead:  # parts that this run might have resumed from
             storage.remove_tree(folder)

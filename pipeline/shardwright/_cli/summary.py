@@ -22,6 +22,9 @@ def print_outcome(outcome: Outcome, dataset: str, seconds: float, as_json: bool)
     if outcome.plan:
         value, lines = outcome.plan.to_json(), list(_plan(outcome.plan))
         warnings = tuple(outcome.plan.warnings)
+    elif outcome.version is None and not outcome.submitted:
+        value = {"submitted": False}
+        lines = ["Beam's --dry_run translated the job, and submitted nothing."]
     elif outcome.version is None:
         value = {"submitted": True}
         lines = [f"The job was submitted. It validates and publishes {dataset} by itself."]
