@@ -1,0 +1,83 @@
+"""`shardwright train`."""
+
+import argparse
+from typing import Any
+
+from .terminal import plain, say, say_json, table
+
+_MOST_CLASSES = 30
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("dataset", metavar="DATASET", help="A dataset, or one version.")
+    add("--out", required=True, metavar="RUN", help="A new folder, or a run to resume.")
+    add("--version", type=int, metavar="N", help="The dataset's version. Default: the newest.")
+    add("--validate", action="store_true", help="Read and decode every record first.")
+    add("--json", action="store_true", help="Print metrics.json instead of a summary.")
+
+    add = parser.add_argument_group("Model").add_argument
+    add("--model", metavar="NAME", help="package.module:function, or a Keras application.")
+    add("--weights", metavar="imagenet|FILE", help="An application's first weights.")
+    add("--size", metavar="N|HxW", help="Resize images as they are read.")
+    add("--augment", metavar="auto|none|shift|flip", help="Random changes to training images.")
+
+    add = parser.add_argument_group("Optimisation").add_argument
+    add("--steps", type=int, metavar="N", help="Default: 10 epochs, and at least 1,000 steps.")
+    add("--epochs", type=float, metavar="N", help="The length in passes over train instead.")
+    add("--batch-size", type=int, metavar="N", help="Over all devices. Default: 32 or 128.")
+    add("--learning-rate", type=float, metavar="RATE", help="The highest rate. Default: 0.003.")
+    add("--seed", type=int, metavar="N", help="Of weights, order and augmentation. Default: 0.")
+    add("--schedule", metavar="cosine|step|constant", help="Of the rate. Default: cosine.")
+    add("--decay-factor", type=float, metavar="F", help="Step decay's factor. Default: 0.1.")
+    add("--decay-epochs", type=float, metavar="N", help="Its period. Default: a third of the run.")
+
+    add = parser.add_argument_group("Evaluation and checkpoints").add_argument
+    add("--eval-every", type=int, metavar="N", help="Steps. Default: a twentieth of the run.")
+    add("--eval-train", action="store_true", help="Evaluate train as well as validation.")
+    add("--checkpoint-every", type=int, metavar="N", help="Steps. Default: 1,000 at most.")
+
+    add = parser.add_argument_group("Devices").add_argument
+    add("--require-gpu", action="store_true", help="Fail when there is no GPU.")
+    add("--precision", metavar="NAME", help="auto, float32, mixed_float16 or mixed_bfloat16.")
+
+
+def run(args: argparse.Namespace) -> int:
+    from .._training import train
+
+    options = {name: value for name, value in vars(args).items() if value is not None}
+    as_json = options.pop("json")
+    metrics = train(**options)
+    if as_json:
+        say_json(metrics)
+    else:
+        say(_summary(metrics))
+        say(f"The model, metrics and pictures are in {plain(args.out)}.")
+    return 0
+
+
+def _summary(metrics: dict[str, Any]) -> str:
+    how = "which validation chose" if metrics["validation"] else "the last"
+    lines = [
+        f"Trained for {metrics['steps']:,} steps on version {metrics['dataset']['version']}. "
+        f"Kept the weights of step {metrics['chosen_step']:,}, {how}."
+    ]
+    for split in ("validation", "test"):
+        if figures := metrics[split]:
+            told = [f"{name} {v:.4g}" for name, v in figures.items() if isinstance(v, float)]
+            lines.append(f"{split}: {', '.join(told)} ({figures['examples']:,} examples)")
+        else:
+            lines.append(f"{split}: not evaluated, as there is no such split with labels")
+    per_class = (metrics["test"] or {}).get("per_class", {})
+    if 0 < len(per_class) <= _MOST_CLASSES:
+        names = ("precision", "recall", "f1")
+        rows = [
+            [
+                name,
+                rates["examples"],
+                *("-" if rates[n] is None else f"{rates[n]:.3f}" for n in names),
+            ]
+            for name, rates in per_class.items()
+        ]
+        lines.append(table([["class", "examples", *names], *rows], "  "))
+    return "\n".join(lines)

@@ -1,0 +1,164 @@
+"""`train` and `predict`. TensorFlow is imported only once the arguments are known to be good."""
+
+import os
+import platform
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from shardwright_transforms import _storage as storage
+from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._versions import locate
+
+from .._cli.terminal import note
+from .._reading.dataset import as_path, as_version
+from .._reading.options import Size
+from .._tensorflow import import_tensorflow
+from . import preflight
+from .run_folder import CHECKPOINT, METRICS, MODEL, RunFolder
+from .settings import checked, settle
+
+Path = str | os.PathLike[str]
+
+
+def train(
+    dataset: Path,
+    out: Path,
+    *,
+    model: str | Callable[..., Any] = "auto",
+    weights: Path | None = None,
+    steps: int | None = None,
+    epochs: float | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    seed: int = 0,
+    schedule: str | None = None,
+    decay_factor: float | None = None,
+    decay_epochs: float | None = None,
+    size: Size | None = None,
+    augment: str = "auto",
+    precision: str = "auto",
+    eval_every: int | None = None,
+    eval_train: bool = False,
+    checkpoint_every: int | None = None,
+    version: int | None = None,
+    validate: bool = False,
+    require_gpu: bool = False,
+) -> dict[str, Any]:
+    """Train and test a model in the folder `out`, or resume there. Returns `metrics.json`.
+
+    Args:
+        model: `package.module:function`, such a function itself, or a Keras application's name.
+            The default is a model that suits the schema.
+        weights: An application's first weights: `imagenet`, or a file.
+        steps: The run's length. The default is 10 epochs, and at least 1,000 steps.
+        epochs: Its length in passes over `train` instead.
+        batch_size: Examples in a step, over all devices.
+        learning_rate: The highest rate.
+        seed: Fixes the first weights, the order of the examples and their augmentation.
+        schedule: `cosine`, `step` or `constant`.
+        decay_factor: What `step` multiplies the rate by.
+        decay_epochs: How often it does so.
+        size: Resize images as they are read, to one side or to (height, width).
+        augment: `auto`, `none`, `shift`, or `flip`, which also shifts.
+        precision: `auto`, `float32`, `mixed_float16` or `mixed_bfloat16`.
+        eval_every: Steps between evaluations of `validation`.
+        eval_train: Evaluate `train` then as well.
+        checkpoint_every: Steps between checkpoints.
+        version: The dataset's version. The default is the newest, or the one a run began with.
+        validate: Read and decode every record first.
+        require_gpu: Fail when there is no GPU.
+    """
+    settings = checked(
+        model=model,
+        weights=weights and os.fspath(weights),
+        steps=steps,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        seed=seed,
+        schedule=schedule,
+        decay_factor=decay_factor,
+        decay_epochs=decay_epochs,
+        size=size,
+        augment=augment,
+        precision=precision,
+        eval_every=eval_every,
+        eval_train=eval_train,
+        checkpoint_every=checkpoint_every,
+    )
+    run, source, number = RunFolder(as_path(out)), as_path(dataset), as_version(version)
+    record = run.record()
+    if record is None:
+        run.check_free()
+    finished = run.has(METRICS)
+    # A run that failed before its first checkpoint has nothing to lose, and starts afresh.
+    begun = record if finished or run.has(CHECKPOINT) else None
+    pinned = (
+        preflight.pinned_version(source, number, run, begun) if begun else locate(source, number)
+    )
+    preflight.check_trainable(pinned)
+    settings = settle(settings, pinned)
+    if begun:
+        preflight.check_same_run(run, begun, settings.to_json(), finished)
+    if finished:
+        note(f"{run.folder} is already finished. To train again, give --out a new folder.")
+        return run.metrics()
+    preflight.check_files(pinned, validate)
+    _start_tensorflow()
+    from .job import run_job
+
+    return run_job(pinned, settings, run, require_gpu)
+
+
+def predict(
+    run: Path,
+    inputs: Path | Sequence[Path] = (),
+    *,
+    split: str | None = None,
+    all_scores: bool = False,
+) -> list[dict[str, Any]]:
+    """A trained model's answers in input order: a dict of `id`, `prediction` and `score` each.
+
+    An input that cannot be read has an `error`, and None for its prediction.
+
+    Args:
+        run: The folder of a finished run.
+        inputs: Image files, folders or globs of them, tables, arrays, or a dataset.
+        split: The split to read of a dataset, by default `test`. Without `inputs`, the dataset
+            is the one that the model was trained on.
+        all_scores: Add `scores`, with every class's by name.
+    """
+    return list(stream_predictions(run, inputs, split, all_scores))
+
+
+def stream_predictions(
+    run: Path, inputs: Path | Sequence[Path], split: str | None, all_scores: bool
+) -> Iterator[dict[str, Any]]:
+    folder = RunFolder(as_path(run))
+    record = folder.record()
+    if record is None:
+        state = "is not a training run" if storage.is_dir(folder.folder) else "is not a folder"
+        raise DataError(f"{folder.folder} {state}. Give the --out of `shardwright train`.")
+    if not folder.has(MODEL):
+        raise DataError(f"{folder.path(MODEL)} is missing. Repeat the train command to finish.")
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    if not paths and split is None:
+        raise UsageError("There is nothing to predict. Give files, or --split NAME.")
+    if all_scores and record.manifest.schema.task == "regress":
+        raise UsageError("--all-scores needs classes, and this model has none. Leave it out.")
+    for path in paths:
+        as_path(path)
+    _start_tensorflow()
+    from .prediction import predictions
+
+    named = [os.fspath(path) for path in paths] or [record.dataset]
+    return predictions(folder, record, named, split, all_scores)
+
+
+def _start_tensorflow() -> None:
+    # TensorFlow turns oneDNN on by itself only for the newest x86 processors, though it speeds up
+    # the gradients of convolutions on the others too.
+    if "tensorflow" not in sys.modules and platform.machine() == "x86_64":
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    import_tensorflow()

@@ -1,0 +1,127 @@
+"""Batches for training and evaluation, all from `shardwright.load`."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import tensorflow as tf
+
+from shardwright_transforms._errors import DataError
+from shardwright_transforms._schema import IMAGE_ENCODINGS
+from shardwright_transforms._versions import Version
+
+from .._reading import Dataset
+from .augmentation import augmenter
+from .kinds import is_photo, label_of
+from .settings import Settings
+
+_CACHE_BYTES = 512 << 20
+_LEAST_LEG_STEPS = 2000
+
+
+class Feed:
+    """A batch is `(features, label, mask)`. The mask is 0 where a label is only padding."""
+
+    def __init__(self, version: Version, settings: Settings) -> None:
+        self.manifest = version.manifest
+        self.folder = version.folder
+        self.inputs = self.manifest.schema.inputs
+        label = label_of(self.manifest.schema)
+        assert label is not None
+        self.label = label
+        self._dataset = Dataset(version)
+        self._settings = settings
+        self._classes = self.manifest.schema.task != "regress"
+        self._ragged = not self._classes and None in label.shape
+        if self._ragged and None in label.shape[1:]:
+            raise DataError(
+                f"The label has the shape {label.shape}, and only its first axis may vary in "
+                "training. Build the dataset from targets of one size."
+            )
+        self._augment = augmenter(self.manifest.schema, settings)
+        self._decoded: dict[str, Any] = {}
+
+    def can_evaluate(self, name: str) -> bool:
+        split = self.manifest.splits.get(name)
+        return split is not None and split.labelled and split.examples > 0
+
+    def shape(self, position: int) -> tuple[int | None, ...]:
+        """Of one example of an input, as the model gets it."""
+        feature, size = self.inputs[position], self._settings.size
+        return (*size, *feature.shape[2:]) if size and is_photo(feature) else feature.shape
+
+    def once(self, split: str, *, batch_size: int = 0, shuffle: bool = False) -> Any:
+        """Every example of a split, as it is. The last batch may be short."""
+        seed = 0 if shuffle else None
+        return self._batches(split, batch_size or self._settings.batch_size, seed, False)
+
+    def legs(self, start: int) -> Iterator[Any]:
+        """The training batches from step `start` on, as one `tf.data.Dataset` after another.
+
+        Each leg is whole epochs with a seed of its own. So a resumed run gets the very batches
+        that it would have got, and to find its place it reads part of one leg at most.
+        """
+        settings = self._settings
+        epoch = self.manifest.splits["train"].examples / settings.batch_size
+        length = math.ceil(epoch * math.ceil(_LEAST_LEG_STEPS / epoch))
+        for first in range(start - start % length, settings.steps, length):
+            seed = settings.seed << 31 | first
+            batches = self._batches("train", settings.batch_size, seed, True).enumerate(first)
+            batches = batches.take(min(length, settings.steps - first)).skip(max(0, start - first))
+            yield _mapped(batches, self._augmented).prefetch(tf.data.AUTOTUNE)
+
+    def _augmented(self, step: Any, batch: Any) -> Any:
+        features, label, mask = batch
+        return self._augment(features, step), label, mask
+
+    def _batches(self, split: str, batch_size: int, seed: int | None, repeat: bool) -> Any:
+        load = partial(
+            self._dataset.load, split, size=self._settings.size, one_hot=self._classes or None
+        )
+        if self._is_worth_keeping(split):
+            if split not in self._decoded:
+                self._decoded[split] = load(shuffle=False).cache()
+            examples = self._decoded[split]
+            if seed is not None:
+                examples = examples.shuffle(self.manifest.splits[split].examples, seed)
+            batches = (examples.repeat() if repeat else examples).batch(batch_size)
+        else:
+            order = {"shuffle": seed is not None, "seed": seed, "repeat": repeat}
+            batches = load(batch_size=batch_size, ragged=self._ragged, **order)
+        return _mapped(batches, self._with_mask)
+
+    def _is_worth_keeping(self, split: str) -> bool:
+        """Decoding a photograph costs more than a step, so small sets are decoded only once."""
+        shapes = [self.shape(position) for position in range(len(self.inputs))]
+        shapes.append((len(self.manifest.classes),) if self._classes else self.label.shape)
+        if any(None in shape for shape in shapes):
+            return False
+        values = sum(math.prod(side or 0 for side in shape) for shape in shapes)
+        encoded = any(feature.encoding in IMAGE_ENCODINGS for feature in self.inputs)
+        return encoded and values * self.manifest.splits[split].examples <= _CACHE_BYTES
+
+    def _with_mask(self, features: Any, label: Any) -> Any:
+        label = tf.cast(label, tf.float32)
+        return tf.nest.map_structure(_padded, (features, label, tf.ones_like(label)))
+
+
+@contextmanager
+def reading(folder: str) -> Iterator[None]:
+    """Say which dataset it was when TensorFlow meets a damaged or vanished shard."""
+    try:
+        yield
+    except (tf.errors.DataLossError, tf.errors.NotFoundError) as error:
+        cause = error.message.split("}}")[-1].strip().splitlines()[0]
+        raise DataError(
+            f"{folder} cannot be read: {cause}. `shardwright validate` will name the shard."
+        ) from None
+
+
+def _padded(values: Any) -> Any:
+    return values.to_tensor() if isinstance(values, tf.RaggedTensor) else values
+
+
+def _mapped(batches: Any, function: Any) -> Any:
+    return batches.map(tf.autograph.experimental.do_not_convert(lambda *parts: function(*parts)))

@@ -1,0 +1,82 @@
+"""The whole model: from features as `shardwright.load` yields them to probabilities or values."""
+
+from typing import Any
+
+import keras
+
+from shardwright_transforms._errors import DataError, UsageError
+
+from . import networks
+from .applications import application
+from .encoding import Encoded, encode
+from .feeding import Feed
+from .objectives import Objective
+from .own_models import own_model
+from .settings import Settings
+from .statistics import Statistics
+
+
+def build_model(
+    feed: Feed, statistics: Statistics, objective: Objective, settings: Settings
+) -> Any:
+    named = {each.name: _input(feed, position) for position, each in enumerate(feed.inputs)}
+    inputs = named if len(named) > 1 else next(iter(named.values()))
+    choice = settings.model
+    is_own = not isinstance(choice, str) or ":" in choice
+    if settings.weights and (is_own or choice == "auto"):
+        raise UsageError("--weights is for a Keras application. Name one with --model.")
+    if is_own:
+        return keras.Model(inputs, own_model(choice, inputs, objective), name="own")
+    if choice == "auto":
+        name, raw = _built_in(encode(feed.inputs, named, statistics), objective)
+    else:
+        name, summary = application(str(choice), settings.weights, feed.inputs, inputs)
+        raw = _head(keras.layers.Dropout(0.2)(summary), objective)
+    return keras.Model(inputs, objective.finish(raw), name=name)
+
+
+def _input(feed: Feed, position: int) -> Any:
+    """Keras casts what it is given to these types. Whole numbers in lists may be token ids."""
+    feature = feed.inputs[position]
+    ids = feature.shape == (None,) and "int" in feature.dtype
+    kept = feature.dtype == "string" or feature.dtype.startswith("complex")
+    dtype = feature.dtype if kept else "int64" if ids else "float32"
+    # A feature's name may hold characters that a layer's may not.
+    return keras.Input(feed.shape(position), dtype=dtype, name=f"input_{position}")
+
+
+def _built_in(encoded: Encoded, objective: Objective) -> tuple[str, Any]:
+    grids, sequences, vectors = encoded
+    shaped = [*grids, *(values for values, _ in sequences)]
+    if len(shaped) == 1 and not vectors and _is_aligned(shaped[0], objective):
+        mask = sequences[0][1] if sequences else None
+        channels = objective.shape[len(shaped[0].shape) - 2 :]
+        places = networks.dilated_net(shaped[0], mask, 32 if grids else 64)
+        raw = keras.layers.Dense(channels[0] if channels else 1)(places)
+        return "fully_convolutional", raw if channels else keras.ops.squeeze(raw, -1)
+    keep_places = objective.task == "regress"
+    parts = [networks.image_net(grid, keep_places) for grid in grids]
+    parts += [networks.sequence_net(values, mask) for values, mask in sequences]
+    parts += vectors
+    summary = keras.layers.Concatenate()(parts) if len(parts) > 1 else parts[0]
+    if vectors or sequences:
+        summary = networks.dense_net(summary, 0.0 if keep_places else 0.1)
+    name = "convolutional" if grids else "sequence" if sequences else "dense"
+    return name, _head(summary, objective)
+
+
+def _is_aligned(values: Any, objective: Objective) -> bool:
+    """Whether the target has a value for each pixel or step of the input."""
+    places = tuple(values.shape[1:-1])
+    matches = objective.shape[: len(places)] == places and len(objective.shape) <= len(places) + 1
+    return objective.task == "regress" and matches
+
+
+def _head(summary: Any, objective: Objective) -> Any:
+    if None in objective.shape:
+        raise DataError(
+            f"The label has the shape {objective.shape}. The built-in models take a label of "
+            "varying length only when the one input is a sequence as long. Give yours with --model."
+        )
+    raw = keras.layers.Dense(objective.outputs)(summary)
+    return raw if len(objective.shape) == 1 else keras.layers.Reshape(objective.shape)(raw)

@@ -1,0 +1,236 @@
+"""What `predict` is given, as the values that a build would have stored for it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shardwright_transforms import _storage as storage
+from shardwright_transforms._blocks import flags
+from shardwright_transforms._columns import Column
+from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._images import EXTENSIONS, HEAD_BYTES, png_writer, sniff
+from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._planning.intake import read_input
+from shardwright_transforms._recipe import Recipe
+from shardwright_transforms._records.features import conform
+from shardwright_transforms._schema import Feature, Schema
+from shardwright_transforms._sources import open_source
+from shardwright_transforms._sources.base import Chunk, Layout, Root, Setting, Source
+from shardwright_transforms._sources.listing import entries, printable
+from shardwright_transforms._storage.patterns import Selection, select
+from shardwright_transforms._versions import Version, is_ours, locate
+
+from .._cli.terminal import note
+from .._reading.pixels import resized
+from .._reading.records import Records
+from .._reading.serving import preprocess
+from .._reading.splits import check_shards, find_split, read_table, streams_of
+from .._tensorflow import import_tensorflow
+from .kinds import is_photo
+from .run_folder import Record
+
+Values = dict[str, NDArray[Any]]
+
+_BLOCK_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    values: Values = field(default_factory=dict)
+    error: str | None = None
+
+
+def items_of(paths: Sequence[str], record: Record, split: str | None) -> Iterator[Item]:
+    """In the order given. Every path is looked up before the first is read."""
+    streams = [_open(path, record.manifest, split) for path in paths]
+    size = record.settings["size"]
+    return (_sized(item, record.manifest, size) if size else item for item in chain(*streams))
+
+
+def _open(path: str, manifest: Manifest, split: str | None) -> Iterator[Item]:
+    place = storage.absolute(path)
+    if is_ours(place):
+        return _split_items(locate(place), split, manifest)
+    files = select(place)
+    if files is None:
+        raise DataError(f"{path} does not exist. Check the path, and that it is mounted.")
+    if split is not None:
+        raise UsageError(f"--split is for a dataset, and {path} is not one. Leave it out.")
+    if _are_images(files, manifest):
+        return _image_items(path, files, manifest)
+    return _source_items(path, manifest)
+
+
+def _sized(item: Item, manifest: Manifest, size: Sequence[int]) -> Item:
+    """As `load(size=...)` resized the images that the model was trained on."""
+    constant, values = import_tensorflow().constant, dict(item.values)
+    for feature in filter(is_photo, manifest.schema.inputs if values else ()):
+        values[feature.name] = resized(constant(values[feature.name]), (size[0], size[1])).numpy()
+    return replace(item, values=values)
+
+
+def _split_items(version: Version, name: str | None, trained: Manifest) -> Iterator[Item]:
+    manifest = version.manifest
+    name = find_split(version, name or ("test" if "test" in manifest.splits else None))
+    for wanted in trained.schema.inputs:
+        if _form(wanted) not in map(_form, manifest.schema.inputs):
+            raise DataError(
+                f"The model takes {wanted.name!r} as {wanted.dtype} of shape {wanted.shape}, which "
+                f"{version.folder} does not hold. Build it like the training set."
+            )
+    if _treatment(manifest) != _treatment(trained):
+        note(f"warning: the images of {version.folder} were resized unlike the training set's.")
+    check_shards(version, manifest.splits[name])
+    groups = streams_of(version, manifest.splits[name])
+    tables = (read_table(version, shards[0].index, ["id"]) for shards in groups)
+    ids = chain.from_iterable(table["id"].to_pylist() for table in tables)
+    return (
+        Item(key, {each.name: _array(example[each.name]) for each in trained.schema.inputs})
+        for key, example in zip(ids, Records(version, name), strict=True)
+    )
+
+
+def _form(feature: Feature) -> tuple[object, ...]:
+    return feature.name, feature.dtype, feature.shape, feature.scale
+
+
+def _treatment(manifest: Manifest) -> list[object]:
+    options = manifest.detected.get("image") or {}
+    return [options.get(name) for name in ("size", "fit", "filter")]
+
+
+def _array(value: Any) -> NDArray[Any]:
+    return np.asarray(value, object if isinstance(value, bytes) else None)
+
+
+def _are_images(files: Selection, manifest: Manifest) -> bool:
+    if manifest.detected["source"] == "images":
+        return True
+    some = [entry.name for entry in islice(files.entries(), 100) if not entry.problem]
+    return 2 * sum(_is_image(files, name) for name in some) > len(some)
+
+
+def _is_image(files: Selection, name: str) -> bool:
+    if os.path.splitext(name)[1].lower() in EXTENSIONS:
+        return True
+    return sniff(storage.read(files.path(name), 0, HEAD_BYTES)) is not None
+
+
+def _image_items(path: str, files: Selection, manifest: Manifest) -> Iterator[Item]:
+    """A file, or in name order those of a folder or glob that a build would take."""
+    feature, *others = manifest.schema.inputs
+    if others or not is_photo(feature):
+        names = ", ".join(each.name for each in manifest.schema.inputs[:8])
+        raise DataError(
+            f"{path} holds images, and the model takes {names}{', ...' * (len(others) > 7)}. "
+            "Give a table or arrays like those it was trained on."
+        )
+    as_files = _as_from_files(manifest, feature)
+    if files.kind == "file":
+        named = [(path, files.path(files.pattern))]
+    else:
+        root, folder = Root(files), _as_typed(files.folder, path)
+        found = sorted(entries(root, Setting((root,), Recipe())))
+        names = [each.name for each in found if not each.problem and _is_image(files, each.name)]
+        if not names:
+            raise DataError(f"{path} holds no images. Check the path, and that it is mounted.")
+        if ignored := len(found) - len(names):
+            note(f"{path}: ignored {ignored:,} that are hidden or are not images.")
+        named = [(f"{folder}/{name}".removeprefix("./"), files.path(name)) for name in names]
+    return (_with_picture(Item(printable(key)), file, as_files, feature) for key, file in named)
+
+
+def _as_typed(folder: str, path: str) -> str:
+    return folder if storage.is_remote(path) or os.path.isabs(path) else os.path.relpath(folder)
+
+
+def _with_picture(item: Item, path: str, manifest: Manifest, feature: Feature) -> Item:
+    try:
+        pixels = preprocess(manifest, read_input(path))
+    except DataError as error:
+        return Item(item.id, error=str(error))
+    flat = len(feature.shape) < pixels.ndim
+    return Item(item.id, item.values | {feature.name: pixels[..., 0] if flat else pixels})
+
+
+def _as_from_files(manifest: Manifest, feature: Feature) -> Manifest:
+    """A model trained on arrays of pixels takes files too, brought to those arrays' shape."""
+    if manifest.detected.get("image") and feature.name == "image":
+        return manifest
+    height, width, channels = (*feature.shape, 1)[:3]
+    size = (height, width) if height and width else None
+    plain = {"size": size, "channels": channels, "encoding": "raw"}
+    options = manifest.detected.get("pictures", {}).get(feature.name, plain)
+    if feature.dtype != "uint8" and options is plain:
+        raise DataError(
+            f"The model was trained on arrays of {feature.dtype}, and nothing says how an image "
+            "file's pixels map to those. Give it such arrays."
+        )
+    schema = Schema((replace(feature, image=True, encoding=options["encoding"]),))
+    return replace(manifest, schema=schema, detected={"image": options})
+
+
+def _source_items(path: str, manifest: Manifest) -> Iterator[Item]:
+    """A table or arrays, read by the build's own source with the types that it found then."""
+    declared = manifest.recipe | {"source": storage.absolute(path), "add_split": {}}
+    source = open_source(Recipe(**declared), previous=manifest.detected, predicting=True)
+    layout, chunks = _surveyed(source)
+    blocks = [block for chunk in chunks for block in source.read(chunk, layout)]
+    blocks = [block.filter(~flags(block["ignored"])) for block in blocks]
+    # A listing has no order, so the blocks are put in that of their files and rows.
+    order = [("file", "ascending"), ("row", "ascending")]
+    table = pa.concat_tables(blocks, promote_options="default").sort_by(order)
+    for start in range(0, len(table), _BLOCK_ROWS):
+        yield from _block_items(table.slice(start, _BLOCK_ROWS), source, layout, manifest)
+
+
+def _surveyed(source: Source) -> tuple[Layout, list[Chunk]]:
+    surveys = [source.survey(chunk) for start in source.starts() for chunk in source.chunks(start)]
+    if not surveys:
+        raise DataError(f"{source.recipe.source} is empty. Check the path, and that it is mounted.")
+    layout = source.resolve(reduce(source.merge, (survey.evidence for survey in surveys)))
+    return layout, [survey.chunk for survey in surveys]
+
+
+def _rows(block: Any) -> list[dict[str, Any]]:
+    names = ["id", "file", "row", "path", "reason", "detail"]
+    return list(block.select(names).to_pylist())
+
+
+def _block_items(block: Any, source: Source, layout: Layout, manifest: Manifest) -> Iterator[Item]:
+    good = block.filter(block["reason"].is_null()).combine_chunks()
+    columns = source.columns(good, layout) if len(good) and layout.features else {}
+    inputs = [feature for feature in manifest.schema.inputs if feature.name in columns]
+    arrays = {each.name: iter(_stored(each, columns[each.name], manifest)) for each in inputs}
+    for row in _rows(block):
+        name = row["id"] or f"{row['file']}:{row['row']}"
+        if row["reason"]:
+            yield Item(name, error=f"{row['reason']}: {row['detail']}")
+            continue
+        item = Item(name, {key: next(values) for key, values in arrays.items()})
+        if source.has_image_files and "image" in manifest.schema:
+            item = _with_picture(item, row["path"], manifest, manifest.schema["image"])
+        yield item
+
+
+def _stored(feature: Feature, column: Column, manifest: Manifest) -> list[NDArray[Any]]:
+    if feature.name not in manifest.detected.get("pictures", {}):
+        return conform(feature, column).arrays()
+    # The build resized or encoded these arrays, by way of a PNG file.
+    declared = manifest.recipe.get("features", {}).get(feature.name, {}).get("shape")
+    as_files, pictures = _as_from_files(manifest, feature), []
+    for array in column.arrays():
+        pixels = array.astype(np.uint8)
+        if not np.array_equal(pixels, array):
+            raise DataError(f"{feature.name!r} must hold pixels: whole numbers from 0 to 255.")
+        file = png_writer.encode(np.atleast_3d(pixels.reshape(declared or pixels.shape)))
+        pictures.append(preprocess(as_files, file))
+    return pictures
