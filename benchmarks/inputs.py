@@ -1,0 +1,58 @@
+"""The benchmarks' inputs, made once and kept."""
+
+import shutil
+from collections.abc import Callable
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+
+def once(path: Path, make: Callable[[Path], object]) -> Path:
+    if not path.exists():
+        draft = path.with_name(f"draft-{path.name}")
+        shutil.rmtree(draft, ignore_errors=True)
+        make(draft)
+        draft.rename(path)
+    return path
+
+
+def copies(originals: list[Path], folder: Path, count: int, start: int = 0) -> None:
+    """Distinct files with the same pixels: each gets its number in a JPEG comment."""
+    files = [(path.parent.name, path.read_bytes()) for path in originals]
+    for number, (label, data) in enumerate(islice(cycle(files), count), start):
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        after_first = 4 + int.from_bytes(data[4:6])  # JFIF and EXIF segments have to come first
+        comment = b"\xff\xfe\x00\x0a" + b"%08d" % number
+        (folder / label / f"{number}.jpg").write_bytes(
+            data[:after_first] + comment + data[after_first:]
+        )
+
+
+def table(path: Path, rows: int) -> None:
+    """Ten floats, five integers, four texts and a label."""
+    random = np.random.default_rng(0)
+    words = pa.array([f"word{n}" for n in range(1000)])
+    with path.open("wb") as file:
+        for start in range(0, rows, 250_000):
+            count = min(250_000, rows - start)
+            columns = {f"f{n}": random.normal(0, 100, count).round(4) for n in range(10)}
+            columns |= {f"i{n}": random.integers(0, 10 ** (n + 1), count) for n in range(5)}
+            columns |= {f"s{n}": words.take(random.integers(0, 1000, count)) for n in range(4)}
+            columns["label"] = words.take(random.integers(0, 5, count))
+            options = pyarrow.csv.WriteOptions(include_header=not start, quoting_style="none")
+            pyarrow.csv.write_csv(pa.table(columns), file, options)
+
+
+def big_array(folder: Path, gigabytes: int) -> None:
+    """Rows of 4 kB, and a label for each."""
+    folder.mkdir()
+    random, rows = np.random.default_rng(0), gigabytes * 250_000
+    with (folder / "x.npy").open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (rows, 1000)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for _ in range(rows // 10_000):
+            file.write(random.random((10_000, 1000), np.float32).data)
+    np.save(folder / "y.npy", random.integers(0, 10, rows))

@@ -1,0 +1,79 @@
+"""The usual loops, with one `tf.train.Example` for each row.
+
+python loops.py table|mnist SOURCE OUTPUT
+"""
+
+import gzip
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+
+def integers(values: Any) -> Any:
+    return tf.train.Feature(int64_list=tf.train.Int64List(value=values))
+
+
+def floats(values: Any) -> Any:
+    return tf.train.Feature(float_list=tf.train.FloatList(value=values))
+
+
+def strings(values: Any) -> Any:
+    return tf.train.Feature(bytes_list=tf.train.BytesList(value=values))
+
+
+def write(writer: Any, features: dict[str, Any]) -> None:
+    writer.write(tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString())
+
+
+def table(source: Path, output: Path) -> None:
+    import pandas as pd
+
+    frame = pd.read_csv(source).sample(frac=1, random_state=0)
+    labels, classes = pd.factorize(frame.pop("label"), sort=True)
+    one_hots = np.eye(len(classes), dtype=int).tolist()
+    makers = {"f": floats, "i": integers, "O": lambda values: strings([values[0].encode()])}
+    columns = [(name, makers[kind.kind]) for name, kind in frame.dtypes.items()]
+    bounds = [0, len(frame) * 8 // 10, len(frame) * 9 // 10, len(frame)]
+    for split, start, stop in zip(
+        ["train", "validation", "test"], bounds, bounds[1:], strict=False
+    ):
+        rows = frame[start:stop].itertuples(index=False, name=None)
+        with tf.io.TFRecordWriter(str(output / f"{split}.tfrecord")) as writer:
+            for row, label in zip(rows, labels[start:stop].tolist(), strict=True):
+                features = {name: make([v]) for (name, make), v in zip(columns, row, strict=True)}
+                features["label"] = integers([label])
+                features["label_one_hot"] = integers(one_hots[label])
+                write(writer, features)
+
+
+def mnist(source: Path, output: Path) -> None:
+    def read(prefix: str, skip: int) -> Any:
+        return np.frombuffer(
+            gzip.decompress(next(source.glob(f"{prefix}*")).read_bytes())[skip:], np.uint8
+        )
+
+    images, labels = read("train-images", 16).reshape(-1, 784), read("train-labels", 8)
+    order, one_hots = (
+        np.random.default_rng(0).permutation(len(images)),
+        np.eye(10, dtype=int).tolist(),
+    )
+    splits = {
+        "train": (images[order[5000:]], labels[order[5000:]]),
+        "validation": (images[order[:5000]], labels[order[:5000]]),
+        "test": (read("t10k-images", 16).reshape(-1, 784), read("t10k-labels", 8)),
+    }
+    for split, (images, labels) in splits.items():
+        with tf.io.TFRecordWriter(str(output / f"{split}.tfrecord")) as writer:
+            for image, label in zip(images, labels.tolist(), strict=True):
+                features = {"label": integers([label]), "label_one_hot": integers(one_hots[label])}
+                write(writer, features | {"image": strings([image.tobytes()])})
+
+
+if __name__ == "__main__":
+    peer, source, output = sys.argv[1:]
+    os.makedirs(output)
+    {"table": table, "mnist": mnist}[peer](Path(source), Path(output))

@@ -1,0 +1,142 @@
+"""Each workload as ours and its peers' commands. Ratios are to the first."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import inputs
+from measuring import Entry
+
+OURS = [sys.executable, "-m", "shardwright"]
+PEERS = Path(__file__).parent / "peers"
+PHOTO_PEERS = {
+    "tf.data script": "tfdata",
+    "Pillow process pool": "pillow",
+    "TFDS builder": "tfds",
+    "stock Beam": "beam",
+}
+
+Entries = dict[str, Entry]
+
+
+@dataclass(frozen=True)
+class Workloads:
+    data: Path
+    work: Path
+    python: Path  # of the peers' environment
+
+    def photos(self) -> Entries:
+        """36,000 photos to 224x224 JPEG."""
+        tenth = self._build(self._flowers(3600), "--size=224")
+        return self._photos(self._flowers(36_000), *PHOTO_PEERS) | {"shardwright, 3,600": tenth}
+
+    def camera(self) -> Entries:
+        """400 camera JPEGs of 8 megapixels or more, to 224x224 JPEG."""
+        originals = sorted((self.data / "camera").glob("*.[jJ][pP]*"))
+        source = inputs.once(self.work / "camera", partial(inputs.copies, originals, count=400))
+        return self._photos(source, "tf.data script", "Pillow process pool")
+
+    def table(self) -> Entries:
+        """A CSV of 500,000 rows and 20 columns."""
+        return self._table(500_000)
+
+    def big_table(self) -> Entries:
+        """A CSV of 5 million rows and 20 columns."""
+        return self._table(5_000_000)
+
+    def array(self) -> Entries:
+        """A 4 GB .npy, fully shuffled, beside a plain copy of it."""
+        source = inputs.once(self.work / "array", partial(inputs.big_array, gigabytes=4))
+        copy = Entry(["cp", "-r", "--reflink=never", source, self._out], self._out)
+        return {"shardwright": self._build(source), "cp": copy}
+
+    def mnist(self) -> Entries:
+        """All of MNIST, where start-up dominates."""
+        source = self.data / "mnist"
+        loop = self._peer("loops.py", "mnist", source)
+        return {"shardwright": self._build(source, "--split=validation=5000"), "usual loop": loop}
+
+    def refresh(self) -> Entries:
+        """Refreshing the 36,000 photos."""
+        source, built = self._flowers(36_000), self._built(self._flowers(36_000), "--size=224")
+
+        def grow(folder: Path) -> None:
+            subprocess.run(["cp", "-al", source, folder], check=True)
+            inputs.copies(self._originals[::2], folder, 360, start=36_000)
+
+        def reset() -> None:
+            subprocess.run(["cp", "-al", built, self._out], check=True)
+
+        grown, refresh = inputs.once(self.work / "grown", grow), [*OURS, "refresh", self._out]
+        return {
+            "1% new": Entry([*refresh, "--source", grown], self._out, reset),
+            "no change": Entry(refresh, self._out, reset),
+            "full build": self._build(source, "--size=224"),
+        }
+
+    def load_photos(self) -> Entries:
+        """A shuffled epoch of 28,800 photos."""
+        return self._readers("photos", self._built(self._flowers(36_000), "--size=224"))
+
+    def load_table(self) -> Entries:
+        """A shuffled epoch of 400,000 rows."""
+        return self._readers("table", self._built(self._csv(500_000)))
+
+    def startup(self) -> Entries:
+        """Commands that should feel instant."""
+        return {
+            "--help": Entry([*OURS, "--help"]),
+            "inspect": Entry([*OURS, "inspect", self.data / "tfrecords/penguins.gz"]),
+            "import apache_beam": Entry([sys.executable, "-c", "import apache_beam"]),
+        }
+
+    @property
+    def _out(self) -> Path:
+        return self.work / "out"
+
+    @property
+    def _originals(self) -> list[Path]:
+        return sorted((self.data / "flowers").glob("*/*.jpg"), key=lambda path: path.name)
+
+    def _flowers(self, count: int) -> Path:
+        make = partial(inputs.copies, self._originals, count=count)
+        return inputs.once(self.work / f"flowers-{count}", make)
+
+    def _csv(self, rows: int) -> Path:
+        return inputs.once(self.work / f"table-{rows}.csv", partial(inputs.table, rows=rows))
+
+    def _build(self, source: Path, *options: str) -> Entry:
+        return Entry([*OURS, "build", source, self._out, *options], self._out)
+
+    def _built(self, source: Path, *options: str) -> Path:
+        dataset = self.work / f"built-{source.stem}"
+        subprocess.run([*OURS, "build", source, dataset, *options], check=True, capture_output=True)
+        return dataset
+
+    def _peer(self, script: str, name: str, source: Path) -> Entry:
+        return Entry([self.python, PEERS / script, name, source, self._out], self._out)
+
+    def _photos(self, source: Path, *peers: str) -> Entries:
+        others = {name: self._peer("photos.py", PHOTO_PEERS[name], source) for name in peers}
+        return {"shardwright": self._build(source, "--size=224"), **others}
+
+    def _table(self, rows: int) -> Entries:
+        loop = self._peer("loops.py", "table", self._csv(rows))
+        return {"shardwright": self._build(self._csv(rows)), "pandas loop": loop}
+
+    def _readers(self, kind: str, dataset: Path) -> Entries:
+        readers = {
+            "shardwright": (sys.executable, "shardwright"),
+            "hand-tuned tf.data": (self.python, "tuned"),
+            "TFDS": (self.python, "tfds"),
+        }
+        script, version = PEERS / "readers.py", max(dataset.glob("v*"))
+        return {
+            name: Entry([python, script, reader, kind, version], reports_seconds=True)
+            for name, (python, reader) in readers.items()
+        }
+
+
+NAMES = [name for name in vars(Workloads) if not name.startswith("_")]
