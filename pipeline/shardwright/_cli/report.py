@@ -1,0 +1,23 @@
+"""`shardwright report`."""
+
+import argparse
+
+from .terminal import plain, say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dataset", metavar="DATASET", help="A dataset, or one version.")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="The page. Default: NAME-vNNNN-report.html in the working directory.",
+    )
+    parser.add_argument("--version", type=int, metavar="N", help="Default: the newest.")
+
+
+def run(args: argparse.Namespace) -> int:
+    from .._report import report
+
+    say(plain(report(args.dataset, args.output, version=args.version)))
+    return 0

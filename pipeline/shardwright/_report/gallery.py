@@ -1,0 +1,114 @@
+"""Stored images as thumbnails, within a fixed number of bytes."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from shardwright_transforms._errors import DataError
+from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._versions import Version
+
+from .._viewing import as_image
+from .census import MOST_CLASSES, Census, Place, per_class
+from .fetching import Example, fetch
+from .statistics import label_text, picture_of
+
+_BYTES = 6_000_000
+_SIDES = {8: 200, 3: 96, 1: 80}  # by the number of pictures for each class
+_WITHOUT_CLASSES = 32
+
+
+class Thumbnail(NamedTuple):
+    url: str
+    coarse: bool  # so small that the browser should show its pixels and not blur them
+    title: str
+    label: str
+
+
+class Thumbnails:
+    def __init__(self, manifest: Manifest) -> None:
+        self.feature = picture_of(manifest.schema)
+        self._manifest = manifest
+        self._side = _SIDES[per_class(manifest)]
+        self._left = _BYTES
+
+    def of(self, version: Version, places: Sequence[Place]) -> dict[Place, Thumbnail]:
+        if self.feature is None:
+            return {}
+        made: dict[Place, Thumbnail] = {}
+        for place, example in fetch(version, places):
+            # Noise compresses badly, so each picture gets its share of what is left.
+            share = self._left // max(
+                len(places) - len(made), len(self._manifest.classes[:MOST_CLASSES]) - len(made), 1
+            )
+            if thumbnail := self._make(example, place, min(share, 24_000)):
+                made[place] = thumbnail
+                self._left -= len(thumbnail.url)
+        return made
+
+    def _make(self, example: Example, place: Place, most: int) -> Thumbnail | None:
+        assert self.feature is not None
+        stored = example[self.feature.name]
+        try:
+            image = (
+                Image.open(io.BytesIO(stored.item()), formats=["JPEG", "PNG"])
+                if stored.dtype == object
+                else as_image(stored, 1.0 if self.feature.scale else None)
+            )
+            if image is None:
+                return None
+            coarse = max(image.size) <= 48
+            image.draft(None, (self._side, self._side))
+            url = _url(_on_white(image), self._side, most, coarse)
+        except Image.DecompressionBombError:
+            return None
+        except (OSError, SyntaxError, ValueError) as error:
+            raise DataError(
+                f"{place.shard}, at byte {place.offset}: the image does not decode ({error})."
+            ) from None
+        name = self._manifest.schema._with_role("id")
+        title = example[name.name].item() if name else ""
+        title = title.decode(errors="backslashreplace") if isinstance(title, bytes) else str(title)
+        return Thumbnail(url, coarse, title, label_text(self._manifest, example))
+
+
+def gallery(
+    version: Version, census: Census, by_class: Mapping[int, list[Place]], thumbnails: Thumbnails
+) -> dict[str, Any] | None:
+    if thumbnails.feature is None:
+        return None
+    manifest = version.manifest
+    # The index finds rare classes. Where an example has several labels, only its record says.
+    rows = [
+        (name, list(dict.fromkeys([*census.by_label.get(name, ()), *by_class.get(number, ())])))
+        for number, name in enumerate(manifest.classes[:MOST_CLASSES])
+    ]
+    rows = [(name, places[: per_class(manifest)]) for name, places in rows if places]
+    rows = rows or [("", census.first[:_WITHOUT_CLASSES])]
+    made = thumbnails.of(version, [place for _, places in rows for place in places])
+    shown = [(name, [made[p] for p in places if p in made]) for name, places in rows]
+    return {
+        "rows": [(name, pictures) for name, pictures in shown if pictures],
+        "per_class": per_class(manifest),
+    }
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if not image.has_transparency_data:
+        return image if image.mode in ("L", "RGB") else image.convert("RGB")
+    white = Image.new("RGBA", image.size, "white")
+    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+
+
+def _url(image: Image.Image, side: int, most: int, lossless: bool) -> str:
+    while True:
+        image.thumbnail((side, side))
+        kind, file = "png" if lossless else "jpeg", io.BytesIO()
+        image.save(file, kind, quality=80, optimize=not lossless, icc_profile=None, comment=b"")
+        url = f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+        if len(url) <= most or side <= 16:
+            return url
+        side, lossless = side if lossless else side * 3 // 4, False

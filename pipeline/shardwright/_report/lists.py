@@ -1,0 +1,75 @@
+"""The first few of a version's rejects and duplicates. The manifest has the totals."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow.compute as pc
+
+from shardwright_transforms._index import DUPLICATES, REJECTED, read_blocks
+from shardwright_transforms._versions import Version
+
+from .census import Place
+from .gallery import Thumbnails
+
+Row = dict[str, Any]
+
+_PER_REASON = 20
+_REASONS = 20
+_SETS = 12  # of each sort
+_MEMBERS = 4
+_ROWS = 2_000_000
+# The worst first. A set is shown under the first sort that it is of.
+_SORTS = ("leak", "conflict", None)
+
+
+def rejects(version: Version) -> list[Row]:
+    totals = sorted(version.manifest.rejects.items(), key=lambda pair: -pair[1])[:_REASONS]
+    found: dict[str, list[Row]] = {reason: [] for reason, _ in totals}
+    for block in _first_blocks(version, REJECTED, ["id", "reason", "detail"]):
+        for reason, rows in found.items():
+            if lacking := _PER_REASON - len(rows):
+                rows += block.filter(pc.equal(block["reason"], reason))[:lacking].to_pylist()
+    return [{"reason": reason, "count": count, "rows": found[reason]} for reason, count in totals]
+
+
+def duplicates(version: Version, thumbnails: Thumbnails) -> list[Row]:
+    chosen: dict[str | None, dict[tuple[str, str], Row]] = {sort: {} for sort in _SORTS}
+    for whole in _first_blocks(version, DUPLICATES, None):
+        rest = whole
+        for sort, sets in chosen.items():
+            block = rest.filter(rest[sort]) if sort else rest
+            rest = rest.filter(pc.invert(rest[sort])) if sort else rest
+            names = [name for _, name in sets] + pc.unique(block["set"])[:_SETS].to_pylist()
+            for name in list(dict.fromkeys(names))[:_SETS]:
+                _add_members(sets, block.filter(pc.equal(block["set"], name)))
+    result = [each for sets in chosen.values() for each in sets.values()]
+    members = [member for each in result for member in each["members"]]
+    places = [Place(m["shard"], m["offset"], m["length"]) for m in members]
+    made = thumbnails.of(version, places)
+    for member, place in zip(members, places, strict=True):
+        member["picture"] = made.get(place)
+    return result
+
+
+def _add_members(sets: dict[tuple[str, str], Row], rows: Any) -> None:
+    if not len(rows):
+        return
+    first = rows[:1].to_pylist()[0]
+    found = sets.setdefault((first["kind"], first["set"]), first | {"members": [], "count": 0})
+    found["count"] += len(rows)
+    # Members that differ in split or label come first, so that a large set shows its fault.
+    seen: set[tuple[str, str | None]] = set()
+    unlike: list[Row] = []
+    alike: list[Row] = []
+    for member in found["members"] + rows[:10_000].to_pylist():
+        (alike if (member["split"], member["label"]) in seen else unlike).append(member)
+        seen.add((member["split"], member["label"]))
+    found["members"] = (unlike + alike)[:_MEMBERS]
+
+
+def _first_blocks(version: Version, name: str, columns: list[str] | None) -> Iterator[Any]:
+    rows = 0
+    for block in read_blocks(version, name, columns):
+        yield block
+        if (rows := rows + len(block)) > _ROWS:
+            return

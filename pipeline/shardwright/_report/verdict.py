@@ -1,0 +1,51 @@
+"""What the reader should know first."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from shardwright_transforms._manifest import Manifest
+
+_IMBALANCE = 10
+_MOST_WARNINGS = 50
+
+
+class Verdict(NamedTuple):
+    level: str  # "good", "warn" or "bad"
+    headline: str
+    warnings: list[str]
+    damaged: bool = False
+
+
+def judge(manifest: Manifest, damage: Sequence[str]) -> Verdict:
+    warnings = [*manifest.warnings, *_further_warnings(manifest)]
+    shown = [*damage, *warnings][:_MOST_WARNINGS]
+    if damage:
+        return Verdict("bad", "Damaged: do not train on this copy", shown, damaged=True)
+    if manifest.duplicates.get("leaks") or manifest.duplicates.get("group_leaks"):
+        return Verdict("bad", "Valid, but examples leak between splits", shown)
+    if warnings:
+        count = f"{len(warnings):,} warning{'s' * (len(warnings) != 1)}"
+        return Verdict("warn", f"Ready to train, with {count}", shown)
+    return Verdict("good", "Ready to train", [])
+
+
+def _further_warnings(manifest: Manifest) -> Iterator[str]:
+    if rejected := manifest.counts["rejected"]:
+        inputs, verb = manifest.counts["inputs"], "was" if rejected == 1 else "were"
+        yield f"{rejected:,} of {inputs:,} inputs {verb} rejected. See rejects.csv."
+    labelled = {name: split for name, split in manifest.splits.items() if split.labelled}
+    totals = [sum(n) for n in zip(*(s.class_counts for s in labelled.values()), strict=True)]
+    if not any(totals):
+        return
+    filled = [(total, name) for total, name in zip(totals, manifest.classes, strict=True) if total]
+    (fewest, rare), (most, common) = min(filled), max(filled)
+    if most >= _IMBALANCE * fewest:
+        yield (
+            f"The classes are uneven: {common[:60]!r} has {most:,} examples, "
+            f"and {rare[:60]!r} has {fewest:,}."
+        )
+    for name, split in labelled.items():
+        pairs = zip(totals, split.class_counts, strict=True)
+        # The build warns of `train` itself.
+        if name != "train" and (absent := sum(1 for total, here in pairs if total and not here)):
+            yield f"{name!r} has no example of {absent:,} of the {len(filled):,} classes."
