@@ -154,7 +154,7 @@ def _from_objects(name: str, value: Any) -> NDArray[Any]:
         for given, kept in zip(objects.flat, array.reshape(-1).tolist(), strict=False):
             known = isinstance(given, int | float | complex | str | bytes | np.generic)
             huge = isinstance(given, int) and not -(2**63) <= given < 2**64
-            if not known or huge or (given != kept and (given == given or kept == kept)):  # noqa: PLR0124
+            if not known or huge or (given != kept and (given == given or kept == kept)):
                 raise DataError(
                     f"{name} holds {repr(given)[:80]}, which no array holds exactly beside its "
                     "other values. Give it only numbers of one type, or only text."

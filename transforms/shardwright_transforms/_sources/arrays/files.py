@@ -8,7 +8,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from tokenize import TokenError
 from typing import IO, Any
@@ -82,28 +82,47 @@ def reading(place: Place) -> Iterator[None]:
 @contextmanager
 def opened(place: Place) -> Iterator[IO[bytes]]:
     """The uncompressed bytes. Their checksum, if they have one, is checked at their end."""
-    with reading(place), ExitStack() as stack:
-        file: Any = stack.enter_context(storage.open_read(place.path))
-        if place.member:
-            archive = stack.enter_context(_archive(file, place))
-            try:
-                file = stack.enter_context(archive.open(place.member))
-            except (KeyError, RuntimeError, ValueError, OSError) as error:
-                detail = f"{place} cannot be unpacked ({error}); save it again with numpy.savez"
-                raise BadInput("corrupt", detail) from None
-        elif _starts_with(file, _GZIP):
-            file = stack.enter_context(gzip.GzipFile(fileobj=file))
-        yield file
+    if place.member:
+        with archive_of(place.path) as archive, unpacked(archive, place) as member:
+            yield member
+        return
+    with reading(place), storage.open_read(place.path) as file:
+        plain: Any = gzip.GzipFile(fileobj=file) if _starts_with(file, _GZIP) else file
+        yield plain
+
+
+@contextmanager
+def archive_of(path: str) -> Iterator[zipfile.ZipFile]:
+    with reading(Place(path)), storage.open_read(path) as file:
+        try:
+            archive = zipfile.ZipFile(file)
+        except (NotImplementedError, ValueError) as error:
+            raise zipfile.BadZipFile(error) from None
+        with archive:
+            yield archive
+
+
+@contextmanager
+def unpacked(archive: zipfile.ZipFile, place: Place) -> Iterator[IO[bytes]]:
+    assert place.member is not None
+    try:
+        if archive.getinfo(place.member).header_offset < 0:
+            raise zipfile.BadZipFile("bytes are missing")
+        member = archive.open(place.member)
+    except (KeyError, RuntimeError, ValueError) as error:
+        detail = f"{place} cannot be unpacked ({error}); save it again with numpy.savez"
+        raise BadInput("corrupt", detail) from None
+    with reading(place), member:
+        yield member
 
 
 def members(path: str) -> list[str] | None:
     """What an .npz file holds, or None if the file is no archive."""
-    place = Place(path)
-    with reading(place), storage.open_read(path) as file:
-        if not _starts_with(file, _ZIP):
+    with reading(Place(path)):
+        if storage.read(path, 0, len(_ZIP)) != _ZIP:
             return None
-        with _archive(file, place) as archive:
-            names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX/" not in n]
+    with archive_of(path) as archive:
+        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX/" not in n]
     if not names or len(set(names)) < len(names):
         problem = "two arrays of one name" if names else "no arrays"
         raise BadInput("corrupt", f"{path} holds {problem}; save it again with numpy.savez")
@@ -121,21 +140,16 @@ def is_numpy(path: str) -> bool:
 
 
 def header(place: Place) -> Array:
-    with opened(place) as file:
-        shape, fortran, dtype = _parse(file, place)
-        start = file.tell()
-        strided = fortran and sum(side > 1 for side in shape) > 1 and 0 not in shape
-        array = Array(place, dtype, shape, strided, start, None)
-        if not place.member:
-            return located(array, file)
-    with reading(place), storage.open_read(place.path) as raw, _archive(raw, place) as archive:
-        entry = archive.getinfo(place.member)
-        _check_length(array, entry.file_size - start)
+    if not place.member:
+        with opened(place) as file:
+            return located(parse_header(file, place), file)
+    with archive_of(place.path) as archive, unpacked(archive, place) as file:
+        array, entry = parse_header(file, place), archive.getinfo(place.member)
+        _check_length(array, entry.file_size - array.start)
         if entry.compress_type != zipfile.ZIP_STORED:
             return array
-        raw.seek(entry.header_offset + 26)
-        name_and_extra = sum(struct.unpack("<HH", raw.read(4)))
-        return replace(array, offset=entry.header_offset + 30 + name_and_extra + start)
+        name_and_extra = struct.unpack("<HH", storage.read(place.path, entry.header_offset + 26, 4))
+        return replace(array, offset=entry.header_offset + 30 + sum(name_and_extra) + array.start)
 
 
 def located(array: Array, file: IO[bytes]) -> Array:
@@ -147,9 +161,14 @@ def located(array: Array, file: IO[bytes]) -> Array:
 
 
 def load(array: Array) -> NDArray[Any]:
-    check_example_size(array, array.nbytes)
     with opened(array.place) as file:
         file.seek(array.start)
+        return read_values(file, array)
+
+
+def read_values(file: IO[bytes], array: Array) -> NDArray[Any]:
+    check_example_size(array, array.nbytes)
+    with reading(array.place):
         data = read_exactly(file, array.nbytes, array)
         check_end(file, array)
     return np.ndarray(array.shape, array.dtype, data, order="F" if array.fortran else "C")
@@ -190,7 +209,7 @@ def dtype_problem(dtype: np.dtype[Any]) -> str | None:
     return f"is {dtype.name}, which TensorFlow has no type for; convert it with .astype({fix!r})"
 
 
-def _parse(file: IO[bytes], place: Place) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def parse_header(file: IO[bytes], place: Place) -> Array:
     magic = file.read(8)
     if npy.MAGIC_PREFIX.startswith(magic[:6]) and len(magic) < 8:
         what = "cut off" if magic else "empty"
@@ -215,7 +234,8 @@ def _parse(file: IO[bytes], place: Place) -> tuple[tuple[int, ...], bool, np.dty
         )
     if problem := dtype_problem(dtype):
         raise BadInput("bad-dtype", f"{place} {problem}")
-    return shape, fortran, dtype
+    strided = fortran and sum(side > 1 for side in shape) > 1 and 0 not in shape
+    return Array(place, dtype, shape, strided and dtype.itemsize > 0, file.tell(), None)
 
 
 def _check_length(array: Array, found: int) -> None:
@@ -232,13 +252,6 @@ def _check_length(array: Array, found: int) -> None:
             f"{array.place} is too long: {facts}, but it has {found:,}; if several arrays were "
             "saved into it, give each its own file",
         )
-
-
-def _archive(file: IO[bytes], place: Place) -> zipfile.ZipFile:
-    try:
-        return zipfile.ZipFile(file)
-    except (NotImplementedError, ValueError) as error:
-        raise BadInput("corrupt", f"{place.path} is damaged ({error}); copy it again") from None
 
 
 def _starts_with(file: IO[bytes], magic: bytes) -> bool:

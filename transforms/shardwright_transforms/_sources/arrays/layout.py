@@ -101,6 +101,11 @@ def _check_complete(evidence: Evidence, setting: Setting, per_file: bool) -> Non
         )
     if not setting.predicting:
         check_asked(evidence.names, setting, per_file)
+    if setting.recipe.label_pattern and not (evidence.labelled or setting.predicting):
+        raise DataError(
+            f"--label-pattern {setting.recipe.label_pattern!r} matches no file's name. Put the "
+            "label in parentheses, as in '([a-z]+)[.]npy'."
+        )
     for slots, origin in sorted(evidence.sets.items(), key=lambda item: item[1]):
         if not any(map(is_input, slots)):
             raise DataError(

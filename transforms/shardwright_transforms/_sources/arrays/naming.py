@@ -21,6 +21,7 @@ _MOST_NAMED_FILES = 16
 _SPLITS = "train|test|valid|val"
 _JOINED = re.compile(rf"([xy])({_SPLITS})|({_SPLITS})([xy]|data|images|labels?)", re.IGNORECASE)
 _NUMBER = re.compile(r"[0-9]+")
+_LETTERS = re.compile(r"[^\W\d_]+")
 
 
 class Named(NamedTuple):
@@ -92,14 +93,20 @@ class Namer:
         self._numbered = per_file or _all_numbered(names)
         paths = [_path(name, self._top) for name in names if not name.lower().endswith(".npz")]
         self._by_folder = self._are_parts({folders[0] for _, folders, _ in paths if folders})
-        self._by_word = self._are_parts({_last_word(name) for _, _, name in paths})
+        self._words = {_last_word(name).lower() for _, _, name in paths}
+        self._by_word = self._are_parts(self._words)
+        # What every name in a folder has, such as `img` or `gt`, tells no example from another.
+        self._usual: dict[str, set[str]] = {}
+        for _, folders, name in paths if self._by_folder else ():
+            own = set(_LETTERS.findall(name.lower()))
+            self._usual.setdefault(folders[0] if folders else "", own).intersection_update(own)
 
     def file(self, name: str) -> Named:
         """An .npy file."""
         split, folders, own = _path(name, self._top)
         if self._by_folder and folders:
             inner, rest = (None, own) if self._per_file else without_split(own)
-            rest = _without_words(rest, {folders[0].lower(), *_LABELS, *_MASKS, *_INPUTS})
+            rest = _without_words(rest, self._usual.get(folders[0], ()))
             return Named(split or inner, "/".join([*folders[1:], rest]), folders[0])
         if self._recipe.label_pattern or (self._per_file and not self._by_word):
             split = split or (None if self._per_file else without_split(own)[0])
@@ -107,7 +114,7 @@ class Namer:
         inner, own = without_split(own)
         key = ""
         if self._per_file:
-            own, key = _last_word(own), _without_words(own, {_last_word(own).lower()})
+            own, key = _last_word(own), _without_words(own, self._words)
         elif self._numbered:
             suffix = SHAPES if own.endswith(SHAPES) else ""
             key = "_".join(_NUMBER.findall(own))
@@ -168,7 +175,7 @@ def _all_numbered(names: Sequence[str]) -> bool:
 
 
 def _last_word(name: str) -> str:
-    found = re.findall(r"[^\W\d_]+", without_split(name)[1])
+    found = _LETTERS.findall(without_split(name)[1])
     known = [word for word in found if word.lower() in _LABELS | _MASKS]
     return str((known or found or [UNNAMED])[-1])
 

@@ -21,7 +21,8 @@ from .naming import SHAPES, Named, Namer, is_array_file, natural_order
 from .rows import changed
 from .slots import LABEL, assign, has_other_labels, is_input, listed, matching
 from .source import ArraySource, column_of, first_changed, own_splits, relative, stopping
-from .stacks import Part, Run, Stack, as_one_example, runs
+from .stacks import Part, Run, Stack, as_one_example, part_at, runs
+from .unnamed import examples_among
 
 # Reading an example from its place costs a system call or a request. For smaller ones, and for
 # small arrays, it is cheaper to send the values through the shuffle.
@@ -73,11 +74,6 @@ class StackedArrays(ArraySource):
 
     def resolve(self, evidence: Evidence) -> Layout:
         named = has_other_labels(self.setting)
-        if named and not (self.recipe.unlabelled or evidence.labelled or self.setting.predicting):
-            raise DataError(
-                f"--label-pattern {self.recipe.label_pattern!r} matches no file's name. Put the "
-                "label in parentheses, as in '([a-z]+)[.]npy'."
-            )
         layout = lay_out(evidence, self.setting, False, self.title, named=named)
         plan: Plan = layout.private
         in_place = frozenset(
@@ -176,9 +172,7 @@ class StackedArrays(ArraySource):
         parts = {}
         for slot, name in assign(names, self.setting, place.path, per_file=False).items():
             shapes = group.get(name + SHAPES)
-            parts[slot] = Part(
-                name, files.header(group[name][1]), shapes and files.header(shapes[1])
-            )
+            parts[slot] = part_at(name, group[name][1], shapes and shapes[1])
         label = self._label_in(file)
         if place.member and split:
             file = f"{file}[{split}]"
@@ -209,11 +203,13 @@ def in_splits(stacks: list[Stack], root: Root) -> list[Stack]:
 
 
 def _arrays_in(name: str, path: str, namer: Namer) -> Iterator[tuple[Named, Place]]:
-    inside = files.members(path)
-    if inside is None:
-        yield namer.file(name), Place(path)
-    for member in inside or ():
-        yield namer.member(name, member, alone=len(inside or ()) == 1), Place(path, member)
+    inside = files.members(path) or []
+    examples = set(examples_among(inside))
+    if examples or not inside:
+        named = namer.file(name)
+        yield (named._replace(key=name) if len(examples) < len(inside) else named), Place(path)
+    for member in (member for member in inside if member not in examples):
+        yield namer.member(name, member, alone=len(inside) == 1), Place(path, member)
 
 
 def _is_worth_a_read(part: Part) -> bool:

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from ..._columns import offsets_of
 from ..._errors import DataError
 from ..._schema import Shape
-from .files import Array, check_example_size, load
+from .files import Array, Place, check_example_size, header, load, members
 from .rows import read_rows, stream_rows, verify
+from .unnamed import scan, stream_examples
 
 _RUN_BYTES = 8 << 20
 _RUN_ROWS = 1 << 17
@@ -26,6 +27,7 @@ class Part:
     name: str
     array: Array
     shapes: Array | None = None
+    unnamed: bool = False  # whether both stand for the unnamed members of an .npz file
 
     @property
     def count(self) -> int:
@@ -85,7 +87,9 @@ def runs(stack: Stack) -> Iterator[tuple[Run, Any]]:
     for slot, part in stack.parts.items():
         if part.array.offset is not None:
             verify(part.array)
-        if not part.array.addressable:
+        if part.unnamed:
+            streams[slot] = stream_examples(part.array, cuts)
+        elif not part.array.addressable:
             streams[slot] = stream_rows(part.array, bounds[slot])
     for number, (start, stop) in enumerate(pairwise(cuts)):
         cells = {slot: next(stream) for slot, stream in streams.items()}
@@ -95,6 +99,13 @@ def runs(stack: Stack) -> Iterator[tuple[Run, Any]]:
         )
         own = {slot: (each[number], each[number + 1]) for slot, each in bounds.items()}
         yield Run(stack, start, stop, own), block if cells else None
+
+
+def part_at(name: str, place: Place, shapes: Place | None) -> Part:
+    if place.member or members(place.path) is None:
+        return Part(name, header(place), shapes and header(shapes))
+    flat, table = scan(place.path)
+    return Part(name, flat, replace(flat, dtype=table.dtype, shape=table.shape), unnamed=True)
 
 
 def as_one_example(part: Part) -> Part:
@@ -132,6 +143,8 @@ def _check_lengths(parts: Mapping[str, Part]) -> None:
 
 def _example_shapes(part: Part) -> NDArray[np.int64]:
     assert part.shapes is not None
+    if part.unnamed:
+        return scan(part.array.place.path)[1]
     found = load(part.shapes)
     if found.dtype.kind in "iu" and found.ndim in (1, 2) and found.size:
         shapes = np.ascontiguousarray(found, np.int64).reshape(len(found), -1)
