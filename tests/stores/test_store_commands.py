@@ -141,3 +141,13 @@ def test_beams_s3_options_reach_the_driver_and_workers(front, bucket, local, mon
     assert not wrong.hits
     assert hashes(f"{bucket}/out") == shard_hashes(local[1])
     assert b"HUSH" not in storage.read(f"{bucket}/out/v0001/manifest.json")
+
+
+@pytest.mark.slow
+def test_beams_sink_writes_to_a_store(bucket, local):
+    for name, options in {"a": {}, "b": {"shards": 2}}.items():
+        dataset = sw.build(
+            local[0], f"{bucket}/{name}", sink="beam", split="none", **options, **OPTIONS
+        )
+        assert splits_by_id(dataset.path) == dict.fromkeys(splits_by_id(local[1]), "train")
+        assert not storage.is_dir(f"{bucket}/{name}/.staging")

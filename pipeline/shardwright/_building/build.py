@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from shardwright_transforms._beam.sink import WriteWithBeam
 from shardwright_transforms._beam.stages import (
     Describe,
     Encode,
@@ -18,13 +19,14 @@ from shardwright_transforms._job import Job
 
 def build_graph(pipeline: Any, job: Job) -> None:
     start = Start.of(pipeline, job)
+    write = WriteWithBeam if job.recipe.sink == "beam" and not job.recipe.dry_run else Pack
     written = (
         start.main
         | ListInputs(start, job)  # chunks of the source, and what it holds
         | Fingerprint(start, job)  # buckets of references, and the blueprint
         | SplitAndShuffle(start, job)  # the same references, in buckets of the final order
         | Encode(start, job)  # small parts of finished records: only here is anything decoded
-        | Pack(start, job)  # shards and their index
+        | write(start, job)  # shards and their index
         | Describe(start, job)  # the lists, and a draft of the manifest
     )
     findings = written["version"] | Validate(job.scratch)

@@ -212,6 +212,8 @@ class Recipe(
             raise ValueError("--task regress has no classes. Leave out the options for them.")
         if self.sink == "beam" and self.record == "tensor":
             raise ValueError("--sink beam keeps no order, so paired files would not line up.")
+        if self.sink == "beam" and self.shard_size:
+            raise ValueError("--sink beam cannot cut shards by size. Use --shards, or neither.")
         if isinstance(self.split, dict) and (both := set(self.split) & set(self.add_split)):
             raise ValueError(f"{min(both)!r} is in both --split and --add-split. Keep one.")
         return self

@@ -13,6 +13,10 @@ class StoreError(ShardwrightError, OSError):
     def __init__(self, message: str) -> None:
         super().__init__(message)
         self.errno = errno.EIO  # Arrow reports a damaged file as an `OSError` without a number
+        self.strerror = message
+
+    def __str__(self) -> str:
+        return str(self.strerror)
 
 
 class Fault(Enum):

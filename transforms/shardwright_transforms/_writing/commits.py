@@ -9,6 +9,8 @@ winner writes that manifest. If it dies first, the next run writes it from the r
 
 import errno
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 
@@ -16,7 +18,19 @@ from .. import _storage as storage
 from .._errors import DataError
 from .._job import Job
 from .._manifest import MANIFEST, Manifest
-from .._versions import STAGING, folder_of, is_version, published
+from .._versions import STAGING, folder_of, is_version, number_of, published
+
+
+@contextmanager
+def unless_overtaken(job: Job) -> Iterator[None]:
+    """Like runs share their parts, and the first to publish removes them under the others."""
+    try:
+        yield
+    except FileNotFoundError:
+        parent = number_of(storage.basename(job.parent or "")) or 0
+        if max(published(job.dataset), default=0) > parent:
+            raise _overtaken(job) from None
+        raise
 
 
 def commit(job: Job, manifest: Manifest) -> str:

@@ -22,6 +22,7 @@ from .._records.files import SUFFIXES
 from .._schema import Schema
 from .._storage.spans import read_spans
 from . import output
+from .commits import unless_overtaken
 from .duplicates import route_suspects
 from .parts import OWN, Encoded, Receipts, part_file
 from .reuse import Earlier
@@ -118,7 +119,7 @@ def pack(
     names, ends = place.files(plan.schema, job), stream_suffixes(plan.schema)
     columns = index_columns(plan.schema)
     examples, offsets = 0, [0] * len(names)
-    with ExitStack() as stack:
+    with unless_overtaken(job), ExitStack() as stack:
         files = [
             stack.enter_context(
                 output.create(storage.join(job.draft, name), job.recipe.compression)
@@ -132,7 +133,7 @@ def pack(
             job.scratch.check_running()
             rows = job.scratch.get(piece.part.rows).slice(piece.start, piece.stop - piece.start)
             for stream, (end, file) in enumerate(zip(ends, files, strict=True)):
-                for run in _records(rows, piece.part, stream, end, earlier):
+                for run in framed_records(rows, piece.part, stream, end, earlier):
                     file.write(run)
                 stops = offsets[stream] + numbers(rows, "length" + end).cumsum()
                 rows = with_columns(rows, **{"offset" + end: stops - numbers(rows, "length" + end)})
@@ -148,7 +149,7 @@ def pack(
     yield Tally(Written(shards, {place.index: index.checksum}))
 
 
-def _records(
+def framed_records(
     rows: Block, part: Encoded, stream: int, end: str, earlier: Earlier
 ) -> list[memoryview]:
     """The rows' framed records, in runs of those that lie together."""

@@ -48,7 +48,8 @@ def publish(
         storage.remove(storage.join(job.dataset, REJECTS_SHEET))
     job.scratch.tell("outcome", outcome)
     storage.remove_tree(job.draft)
-    storage.remove_tree(job.scratch.path("inflated"))
+    for name in ("inflated", "sink"):
+        storage.remove_tree(job.scratch.path(name))
     yield from ()
 
 
