@@ -1,6 +1,7 @@
 """Where files that are derived from a dataset may go."""
 
 import os
+from contextlib import suppress
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
@@ -11,8 +12,10 @@ def enclosing_version(path: str) -> str | None:
     """The version's folder that an absolute path is, or is in."""
     folder = path if storage.is_remote(path) else os.path.realpath(path)
     while folder.rpartition("://")[2].strip("/"):
-        if is_version(folder) and is_ours(folder):
-            return folder
+        # Access may be limited to one prefix of a bucket.
+        with suppress(OSError):
+            if is_version(folder) and is_ours(folder):
+                return folder
         if "/" not in folder.rpartition("://")[2]:
             break
         folder = storage.parent(folder)

@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
 def _lines(result: Json, most: int | None) -> Iterator[str]:
     size = size_text(sum(file["bytes"] for file in result["files"]))
     damaged = " before the damage" if result["problems"] and result["version"] is None else ""
-    counts = f"{_count(result['examples'], 'example')}{damaged}"
+    counts = f"{_count(result['examples'], 'example' if result['version'] else 'record')}{damaged}"
     yield f"{plain(result['path'])}: {counts} in {_count(len(result['files']), 'file')}, {size}"
     if result["splits"]:
         yield "Splits: " + ", ".join(f"{plain(s)} {n:,}" for s, n in result["splits"].items())
@@ -129,7 +129,7 @@ def _content(feature: Json) -> str:
     if content == "image":
         return f"{' or '.join(feature['formats']).upper()} image, {shape}"
     if content == "tensor":
-        shape = "of several ranks" if feature["sides"] is None else shape or "scalar"
+        shape = "of several ranks" if feature["sides"] is None else f"[{shape}]"
         return f"serialized tensor, {' or '.join(feature['formats'])} {shape}"
     if content == "mixed":
         return ", ".join(f"{count:,} {kind}" for kind, count in feature["contents"].items())
@@ -167,7 +167,7 @@ def _value(value: Any) -> str:
         return f"{value['dtype']} {_shape(value['shape'])}: {values}"
     size = f"{value['bytes']:,} bytes"
     if value["content"] == "image":
-        return f"<{value['format'].upper()} {_shape(value['shape'])}, {size}>"
+        return f"<{value['format'].upper()} {_shape(value['shape'])[1:-1]}, {size}>"
     if value["content"] == "text":
         return f"{_value(value['start'])}... ({size})"
     return f"<{size}: {value['start']}{'...' * (2 * value['bytes'] > len(value['start']))}>"
@@ -178,7 +178,7 @@ def _joined(texts: Sequence[str], total: int) -> str:
 
 
 def _shape(shape: Sequence[int | None]) -> str:
-    return " x ".join("?" if side is None else str(side) for side in shape) or "scalar"
+    return f"[{' x '.join('?' if side is None else str(side) for side in shape)}]"
 
 
 def _range(span: Sequence[int] | None) -> str:

@@ -76,9 +76,8 @@ def _example(layout: Layout) -> Iterator[str]:
     yield "features = {"
     for feature in layout.features:
         yield f"    {_text(feature.key)}: {_spec(feature)},{_comment(layout, feature)}"
-        if feature.shape_key:
-            spec = f"tf.io.FixedLenFeature([{len(feature.shape)}], tf.int64)"
-            yield f"    {_text(feature.shape_key)}: {spec},"
+    for key, rank in {f.shape_key: len(f.shape) for f in layout.features if f.shape_key}.items():
+        yield f"    {_text(key)}: tf.io.FixedLenFeature([{rank}], tf.int64),"
     yield "}"
     if layout.record == "example":
         yield "example = tf.io.parse_single_example(record, features)"

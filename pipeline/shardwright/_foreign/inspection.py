@@ -9,7 +9,7 @@ from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, UsageError
 from shardwright_transforms._problems import Problem
 from shardwright_transforms._schema import Feature
-from shardwright_transforms._versions import Version, is_ours, locate
+from shardwright_transforms._versions import Version, is_ours, is_version, locate, published
 
 from .._outputs import output_path
 from .code import Reading, program
@@ -36,7 +36,7 @@ def inspect(
 
     Args:
         head: How many of the first records to show. The default is 3.
-        extract: A folder to save the images in: all, or those of the first `head` records.
+        extract: A folder to save the images in: all, or with `head` above 0, those records'.
         full: Describe every record. Otherwise, in large files, all are counted and some described.
         version: The version's number. The default is the newest.
     """
@@ -68,7 +68,9 @@ def describe(
     folder = None if extract is None else output_path(extract, "--extract", folder=True)
     place, shown = storage.absolute(path), _HEAD if head is None else head
     known: list[Mapping[str, Feature]]
-    if is_ours(place):
+    # A dataset that lost its manifests is anyone's files again.
+    unpublished = is_ours(place) and not is_version(place) and not published(place)
+    if is_ours(place) and not unpublished:
         from .published import reading_of, scan_version
 
         ours = locate(place, version)
@@ -85,11 +87,15 @@ def describe(
         known = [{} for _ in found.groups]
         result = _result(place, found, known, [_reading(group) for group in found.groups])
         result["warnings"] += [*(f"{gap}." for gap in listing.gaps), *listing.warnings]
+        if unpublished:
+            result["warnings"].insert(0, f"{place} has no version with a manifest.")
     if folder is not None and not found.problems:
         from .extraction import extract_images
 
         pairs = zip(found.groups, known, strict=True)
-        result["extracted"] = sum(extract_images(g.counts, folder, head, k) for g, k in pairs)
+        result["extracted"] = sum(
+            extract_images(g.counts, folder, head or None, k) for g, k in pairs
+        )
     return result
 
 

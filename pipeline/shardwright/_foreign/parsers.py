@@ -45,7 +45,7 @@ def given_parser(schema: Any, options: LoadOptions) -> Parser:
     if isinstance(schema, Schema):
         return schema_parser(schema, options)
     pair = isinstance(schema, tuple) and len(schema) == 2
-    specs = schema if pair else (schema, {})
+    specs: Any = schema if pair else (schema, {})
     if not all(map(_is_spec_dict, specs)) or not any(specs):
         raise UsageError(
             f"schema={schema!r} is not valid. Give a list of shardwright.Feature, a dict of "
@@ -56,16 +56,25 @@ def given_parser(schema: Any, options: LoadOptions) -> Parser:
         raise UsageError(
             "size= and scale= need to know the images. Give schema= a list of shardwright.Feature."
         )
-    context, lists = ({key: _dense_or_ragged(s) for key, s in each.items()} for each in specs)
+    context = {key: _unpadded(spec) for key, spec in specs[0].items()}
+    lists = {
+        key: spec if isinstance(spec, tf.io.FixedLenSequenceFeature) else _unpadded(spec)
+        for key, spec in specs[1].items()
+    }
+    padding = {
+        key: spec.default_value
+        for key, spec in specs[0].items()
+        if isinstance(spec, tf.io.FixedLenSequenceFeature) and spec.default_value is not None
+    }
     if not pair:
-        return Parser(lambda records: tf.io.parse_example(records, context))
+        return Parser(lambda records: tf.io.parse_example(records, context), padding=padding)
     names = _list_names(list(lists), list(context))
 
     def batch(records: Any) -> Tensors:
         plain, steps, _ = tf.io.parse_sequence_example(records, context, _ragged_steps(lists))
         return dict(plain) | {names[key]: _steps(steps[key], lists[key]) for key in lists}
 
-    return Parser(batch)
+    return Parser(batch, padding=padding)
 
 
 def pictured(sets: Sequence[Any], options: LoadOptions) -> list[LoadOptions]:
@@ -179,7 +188,11 @@ def _is_spec_dict(value: Any) -> bool:
     return isinstance(value, Mapping) and all(isinstance(s, _SPECS) for s in value.values())
 
 
-def _dense_or_ragged(spec: Any) -> Any:
+def _unpadded(spec: Any) -> Any:
+    """Records are parsed in blocks, and a row must not be padded to its neighbours' length."""
+    if isinstance(spec, tf.io.FixedLenSequenceFeature):
+        rows = [tf.io.RaggedFeature.UniformRowLength(side) for side in spec.shape]
+        return tf.io.RaggedFeature(spec.dtype, partitions=rows, row_splits_dtype=tf.int64)
     if isinstance(spec, tf.io.VarLenFeature):
         return tf.io.RaggedFeature(spec.dtype, row_splits_dtype=tf.int64)
     return spec

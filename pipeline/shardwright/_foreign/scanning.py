@@ -94,5 +94,6 @@ def as_problem(error: DamagedRecord) -> Problem:
 
 
 def _stream_name(file: File) -> str:
-    """`image` for `train.image-00000-of-00004.tfrecord`."""
-    return _SPLIT_WORD.sub("", file.family).strip("-_./ ") or "record"
+    """`image` for `v0001/train.image-00000-of-00004.tfrecord`."""
+    parts = _SPLIT_WORD.sub("", file.family).removeprefix("v/").split("/")
+    return "/".join(filter(None, (part.strip("-_. ") for part in parts))) or "record"

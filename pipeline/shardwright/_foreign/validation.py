@@ -1,5 +1,6 @@
 """`validate` for files that have no manifest to be held against."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -15,6 +16,9 @@ from .scanning import as_problem
 
 # Raw bytes begin with a short signature by chance, but hardly with these.
 _SURE_SIGNATURES = (b"\xff\xd8\xff\xe0\0\x10JFIF", b"\x89PNG\r\n\x1a\n")
+# A few bytes can claim a canvas of gigabytes. Deflate packs about this many pixels into one.
+_PIXELS_PER_BYTE = 1024
+_SMALL_PIXELS = 1 << 22
 
 
 def validate_files(path: str, *, deep: bool = False, expect: int | None = None) -> Validation:
@@ -40,6 +44,11 @@ def validate_files(path: str, *, deep: bool = False, expect: int | None = None) 
         messages = kinds["example"] + kinds["sequence_example"]
         if messages and (others := kinds["tensor"] + kinds["bytes"]):
             warnings.append(f"{others:,} of the {count:,} records of {file.name} are no Examples.")
+        if kinds["undecoded"]:
+            warnings.append(
+                f"{kinds['undecoded']:,} of the images in {file.name} were not decoded: they claim "
+                f"over {_PIXELS_PER_BYTE:,} pixels for each of their bytes."
+            )
     if empty:
         warnings.append(f"There are no records in {some(empty)}.")
     if unlisted:
@@ -50,18 +59,24 @@ def validate_files(path: str, *, deep: bool = False, expect: int | None = None) 
 
 
 def _look_inside(file: File, batch: RecordBatch, kinds: Counter[str]) -> Iterator[Problem]:
-    from shardwright_transforms._images import ImageOptions, convert
+    from shardwright_transforms._images import MAX_PIXELS, ImageOptions, convert
 
-    options = ImageOptions(size=(8, 8), encoding="raw")
     places = zip(batch, batch.offsets.tolist(), strict=True)
     for record, (payload, offset) in enumerate(places, batch.first_record):
         kinds[parse_record(payload)[0]] += 1
         for key, values in byte_strings(payload):
             for data in values:
-                if data.startswith(_SURE_SIGNATURES) or recognise(data).kind == "image":
-                    try:
-                        convert(data, options)
-                    except BadInput as error:
-                        where = f" in {key!r}" if key else ""
-                        message = f"the image{where} does not decode ({error})"
-                        yield Problem(message, file.name, record, offset)
+                content = recognise(data)
+                if content.kind != "image" and not data.startswith(_SURE_SIGNATURES):
+                    continue
+                most = max(_SMALL_PIXELS, _PIXELS_PER_BYTE * len(data))
+                if math.prod(content.shape[:2]) > most:
+                    kinds["undecoded"] += 1
+                    continue
+                try:
+                    convert(
+                        data, ImageOptions((8, 8), encoding="raw", max_pixels=min(most, MAX_PIXELS))
+                    )
+                except BadInput as error:
+                    message = f"the image{f' in {key!r}' if key else ''} does not decode ({error})"
+                    yield Problem(message, file.name, record, offset)

@@ -1,4 +1,4 @@
-"""One HTML page about a dataset. It reads a bounded sample, so its cost does not follow the size."""
+"""One HTML page about a dataset, made from a sample of bounded size."""
 
 from .page import report
 

@@ -95,6 +95,12 @@ def _text(value: object, most: int = 160) -> str:
     return text if len(text) <= most else text[:most] + "…"
 
 
+def _setting(value: Any) -> str:
+    if isinstance(value, dict):
+        value = ", ".join(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in value.items())
+    return _text(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 1200)
+
+
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(
@@ -110,6 +116,6 @@ def _template() -> jinja2.Template:
         "whole": "{:,}".format,
         "number": number_text,
         "size": size_text,
-        "setting": lambda value: _text(json.dumps(value, ensure_ascii=False), 600),
+        "setting": _setting,
     }
     return environment.get_template("page.html")

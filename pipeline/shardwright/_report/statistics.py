@@ -180,7 +180,7 @@ class _Column:
         return None if self.flag and example[self.flag] else _cell(example[self.feature.name])
 
     def summary(self) -> dict[str, Any]:
-        values = np.concatenate(self.values) if self.values else np.zeros(0)
+        values: Any = np.concatenate(self.values) if self.values else np.zeros(0)
         base = {"feature": self.feature, "missing": self.missing, "thinned": self.thinned}
         if self.feature.dtype == "string":
             return base | _texts(values.tolist())
