@@ -6,6 +6,7 @@ import pytest
 import shardwright as sw
 from building import shard_hashes, sizes_of
 from shardwright._cli import main
+from store_servers import serving, upload
 
 
 def splits_by_row(dataset):
@@ -121,3 +122,16 @@ def test_the_command_gives_the_facts(save, tmp_path, capsys, x, message):
     error = " ".join(capsys.readouterr().err.split())
     assert message in error
     assert "Traceback" not in error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scheme", ["s3", "gs"])
+def test_arrays_in_an_object_store(save, tmp_path, scheme):
+    x, y = numbered(70, 1 << 16), np.arange(70) % 2
+    source = save({"x.npy": x, "rest.npz": {"arr_0": -x[:, :3]}, "y.npy": y})
+    with serving(scheme) as front:
+        bucket = front.new_bucket()
+        upload(source, f"{bucket}/source")
+        remote = sw.build(f"{bucket}/source", tmp_path / "remote")
+    assert set(remote.index["size"]) == {4 << 16}
+    assert shard_hashes(remote) == shard_hashes(sw.build(source, tmp_path / "local"))

@@ -73,6 +73,20 @@ def test_several_inputs_with_ids_groups_and_splits(read, save, same):
     assert reading.rejects == {"111": "no-split"}
 
 
+def test_an_added_split_needs_no_split_or_group_array(read, save, same):
+    source = save(files({"x": X, "y": Y, "who": Y, "part": np.array(["train", "val"] * 6)}))
+    added = {"test": save({"x.npy": X[:2]}, "other")}
+    found = read(source, split_column="part", group_by="who", add_split=added).split("test")
+    same(found.arrays["x"], X[:2])
+    assert found.groups == [None, None]
+    assert [each.item() for each in found.arrays["part"]] == [b"", b""]
+
+
+def test_many_inputs_beside_a_label_are_still_stacks(read, save):
+    reading = read(save(files({f"band{n}": X for n in range(20)} | {"y": Y})))
+    assert (len(reading.features), reading.split().labels) == (20, LABELS)
+
+
 def test_columns_choose_the_inputs(read, save):
     folder = save(files({"a": X, "b": X, "y": Y}))
     for options in ({"columns": "a"}, {"drop_columns": "b"}):

@@ -16,17 +16,23 @@ def detect(setting: Setting, seen: Glimpse) -> Source | None:
     recipe, before = setting.recipe, setting.previous or {}
     if not (recipe.source_type or "per_file" in before or _is_ours(setting, names, arrays)):
         return None
-    per_file = recipe.per_file
-    if per_file is None or setting.predicting:
-        refreshing = before and not setting.predicting
-        per_file = before["per_file"] if refreshing else looks_per_file(arrays)
-    if per_file:
+    if _is_per_file(setting, arrays):
         from .per_file import ArrayFiles
 
         return ArrayFiles(setting)
     from .stacked import StackedArrays
 
     return StackedArrays(setting)
+
+
+def _is_per_file(setting: Setting, arrays: list[str]) -> bool:
+    before = setting.previous or {}
+    if setting.predicting:  # a single file may be a stack, whatever the model was trained on
+        alike = before["per_file"] and len(before["inputs"]) == 1 and len(arrays) > 1
+        return bool(alike) or looks_per_file(arrays)
+    if setting.recipe.per_file is not None:
+        return setting.recipe.per_file
+    return bool(before["per_file"]) if "per_file" in before else looks_per_file(arrays)
 
 
 def _is_ours(setting: Setting, names: list[str], arrays: list[str]) -> bool:

@@ -10,7 +10,7 @@ from ..._blocks import categories
 from ..._columns import Column, spans, unspan
 from ..._schema import Feature
 from ..._storage.spans import read_spans
-from ..references import carried
+from ..references import CARRIED, carried
 from .files import Array, Place, reading
 from .rows import changed
 
@@ -35,13 +35,18 @@ def by_place(slot: str, feature: Feature, column: Column, array: Array, row: int
 
 
 def absent(slot: str, feature: Feature, count: int, in_place: bool) -> dict[str, Any]:
-    """The same columns for an unlabelled split."""
+    """The same columns for examples that lack this array."""
     values = pa.large_list(pa.large_binary()) if feature.dtype == "string" else pa.large_binary()
     place = {"path": pa.string(), "offset": pa.int64(), "swapped": pa.bool_()}
     kinds = place if in_place else {"values": values}
     if None in feature.shape:
         kinds["shape"] = pa.list_(pa.int64(), len(feature.shape))
     return {f"{name}.{slot}": pa.nulls(count, kind) for name, kind in kinds.items()}
+
+
+def is_absent(block: Any, slot: str) -> bool:
+    name = CARRIED + f"values.{slot}"
+    return bool(block[name if name in block.column_names else CARRIED + f"path.{slot}"].null_count)
 
 
 def unpacked(block: Any, slot: str, feature: Feature) -> Column:
@@ -65,7 +70,8 @@ def fetched(block: Any, slot: str, feature: Feature) -> Column:
             raise changed(path)
         for row, piece in zip(rows.tolist(), found, strict=True):
             pieces[row] = piece
-    for row in np.flatnonzero(carried(block, f"swapped.{slot}").to_numpy(zero_copy_only=False)):
+    swapped = carried(block, f"swapped.{slot}").to_numpy(zero_copy_only=False)
+    for row in np.flatnonzero(swapped).tolist():
         pieces[row] = np.frombuffer(pieces[row], dtype).byteswap().tobytes()
     return Column(np.frombuffer(b"".join(pieces), dtype), shapes)
 

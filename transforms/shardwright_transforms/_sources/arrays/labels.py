@@ -129,7 +129,7 @@ def choose(
     rows = not single and width is not None and 1 < width <= MAX_CLASSES
     flat = all(len(shape) <= 1 for shape in shapes)
     task = recipe.task or (before and TASKS[before])
-    warnings = []
+    warnings: list[str] = []
     if task is None:
         task, warnings = _guess(seen, traits, recipe, single, rows, shapes[0] in inputs)
     if any(dtype.startswith("complex") for dtype in seen.dtypes) and task != "regress":

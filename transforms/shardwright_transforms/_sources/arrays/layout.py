@@ -65,7 +65,10 @@ def lay_out(
         if task == "regress":
             features[LABEL] = Feature(LABEL, "float32", role="label")
     elif not (recipe.unlabelled or setting.predicting):
-        fix = "Call the label array y or label, or give --label-column or --label-pattern."
+        fix = (
+            "Keep them in SOURCE as an array called y or label, or give --label-column or "
+            "--label-pattern."
+        )
         if recipe.task or recipe.classes or before.get("form"):
             raise DataError(f"No labels were found among {listed(evidence.names)}. {fix}")
         warnings.append(f"No labels were found. {fix}")

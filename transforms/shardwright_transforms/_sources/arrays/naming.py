@@ -75,7 +75,8 @@ def looks_per_file(names: Sequence[str]) -> bool:
         return False
     top = _shared_folders(names)
     paths = [_path(name, top) for name in names]
-    if len(names) > _MOST_NAMED_FILES or _all_numbered(names):
+    stacked_label = any(not f and without_split(n)[1].lower() in _LABELS for _, f, n in paths)
+    if (len(names) > _MOST_NAMED_FILES and not stacked_label) or _all_numbered(names):
         return True
     if any(name.endswith(SHAPES) for _, _, name in paths):
         return False

@@ -135,7 +135,7 @@ class ArrayFiles(ArraySource):
                 )
             folders[name] = named.folder
             expected.setdefault(named.split, set()).update(filter(None, [named.name]))
-        is_split = len(expected) > 1 and not root.split
+        is_split = len(expected) > 1 and not (root.split or self.setting.predicting)
         examples = []
         order = sorted(groups, key=lambda key: (natural_order(key[1]), key[0] or "", key[1]))
         for rank, (split, key) in enumerate(order):
@@ -190,10 +190,9 @@ class ArrayFiles(ArraySource):
             traits.add(_STACK_LIKE if lower and len(label.shape) == 1 else _SINGLE)
         if self._group(example.id):
             traits.add(_GROUPED)
-        others = {slot: name for slot, (name, _) in arrays.items() if slot != LABEL}
-        origin = Origin(*later, min(example.paths.values()), listed(others.values()))
+        origin = Origin(*later, min(example.paths.values()), "")
         labelled = frozenset([example.split] if label or example.label else [])
-        sets = {tuple(sorted(others)): origin}
+        sets = self._together({slot: name for slot, (name, _) in arrays.items()}, origin)
         return Evidence(1, slots, sets, frozenset(names), frozenset(traits), labelled)
 
     def _reference(self, example: _Example, layout: Layout) -> dict[str, Any]:

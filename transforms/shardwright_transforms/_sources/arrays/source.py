@@ -23,10 +23,10 @@ from ..base import Chunk, Layout, Root, Setting, Source
 from ..image_layout import pattern_label
 from ..listing import entries, printable
 from ..references import references
-from .evidence import Evidence
+from .evidence import Evidence, Origin
 from .labels import as_texts
 from .layout import Plan
-from .slots import LABEL, is_input
+from .slots import LABEL, is_input, listed
 
 _TABLE_OPTIONS = ("types", "missing", "image_column", "image_root")
 _IGNORED_PER_CHUNK = 4096
@@ -79,6 +79,11 @@ class ArraySource(Source):
             ids, why = [relative(root, name) for name in some], [reasons[name] for name in some]
             yield Chunk(None, references(len(ids), id=ids, file=ids, reason=why, ignored=True))
 
+    def _together(self, names: Mapping[str, str], origin: Origin) -> dict[tuple[str, ...], Origin]:
+        """The slots that all examples must share. Labels, splits and groups may be absent."""
+        slots = set(names) - {LABEL, "split", "group"}
+        return {tuple(sorted(slots)): origin._replace(name=listed(names.values()))}
+
     def _described(
         self, columns: Mapping[str, Column], layout: Layout, split: str | None, named: str | None
     ) -> dict[str, Any]:
@@ -105,6 +110,8 @@ class ArraySource(Source):
         if "split" in columns and split not in self.recipe.add_split:
             found["split"], details = _split_names(as_texts(columns["split"].values))
             faults.append(("no-split", details))
+        elif "split" in plan.features and split is None:
+            faults.append(("no-split", pa.repeat("it has no array for --split-column", count)))
         if meta := {slot: columns[slot] for slot in ("split", "group") if slot in columns}:
             found["extra"] = halves(fingerprint_rows(meta))[0]
         if faults := [(reason, texts) for reason, texts in faults if texts.null_count < count]:
@@ -136,10 +143,15 @@ class ArraySource(Source):
     def _finished(
         self, block: Any, layout: Layout, columns: dict[str, Column]
     ) -> dict[str, Column]:
-        """Columns by slot as columns by feature, with a target that came from a file's name."""
+        """Columns by slot as columns by feature, with a target from a file's name, and blanks."""
         plan: Plan = layout.private
         if LABEL in plan.features and not plan.labelling and not block["label"].null_count:
             columns[LABEL] = Column.from_numpy(np.array(block["label"].to_pylist(), np.float64))
+        for slot, feature in plan.features.items():
+            if feature.role == "meta" and slot not in columns:
+                dtype = "S1" if feature.dtype == "string" else feature.dtype
+                shape = (len(block), *(side or 0 for side in feature.shape))
+                columns[slot] = Column.from_numpy(np.zeros(shape, dtype))
         return {plan.features[s].name: c for s, c in columns.items() if s in plan.features}
 
 

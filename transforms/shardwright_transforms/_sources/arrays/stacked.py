@@ -36,7 +36,7 @@ class StackedArrays(ArraySource):
 
     @property
     def has_ids(self) -> bool:
-        return bool(self.recipe.id_column) and not self.setting.predicting
+        return bool(self.recipe.id_column)
 
     def chunks(self, start: int) -> Iterator[Chunk]:
         root = self.setting.roots[start]
@@ -65,9 +65,8 @@ class StackedArrays(ArraySource):
             if slot == LABEL and needs_a_look(shape, array.dtype):
                 with stopping():
                     traits = traits_of(self._column(chunk, slot, None))
-        others = {slot: part.name for slot, part in stack.parts.items() if slot != LABEL}
         first = min(seen.origin for seen in slots.values())
-        sets = {tuple(sorted(others)): first._replace(name=listed(others.values()))}
+        sets = self._together({slot: part.name for slot, part in stack.parts.items()}, first)
         labelled = frozenset([stack.split] if LABEL in slots or stack.label else [])
         evidence = Evidence(count, slots, sets, stack.names, traits, labelled)
         return Survey(chunk, evidence, count, to_carry)
@@ -115,11 +114,10 @@ class StackedArrays(ArraySource):
 
     def columns(self, block: Any, layout: Layout) -> dict[str, Column]:
         plan: Plan = layout.private
-        labelled = plan.labelling and not block["label"].null_count
         columns = {}
         with stopping():
             for slot, feature in plan.features.items():
-                if slot != LABEL or labelled:
+                if not carrying.is_absent(block, slot):
                     get = carrying.fetched if slot in plan.left_in_place else carrying.unpacked
                     columns[slot] = get(block, slot, feature)
             fetched = sorted(plan.left_in_place & set(columns))

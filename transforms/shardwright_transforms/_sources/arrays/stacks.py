@@ -103,7 +103,7 @@ def runs(stack: Stack) -> Iterator[tuple[Run, Any]]:
 
 def part_at(name: str, place: Place, shapes: Place | None) -> Part:
     if place.member or members(place.path) is None:
-        return Part(name, header(place), shapes and header(shapes))
+        return Part(name, header(place), header(shapes) if shapes else None)
     flat, table = scan(place.path)
     return Part(name, flat, replace(flat, dtype=table.dtype, shape=table.shape), unnamed=True)
 
@@ -133,7 +133,8 @@ def _check_lengths(parts: Mapping[str, Part]) -> None:
                 f"with --drop-columns {part.name}, or if the file is one example, use --per-file."
             )
     if len({part.count for part in parts.values()}) > 1:
-        facts = ", ".join(f"{part.array.place} has {part.count:,}" for part in parts.values())
+        by_count = {part.count: part.array.place for part in parts.values()}
+        facts = ", ".join([f"{place} has {count:,}" for count, place in by_count.items()][:8])
         raise DataError(
             f"The arrays differ in their number of examples: {facts}. Save them with equal first "
             "axes, or leave one out with --drop-columns. If each file is an example, use "

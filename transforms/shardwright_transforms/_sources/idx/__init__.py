@@ -2,10 +2,13 @@
 
 import re
 
+from ..arrays import detect as detect_arrays
+from ..arrays.naming import is_array_file
 from ..base import Setting, Source
 from ..listing import Glimpse
 
 _ENDING = re.compile(r"[-._](idx[0-9]*([-._][a-z]+)??|ubyte)(\.gz)?$", re.IGNORECASE)
+_TYPES = ("ubyte", "byte", "short", "int", "float", "double")
 
 
 def idx_stem(name: str) -> str | None:
@@ -17,17 +20,10 @@ def idx_stem(name: str) -> str | None:
     return file[: ending.start()]
 
 
-_TYPES = ("ubyte", "byte", "short", "int", "float", "double")
-
-
 def detect(setting: Setting, seen: Glimpse) -> Source | None:
-    from ..arrays.naming import is_array_file
-
     names = [*seen.top_files, *seen.deeper_files]
     if setting.predicting and setting.previous and any(map(is_array_file, names)):
-        from ..arrays import detect as detect_arrays
-
-        return detect_arrays(setting, seen) if "per_file" in setting.previous else None
+        return detect_arrays(setting, seen)
     found = [name for name in names if idx_stem(name) is not None]
     # Other programs call their own indexes .idx, so a bare ending is not enough.
     if setting.recipe.source_type or setting.previous or _are_idx(setting, found, len(names)):
