@@ -28,6 +28,7 @@ from .traces import root_cause
 _SHARED = "shared_file_system"
 _EXTRAS = {"gs": "gcp", "s3": "aws"}
 _USUAL_WORKERS = 16
+_EMBEDDED_WORKERS = 4  # they are threads of one process
 _CANCEL_SECONDS = 30
 _KEEP_WORKERS_MILLIS = 10_000
 _FAILED = (PipelineState.FAILED, PipelineState.CANCELLED, PipelineState.DRAINED)
@@ -67,7 +68,7 @@ class ClusterRunner:
             environment == "LOOPBACK" or (not environment and (embedded or kind == "prism"))
         )
         if self._serves_flink and embedded and self._flink.parallelism < 1:
-            self._flink.parallelism = workers or _cores()
+            self._flink.parallelism = workers or min(_cores(), _EMBEDDED_WORKERS)
         known = self._flink.parallelism, self._machines.max_num_workers, self._machines.num_workers
         self.workers: int = workers or next((n for n in known if n and n > 0), _USUAL_WORKERS)
         self.waits = not (
@@ -142,6 +143,9 @@ class ClusterRunner:
             scratch.tell("cluster", {"runner": self.kind, "job_name": self._cloud.job_name})
             try:
                 result = pipeline.run(test_runner_api=False)
+            except KeyboardInterrupt:
+                self.left_running = not self._hosts_workers  # the cluster may have the job already
+                raise
             except Exception as error:
                 cause = root_cause(str(error)) or "the job server did not answer"
                 raise ShardwrightError(

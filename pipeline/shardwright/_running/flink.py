@@ -38,18 +38,16 @@ _POM = """<project xmlns="http://maven.apache.org/POM/4.0.0">
 """
 # Flink's serialisers reach into these, and Java 17 closes them.
 _OPENED = ("lang", "net", "io", "nio", "time", "util", "util.concurrent", "util.concurrent.atomic")
-_EMBEDDED_SETTINGS = {
-    "rest.address": "127.0.0.1",
-    "rest.bind-address": "127.0.0.1",
-    "rest.bind-port": "0",
-    "jobmanager.bind-host": "127.0.0.1",
-    "taskmanager.bind-host": "127.0.0.1",
-    "taskmanager.host": "127.0.0.1",
-    # Every group and join of the graph takes a share, and the defaults are too small to divide.
-    "taskmanager.memory.managed.size": "512m",
-    "taskmanager.memory.network.min": "256m",
-    "taskmanager.memory.network.max": "256m",
-}
+# Every edge and group of the graph takes a share of memory, and the defaults are too small for it.
+_EMBEDDED_SETTINGS = """
+rest.address: 127.0.0.1
+rest.bind-port: 0
+taskmanager.host: 127.0.0.1
+taskmanager.memory.managed.size: {managed}m
+taskmanager.memory.network.min: {network}m
+taskmanager.memory.network.max: {network}m
+taskmanager.network.sort-shuffle.min-buffers: 32
+"""
 
 
 @contextmanager
@@ -81,7 +79,8 @@ def job_server(options: Any, verbose: bool = False) -> Iterator[str]:
         if embedded:
             variables["NO_GCE_CHECK"] = "true"  # Google's libraries would ask for credentials
             if "FLINK_CONF_DIR" not in os.environ:
-                settings = "".join(f"{key}: {value}\n" for key, value in _EMBEDDED_SETTINGS.items())
+                slots = max(2, flink.parallelism)
+                settings = _EMBEDDED_SETTINGS.format(managed=256 * slots, network=64 * slots)
                 Path(folder, "config.yaml").write_text(settings)
                 variables["FLINK_CONF_DIR"] = folder
         with serving("Flink's job server", command, port, variables, verbose):

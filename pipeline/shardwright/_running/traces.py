@@ -2,22 +2,21 @@
 
 import re
 
-_RAISED = r"(?:[\w$]+\.)*[\w$]*(?:Error|Exception|Interrupt)\b"
-_PYTHON = re.compile(rf"^(?:Traceback \(most|  File \").*\n(?:[ \t].*\n)*({_RAISED}.*)", re.M)
+_TYPE = r"\w*(?:Error|Exception)\b"
+_PYTHON = re.compile(rf"^  File \".*\n(?:[ \t].*\n)*((?:\w+\.)*{_TYPE}.*)", re.M)
 _JAVA = re.compile(r"^(?:Caused by:|Exception in thread \"[^\"]*\") (.+)", re.M)
 _GRPC = re.compile(r'^\s*details = "(.+)"$', re.M)
-_PLAIN = re.compile(r"^(?:\w+\.)+(?=\w+: )")
+_PACKAGE = re.compile(rf"\b(?:\w+\.)+(?={_TYPE})")
+# Beam wraps some errors in a RuntimeError, and ours need no name before their message.
+_WRAPPING = re.compile(
+    r"^(?:Pipeline \S+ failed in state \w+: |(?:Runtime|Usage|Data|Shardwright)Error: )+"
+    r"| \[while running .*"
+)
+_LONGEST = 600
 
 
 def root_cause(trace: str) -> str:
-    if found := _PYTHON.findall(trace):
-        line = _PLAIN.sub("", found[-1]).partition(" [while running ")[0]
-        line = re.sub(r"^(?:RuntimeError: |UsageError: |DataError: |ShardwrightError: )+", "", line)
-        line = _PLAIN.sub("", line)
-    else:
-        lines = [each.strip() for each in trace.splitlines() if each.strip()]
-        told = [each for each in lines if not each.startswith(("at ", "... "))]
-        line = (_JAVA.findall(trace) or _GRPC.findall(trace) or told or [""])[-1]
-        line = re.sub(r"^Pipeline \S+ failed in state \w+: ", "", line)
-        line = _PLAIN.sub("", line)
-    return line.strip()[:600].rstrip(".")
+    lines = [line.strip() for line in trace.splitlines()]
+    told = [line for line in lines if line and not line.startswith(("at ", "... "))]
+    found = _PYTHON.findall(trace) or _JAVA.findall(trace) or _GRPC.findall(trace) or told or [""]
+    return _WRAPPING.sub("", _PACKAGE.sub("", found[-1])).strip()[:_LONGEST].rstrip(".")
