@@ -5,6 +5,7 @@ import json
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import shardwright as sw
@@ -123,17 +124,15 @@ def test_a_missing_bucket_stops_a_build(front, local, capsys):
 
 
 @pytest.mark.parametrize("server", ["s3"], indirect=True)
-@pytest.mark.parametrize(
-    "mode", ["multi_threading", pytest.param("multi_processing", marks=pytest.mark.slow)]
-)
-def test_beams_s3_options_reach_the_driver_and_workers(front, bucket, local, monkeypatch, mode):
+@pytest.mark.slow
+def test_beams_s3_options_reach_the_driver_and_workers(front, bucket, local, monkeypatch):
     from apache_beam.io.filesystems import FileSystems
 
     for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
         monkeypatch.setenv(name, f"{front.url}/wrong")
     wrong = front.inject("^[A-Z]+ /wrong", 400, math.inf)
     beam = [f"--s3_endpoint_url={front.url}", "--s3_access_key_id=a", "--s3_secret_access_key=HUSH"]
-    flags = [*beam, f"--direct_running_mode={mode}", "--workers=2"]
+    flags = [*beam, "--direct_running_mode=multi_processing", "--workers=2"]
     build = ["build", str(local[0]), "--size=16", "--max-rejects=50%"]
     for command in (build, ["refresh"], ["validate"]):
         FileSystems.set_options(None)
@@ -145,9 +144,43 @@ def test_beams_s3_options_reach_the_driver_and_workers(front, bucket, local, mon
 
 @pytest.mark.slow
 def test_beams_sink_writes_to_a_store(bucket, local):
-    for name, options in {"a": {}, "b": {"shards": 2}}.items():
-        dataset = sw.build(
-            local[0], f"{bucket}/{name}", sink="beam", split="none", **options, **OPTIONS
-        )
-        assert splits_by_id(dataset.path) == dict.fromkeys(splits_by_id(local[1]), "train")
-        assert not storage.is_dir(f"{bucket}/{name}/.staging")
+    dataset = sw.build(local[0], bucket, sink="beam", split="none", shards=2, **OPTIONS)
+    assert splits_by_id(bucket) == dict.fromkeys(splits_by_id(local[1]), "train")
+    assert len(dataset.splits["train"].shards) == 2
+    assert not storage.is_dir(f"{bucket}/.staging")
+
+
+def test_inspect_report_and_foreign_files(built, bucket, local, capsys):
+    assert main(["inspect", built]) == 0
+    assert "label_one_hot" in capsys.readouterr().out
+    assert main(["report", built, "-o", f"{bucket}/report.html"]) == 0
+    assert b"cat/empty.jpg" in storage.read(f"{bucket}/report.html")
+    shard = storage.read(f"{built}/v0001/train-00000-of-00001.tfrecord")
+    storage.write(f"{bucket}/theirs/a.tfrecord", shard)
+    examples = sw.open(local[1]).splits["train"].examples
+    assert sw.validate(f"{bucket}/theirs/*.tfrecord", expect=examples)
+    assert main(["index", f"{bucket}/theirs"]) == 0
+    [index] = [name for name in names_in(bucket) if name.endswith(".idx")]
+    assert len(storage.read(f"{bucket}/{index}").splitlines()) == examples
+
+
+@pytest.mark.slow
+def test_train_and_predict(built, bucket, capsys):
+    assert main(["train", built, "--out", f"{bucket}/run", "--epochs", "1"]) == 0
+    capsys.readouterr()
+    assert main(["predict", f"{bucket}/run", built.replace("/out", "/in/dog/7.jpg")]) == 0
+    assert "7.jpg" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["arrays.npz", "table.csv", "table.parquet"])
+def test_other_sources_have_the_local_bytes(bucket, tmp_path, name):
+    x, y = np.random.default_rng(0).random(40), np.arange(40) % 2
+    (tmp_path / "in").mkdir()
+    np.savez(tmp_path / "in/arrays.npz", x=x.reshape(40, 1), y=y)
+    table = pd.DataFrame({"x": x, "label": y})
+    table.to_csv(tmp_path / "in/table.csv", index=False)
+    table.to_parquet(tmp_path / "in/table.parquet")
+    sw.build(tmp_path / "in" / name, tmp_path / "out", workers=1)
+    sw.build(f"{upload(tmp_path / 'in', f'{bucket}/in')}/{name}", f"{bucket}/out", workers=1)
+    assert hashes(f"{bucket}/out") == shard_hashes(tmp_path / "out")

@@ -14,6 +14,7 @@ from typing import Any
 from ._errors import ShardwrightError
 from ._flow import Counted, Listed, Routed, Sorter, Tally
 from ._scratch import Scratch, Stopped
+from ._storage.remote import settings_to_inherit
 
 MAIN, LISTS, TALLIES, COUNTS = "main", "lists", "tallies", "counts"
 
@@ -92,6 +93,7 @@ def worker_processes(scratch: Scratch) -> Iterator[None]:
     """
     command = [sys.executable, "-P", "-c", f"import {__name__} as work; work.serve()"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    environment |= settings_to_inherit()
     pool = _POOLS[scratch.folder] = SimpleQueue()
     workers = []
     try:

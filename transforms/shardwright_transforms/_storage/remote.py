@@ -1,5 +1,6 @@
 """Which store a URL means, and this process's client for it."""
 
+import json
 import os
 import re
 import sys
@@ -13,6 +14,7 @@ from .objects import ObjectStore
 from .service import Service, StoreError
 
 _EXTRAS = {"s3": "aws", "gs": "gcp"}
+_INHERITED = "_SHARDWRIGHT_STORES"
 _BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 # A client reads these once, so another value needs another client.
 _VARIABLES = {
@@ -35,13 +37,21 @@ def store_for(path: str) -> Store:
     return ObjectStore(partial(_service, scheme))
 
 
-def _service(scheme: str) -> Service:
-    # Beam keeps the latest pipeline's options here, in a driver and in every kind of worker.
+def settings_to_inherit() -> dict[str, str]:
+    """Variables that give a child process, which has no Beam, what Beam's options say here."""
+    return {_INHERITED: json.dumps({name: _settings(name, _beam_options()) for name in _EXTRAS})}
+
+
+def _beam_options() -> "_Same":
+    # Beam keeps the latest pipeline's options here, in a driver and in a cluster's workers.
     beam = getattr(sys.modules.get("apache_beam.io.filesystems"), "FileSystems", None)
-    options = getattr(beam, "_pipeline_options", None)
+    return _Same(getattr(beam, "_pipeline_options", None))
+
+
+def _service(scheme: str) -> Service:
     with _lock:
         try:
-            settings = _settings(scheme, _Same(options))
+            settings = _settings(scheme, _beam_options())
             return _client(scheme, settings, tuple(map(os.environ.get, _VARIABLES[scheme])))
         except ImportError as error:
             extra = _EXTRAS[scheme]
@@ -72,7 +82,7 @@ class _Same:
 def _settings(scheme: str, options: _Same) -> tuple[tuple[str, Any], ...]:
     """What Beam's options say about a store, as its client's keywords."""
     if options.value is None:
-        return ()
+        return tuple(map(tuple, json.loads(os.environ.get(_INHERITED, "{}")).get(scheme, ())))
     from apache_beam.io.aws.clients.client_options import get_client_kwargs, view_options
     from apache_beam.options.pipeline_options import GoogleCloudOptions, S3Options
 
