@@ -1,8 +1,31 @@
-"""Recognising tables."""
+"""Tables: delimited text, JSON Lines and Parquet.
+
+    files -> pieces -> rows of cells -> facts -> plan -> typed values -> references
+
+Every build asks `detect`, so the modules that read tables are imported only when there is one.
+"""
+
+from typing import Any
 
 from ..base import Setting, Source
 from ..listing import Glimpse
+from .files import asks_for_table, has_images, tables_in
 
 
 def detect(setting: Setting, seen: Glimpse) -> Source | None:
-    return None
+    tables = tables_in(setting.roots[0], seen)
+    earlier = setting.previous is not None and "columns" in setting.previous
+    if setting.recipe.source_type != "table" and (
+        not tables or (has_images(seen) and not earlier and not asks_for_table(setting.recipe))
+    ):
+        return None
+    from .source import Tables
+
+    return Tables(setting, tables)
+
+
+def save_frame(frame: Any, folder: str) -> str:
+    """Write a pandas DataFrame into a folder, and return the path that reads it as a source."""
+    from .frames import save
+
+    return save(frame, folder)

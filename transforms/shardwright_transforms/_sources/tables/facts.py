@@ -1,0 +1,199 @@
+"""What the cells of one column have been seen to hold. Facts add up in any order."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ..._schema import Shape
+from . import numbers
+from .limits import MAX_NESTING
+from .rows import mask_of, nulls_of
+from .typed import dtype_of, innermost, is_numeric, unnest
+
+_FLOAT32 = np.finfo(np.float32)
+
+
+class Spot(NamedTuple):
+    file: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.text!r} ({self.file}:{self.line})"
+
+
+@dataclass
+class Facts:
+    """`counts` has the rows that are `present`; and of single values, the `kin` of NA, the other
+    `values`, and among those the `numbers` and `truths`.
+
+    `spots` has the first value of each kind that occurs:
+        kin, comma, point       a spelling of NA; a number with that sign in it
+        text. text,             no number, with that decimal mark
+        word                    no number with either
+        fraction. fraction,     a number that is not written as a whole one
+        code                    digits that no number would keep
+        long, rounded           a whole number that float64, or float32, may change
+        huge, tiny              beyond the range of float32
+        unusable                of a type that cannot be stored
+    """
+
+    counts: Counter[str] = field(default_factory=Counter)
+    spots: dict[str, Spot] = field(default_factory=dict)
+    dtypes: frozenset[str] = frozenset()  # that files declare
+    shapes: dict[int, Shape] = field(default_factory=dict)  # by rank
+
+    def __add__(self, other: "Facts") -> "Facts":
+        spots, shapes = self.spots | other.spots, self.shapes | other.shapes
+        for kind in self.spots.keys() & other.spots.keys():
+            spots[kind] = min(self.spots[kind], other.spots[kind])
+        for rank in self.shapes.keys() & other.shapes.keys():
+            sides = zip(self.shapes[rank], other.shapes[rank], strict=True)
+            shapes[rank] = tuple(a if a == b else None for a, b in sides)
+        return Facts(self.counts + other.counts, spots, self.dtypes | other.dtypes, shapes)
+
+
+def facts_of(column: Any, file: str, lines: NDArray[np.int64]) -> Facts:
+    facts = Facts(Counter(present=len(column) - column.null_count))
+    kind, rank = innermost(column.type)
+    dtype = dtype_of(kind)
+    if (dtype is None and kind != pa.null()) or rank > MAX_NESTING:
+        facts.spots["unusable"] = Spot(file, 0, "" if kind == pa.struct([]) else str(kind))
+        return facts
+    if dtype and kind != pa.string():
+        facts.dtypes = frozenset([dtype])
+    if not facts.counts["present"]:
+        return facts
+    facts.shapes[rank] = ()
+    if rank:
+        present = ~nulls_of(column)
+        column, shapes, owners, _ = unnest(column)
+        lows, highs = shapes[present].min(axis=0).tolist(), shapes[present].max(axis=0).tolist()
+        facts.shapes[rank] = tuple(a if a == b else None for a, b in zip(lows, highs, strict=True))
+        lines = lines[owners]
+    if column.null_count < len(column):
+        _Cells(column, lines, file, facts).examine()
+    return facts
+
+
+@dataclass(frozen=True)
+class _Cells:
+    values: Any
+    lines: NDArray[np.int64]
+    file: str
+    facts: Facts
+
+    def __len__(self) -> int:
+        return int(len(self.values) - self.values.null_count)
+
+    def examine(self) -> None:
+        kind, counts = self.values.type, self.facts.counts
+        if is_numeric(kind):
+            counts.update(values=len(self), numbers=len(self))
+            if pa.types.is_floating(kind):
+                self._spot_first(pc.is_valid, "fraction.", "fraction,")
+            self._sizes(self.values, written_whole=pa.types.is_integer(kind))
+        elif kind in (pa.bool_(), pa.large_binary()):
+            counts.update(values=len(self), truths=len(self) * (kind == pa.bool_()))
+            self._spot_first(pc.is_valid, "text.", "text,")
+        elif kind != pa.string() or not self._plain():
+            trimmed = self._with(pc.ascii_trim_whitespace(self.values))
+            kin = mask_of(pc.is_in(trimmed.values, numbers.KIN.cast(kind)))
+            counts["kin"] += int(kin.sum())
+            trimmed._spot(kin & mask_of(pc.not_equal(trimmed.values, "")), "kin")
+            rest = trimmed._only(~kin & ~nulls_of(self.values))
+            if kind != pa.string():
+                counts["values"] += len(rest)
+                rest._spot_first(pc.is_valid, "text.", "text,")
+            elif len(rest) and not rest._plain():
+                rest._mixed()
+
+    def _plain(self) -> bool:
+        values = numbers.plain(self.values)
+        if values is None:
+            return False
+        self.facts.counts.update(values=len(self), numbers=len(self))
+        if values.type == pa.float64():
+            self._spot_first(_matching("[.eE]"), "fraction.")
+            self._spot_first(_matching("[.]"), "point")
+            self._spot_first(lambda some: pc.invert(_matching(numbers.NUMBER[","])(some)), "text,")
+            if "text," not in self.facts.spots:
+                self._spot_first(_matching("[eE]"), "fraction,")
+        self._sizes(values, written_whole=values.type == pa.int64())
+        return True
+
+    def _mixed(self) -> None:
+        counts = self.facts.counts
+        counts["values"] += len(self)
+        counts["truths"] += pc.sum(pc.is_in(self.values, numbers.TRUTHS)).as_py()
+        likely = numbers.may_be_numbers(self.values)
+        candidates = self._only(likely)
+        either = np.zeros(len(self), np.bool_)
+        for mark in numbers.MARKS:
+            valid = likely.copy()
+            valid[likely] = mask_of(_matching(numbers.NUMBER[mark])(candidates.values))
+            self._spot(~valid, "text" + mark)
+            if valid.any():
+                self._only(valid)._numbers(mark)
+            either |= valid
+        counts["numbers"] += int(either.sum())
+        self._spot(~either, "word")
+
+    def _numbers(self, mark: str) -> None:
+        for kind, pattern in (("code", numbers.CODE), ("comma", ","), ("point", "[.]")):
+            self._spot_first(_matching(pattern), kind)
+        spelled = numbers.standard(self.values, mark)
+        whole = mask_of(_matching(numbers.WHOLE)(spelled))
+        self._spot(~whole, "fraction" + mark)
+        integers = numbers.fitting(spelled.filter(whole), "int64")
+        self._only(whole)._spot(nulls_of(integers), "code")
+        self._only(whole)._sizes(integers, written_whole=True)
+        others = self._only(~whole)
+        floats = spelled.filter(~whole).cast(pa.float64())
+        others._sizes(floats, written_whole=False)
+        if (infinite := mask_of(pc.is_inf(floats))).any():
+            others._spot(infinite & mask_of(_matching("[0-9]")(others.values)), "huge")
+
+    def _sizes(self, values: Any, written_whole: bool) -> None:
+        sizes = np.abs(values.to_numpy(zero_copy_only=False).astype(np.float64, copy=False))
+        if not written_whole:
+            self._spot((sizes < _FLOAT32.smallest_subnormal) & (sizes > 0), "tiny")
+        if (large := sizes > 2**24).any():
+            with np.errstate(over="ignore"):
+                narrow = sizes.astype(np.float32)
+            self._spot(np.isinf(narrow) & np.isfinite(sizes), "huge")
+            exact = sizes < numbers.EXACT
+            self._spot(large & exact & (narrow != sizes) & (sizes == np.floor(sizes)), "rounded")
+            self._spot(large & ~exact & written_whole, "long")
+
+    def _with(self, values: Any) -> "_Cells":
+        return _Cells(values, self.lines, self.file, self.facts)
+
+    def _only(self, mask: NDArray[np.bool_]) -> "_Cells":
+        if mask.all():
+            return self
+        return _Cells(self.values.filter(mask), self.lines[mask], self.file, self.facts)
+
+    def _spot(self, mask: NDArray[np.bool_], *kinds: str) -> None:
+        if mask.any():
+            row = int(mask.argmax())
+            spot = Spot(self.file, int(self.lines[row]), str(self.values[row].as_py())[:60])
+            for kind in kinds:
+                self.facts.spots[kind] = min(self.facts.spots.get(kind, spot), spot)
+
+    def _spot_first(self, test: Callable[[Any], Any], *kinds: str) -> None:
+        """What occurs at all mostly occurs early."""
+        for values in (self.values.slice(0, 64), self.values):
+            if (mask := mask_of(test(values))).any():
+                self._spot(mask, *kinds)
+                return
+
+
+def _matching(pattern: str) -> Callable[[Any], Any]:
+    return lambda cells: pc.match_substring_regex(cells, pattern)

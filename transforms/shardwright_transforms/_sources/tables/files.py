@@ -1,0 +1,88 @@
+"""Which files are tables, and what their names say about splits."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from ... import _storage as storage
+from ..._errors import DataError
+from ..._images import EXTENSIONS, sniff
+from ..._recipe import Recipe
+from ..._recipe.amounts import standard_split
+from ..._recipe.tables import TableOptions
+from ..base import Root
+from ..listing import Glimpse
+
+Format = Literal["delimited", "jsonl", "parquet"]
+
+_FORMATS: dict[str, Format] = {
+    ".csv": "delimited",
+    ".tsv": "delimited",
+    ".tab": "delimited",
+    ".psv": "delimited",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+# In a folder these may be anything. They are tables when a glob picks them.
+_PLAIN = (".txt", ".data", ".dat", ".json")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz)$")
+
+
+def ending(name: str) -> str:
+    return os.path.splitext(_COMPRESSED.sub("", name.lower()))[1]
+
+
+def format_of(name: str) -> Format | None:
+    return _FORMATS.get(ending(name))
+
+
+def is_table(root: Root, name: str) -> bool:
+    if root.files.kind == "file" or format_of(name):
+        return not is_image(name)
+    return ending(name) in _PLAIN and ending(name) == ending(root.files.pattern)
+
+
+def is_image(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in EXTENSIONS
+
+
+def has_images(seen: Glimpse) -> bool:
+    """A plot or two beside some tables does not make a folder one of images."""
+    names = (*seen.top_files, *seen.deeper_files)
+    tables = sum(format_of(name) is not None for name in names)
+    folders = [name.rpartition("/")[0] for name in names if is_image(name)]
+    return len(folders) > tables or len(set(folders)) > 1
+
+
+def tables_in(root: Root, seen: Glimpse) -> list[str]:
+    """The tables among the files that were seen."""
+    names = [name for name in (*seen.top_files, *seen.deeper_files) if is_table(root, name)]
+    if root.files.kind != "file" or not names or format_of(names[0]):
+        return names
+    path = root.files.path(names[0])
+    if ending(path) in _WORKBOOKS:
+        raise DataError(f"{path} is a workbook. Save the sheet as CSV, and give that file.")
+    head = storage.read(path, 0, 1024)
+    marked = head.startswith((b"PAR1", b"\xff\xfe", b"\xfe\xff"))
+    text = bool(head) and not re.search(rb"[\0-\x08]", head) and sniff(head) is None
+    return names if marked or text or ending(path) in _PLAIN else []
+
+
+def asks_for_table(recipe: Recipe) -> bool:
+    return bool({"label_column", *TableOptions.model_fields} & set(recipe._declared()))
+
+
+def split_in(name: str) -> str | None:
+    """The split in a path such as `test.csv`, `mnist_train.csv` or `val/part-0.parquet`."""
+    for part in reversed(name.split("/")):
+        if found := set(filter(None, map(standard_split, re.split(r"[\W\d_]+", part)))):
+            return found.pop() if len(found) == 1 else None
+    return None
+
+
+def split_by_name(root: Root, names: Iterable[str]) -> bool:
+    return root.files.kind != "file" and "train" in map(split_in, names)

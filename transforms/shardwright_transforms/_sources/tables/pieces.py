@@ -1,0 +1,162 @@
+"""A table file cut into pieces that workers read side by side."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from ... import _storage as storage
+from ..._errors import DataError
+from ..._hashing import fingerprint
+from ..._recipe import Recipe
+from ..base import Chunk
+from . import borders, delimited
+from .dialect import Dialect, sniff
+from .files import Format, ending, format_of
+from .limits import MAX_ROW_BYTES
+from .rows import Rows
+from .text import Text
+from .typed import with_gaps
+
+PIECE_BYTES = 8 << 20
+_HEAD_BYTES = 1 << 17
+_HEAD_LINES = 8
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The note of a chunk. Text is in the chunk's block, or else still in the file, at `span`."""
+
+    root: int
+    name: str  # relative to the root
+    path: str
+    split: str | None  # by --add-split or the file's name
+    file: str  # as messages and rejects call it
+    format: Format | None = None
+    dialect: Dialect | None = None
+    line: int = 1
+    last: bool = False
+    span: tuple[int, int, bytes] | None = None  # offset, length and fingerprint
+    notes: tuple[str, ...] = ()
+
+
+def cut(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -> Iterator[Chunk]:
+    """A whole file as chunks of about `size` bytes."""
+    try:
+        if format_of(piece.name) == "parquet" or storage.read(piece.path, 0, 5) == b"PAR1\x15":
+            from .parquet import batches
+
+            for rows in batches(piece.path, size):
+                yield Chunk(replace(piece, format="parquet"), rows.to_block())
+        else:
+            yield from _cut_text(piece, recipe, known, size)
+    except PermissionError:
+        raise DataError(f"{piece.path} cannot be read: permission denied. Grant access.") from None
+
+
+def rows_of(chunk: Chunk, recipe: Recipe) -> Rows:
+    piece: Piece = chunk.note
+    if piece.format == "jsonl":
+        from .jsonl import parse
+
+        rows = parse(_text_of(chunk), piece.line, piece.path)
+    elif piece.dialect:
+        rows = delimited.parse(_text_of(chunk), piece.dialect, piece.line, piece.path, piece.last)
+    else:
+        rows = Rows.from_block(chunk.block)
+    # Spark and Hive keep a column in the names of folders.
+    for name, equals, value in (part.partition("=") for part in piece.name.split("/")[:-1]):
+        if name and equals and piece.format and unquote(name) not in rows.cells:
+            text = None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
+            rows.cells[unquote(name)] = pa.repeat(pa.scalar(text, pa.string()), len(rows))
+    rows.cells = {name: with_gaps(cells, recipe.missing) for name, cells in rows.cells.items()}
+    return rows
+
+
+def _cut_text(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -> Iterator[Chunk]:
+    text = Text(piece.path, recipe.text_encoding, size)
+    blocks, data = filter(None, text), b""
+    wanted = max(recipe.header_line or 0, recipe.data_line or 0) + _HEAD_LINES
+    ended = True
+    for block in blocks:
+        data += block
+        if len(data) > 2 * _HEAD_BYTES and borders.count_lines(data) > wanted:
+            ended = False
+            break
+        if len(data) > MAX_ROW_BYTES:
+            ended = False
+            break
+    ends = borders.line_ends(data) + 1
+    _check_row(len(data) if not len(ends) else int(ends[0]), piece, 1)
+    reach = max(int(ends.searchsorted(_HEAD_BYTES)), wanted)
+    head = data if ended and reach >= len(ends) else data[: ends[min(reach, len(ends) - 1)]]
+    piece = _described(piece, head, recipe, known)
+    if piece.format is None:
+        return
+    done = 0 if piece.line == 1 else int([*ends[piece.line - 2 : piece.line - 1], len(data)][0])
+    data, line = data[done:], piece.line
+    quoted = piece.dialect.delimiter if piece.dialect and piece.dialect.quoted else None
+    for block in chain(blocks, [b""]):
+        # Only blank lines may follow the piece that has the last row.
+        if block and not block.strip(b" \t\r\n,;") and len(data) < 2 * size:
+            data += block
+            continue
+        end = borders.last_border(data, quoted) if block else len(data)
+        if end or not block:
+            whole = data[:end]
+            notes = (_guess_note(piece),) if text.guessed else ()
+            note = replace(piece, line=line, last=not block, notes=piece.notes + notes)
+            if text.offset is None:
+                yield Chunk(note, pa.table({"text": pa.array([whole], pa.large_binary())}))
+            else:
+                yield Chunk(replace(note, span=(text.offset + done, end, fingerprint(whole))))
+            done, line = done + end, line + borders.count_lines(whole)
+        _check_row(len(data) - end, piece, line)
+        data = data[end:] + block
+
+
+def _described(piece: Piece, head: bytes, recipe: Recipe, known: Collection[str]) -> Piece:
+    """With its format, which stays None for a file with nothing in it."""
+    kind = format_of(piece.name)
+    if not head.strip():
+        return piece
+    if kind == "jsonl" or ending(piece.name) == ".json" or (not kind and head.lstrip()[:1] == b"{"):
+        from .jsonl import check_start
+
+        check_start(head, piece.path)
+        return replace(piece, format="jsonl")
+    dialect = sniff(head, piece.file, recipe, known)
+    if dialect is None:
+        return piece
+    line, notes = dialect.data_line, dialect.notes
+    return replace(piece, format="delimited", dialect=dialect, line=line, notes=notes)
+
+
+def _guess_note(piece: Piece) -> str:
+    return (
+        f"{piece.file} is not UTF-8, and was read as Windows-1252. --text-encoding overrides that."
+    )
+
+
+def _check_row(length: int, piece: Piece, line: int) -> None:
+    if length > MAX_ROW_BYTES:
+        raise DataError(
+            f"The row on line {line} of {piece.path} is longer than {MAX_ROW_BYTES >> 20} MiB, "
+            "which is the limit. Look there for a quote that is never closed, or see --no-quotes."
+        )
+
+
+def _text_of(chunk: Chunk) -> bytes:
+    piece: Piece = chunk.note
+    data: Any
+    if piece.span is None:
+        data = chunk.block["text"][0].as_py()
+    else:
+        offset, length, mark = piece.span
+        data = storage.read(piece.path, offset, length) if length else b""
+        if fingerprint(data) != mark:
+            raise DataError(f"{piece.path} changed while it was being read. Run the command again.")
+    return bytes(data)

@@ -1,0 +1,241 @@
+"""The decisions about a table: each column's role and type, and the features they make."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..._errors import DataError, UsageError
+from ..._planning.classes import some
+from ..._recipe import FeatureOptions
+from ..._schema import Feature, Role, Task, default_encoding
+from ..base import Layout, Setting
+from .cargo import Cargo
+from .evidence import Evidence
+from .facts import Facts
+from .kinds import Judge, Kind, common_dtype, shape_of
+from .labels import Labelling, choose_labelling
+from .names import find, select
+from .roles import Roles, assign, check_present
+
+
+@dataclass(frozen=True)
+class Plan:
+    spellings: dict[str, str]
+    roles: Roles
+    kinds: dict[str, Kind]
+    flags: tuple[str, ...]  # the features that have a `_missing` beside them
+    labelling: Labelling
+    inputs: Cargo
+    others: Cargo
+    target: Cargo
+
+
+def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids: bool) -> Layout:
+    """`image` is a manifest's column of paths."""
+    recipe, previous = setting.recipe, setting.previous
+    earlier = Roles(**previous["roles"]) if previous else None
+    spellings = evidence.spellings([*earlier.used, *earlier.left_out] if earlier else ())
+    evidence = evidence.renamed(spellings)
+    warnings = list(evidence.notes)
+    if earlier and setting.predicting:
+        roles = _inputs_of(earlier, has_ids)
+    else:
+        roles = earlier or assign(evidence, recipe, image, warnings)
+        known = {*roles.used, *roles.left_out, *evidence.signed("unnamed")}
+        if new := [name for name in evidence.columns if name not in known]:
+            warnings.append(
+                f"The source has the new column {some(new)}, which was left out so that the "
+                "dataset keeps its features. A new dataset would hold it."
+            )
+    check_present(evidence, roles, bool(previous) and not setting.predicting)
+    commas = "," in evidence.signed("delimiter")
+    judge = Judge((evidence.columns[name] for name in roles.used), recipe.decimal_mark, commas)
+    kinds = _kinds(evidence, setting, roles, judge)
+    labelling = choose_labelling(evidence, setting, roles, kinds, warnings)
+    flags = _flags(evidence, setting, roles, kinds, warnings)
+    stored = {name: key for key, names in roles.features.items() for name in names}
+    inputs = {name: kinds[name] for name, key in stored.items() if key not in roles.carried}
+    others = {name: kinds[name] for name in stored if name not in inputs}
+    target = {name: kinds[name] for name in roles.label if labelling.task == "regress"}
+    cargoes = Cargo("inputs", inputs), Cargo("others", others), Cargo("target", target)
+    plan = Plan(spellings, roles, kinds, flags, labelling, *cargoes)
+    if not inputs and not image:
+        raise DataError(
+            f"No column of {recipe.source} is left to store beside the label. It has "
+            f"{some(list(evidence.columns), 20)}. Check --columns and --delimiter."
+        )
+    detected = {
+        "roles": roles.to_json(),
+        "columns": {name: kind.to_json() for name, kind in kinds.items()},
+        "flags": list(flags),
+        "task": labelling.task,
+        "label_separator": labelling.separator,
+    }
+    return Layout(
+        _describe(evidence, roles, labelling.task),
+        tuple(_features(plan, setting)),
+        labelling.task,
+        tuple(roles.label) if labelling.task == "multilabel" and labelling.packed else (),
+        (*warnings, *judge.warnings),
+        detected,
+        plan,
+    )
+
+
+def _inputs_of(roles: Roles, has_ids: bool) -> Roles:
+    features = {key: names for key, names in roles.features.items() if key not in roles.carried}
+    return Roles([], roles.id if has_ids else None, None, None, roles.image, features, roles.packed)
+
+
+def _kinds(evidence: Evidence, setting: Setting, roles: Roles, judge: Judge) -> dict[str, Kind]:
+    declared = {} if setting.predicting else _declared(evidence, setting, roles)
+    earlier = setting.previous["columns"] if setting.previous else {}
+    kinds: dict[str, Kind] = {}
+    rows = evidence.counts["rows"]
+    was_classes = setting.previous is not None and setting.previous["task"] != "regress"
+    for name in roles.used:
+        facts = evidence.columns[name]
+        if name in (*roles.keys, roles.image) and shape_of(name, facts):
+            raise DataError(
+                f"The column {name!r} holds lists, so it cannot identify or place a row."
+            )
+        if name in earlier:
+            was = Kind.from_json(earlier[name])
+            if roles.label == [name] and was_classes:  # any value may be a new class
+                kinds[name] = replace(was, dtype="string") if "word" in facts.spots else was
+            elif setting.predicting:
+                kinds[name] = was
+            else:
+                kinds[name] = judge.kept(name, facts, was, name in declared)
+        elif name in declared:
+            kinds[name] = judge.declared(name, facts, declared[name])
+        elif name in (*roles.keys, roles.image):
+            kinds[name] = Kind("string")
+        else:
+            kinds[name] = judge.inferred(name, facts, quiet=_is_class(name, roles, setting))
+        if name not in earlier and (facts.counts["present"] < rows or name in roles.label):
+            loose = name not in roles.label or not kinds[name].dtype.startswith("float")
+            shape = tuple(None if loose else side for side in kinds[name].shape)
+            kinds[name] = replace(kinds[name], shape=shape)
+    packs = [roles.features[key] for key in roles.packed]
+    for members in [*packs, roles.label] if len(roles.label) > 1 else packs:
+        _unify(members, kinds, evidence.columns, judge)
+    return kinds
+
+
+def _is_class(name: str, roles: Roles, setting: Setting) -> bool:
+    recipe = setting.recipe
+    return name in roles.label and bool(recipe.task or recipe.classes or recipe.label_separator)
+
+
+def _declared(evidence: Evidence, setting: Setting, roles: Roles) -> dict[str, str]:
+    recipe, declared = setting.recipe, {}
+    for pattern, text in recipe.types.items():
+        declared |= dict.fromkeys(select([pattern], evidence.columns, "--types"), text)
+    for key, options in recipe.features.items():
+        if key not in roles.features and (spelled := find(key, roles.features)):
+            raise UsageError(f"The recipe has [features.{key}], but that column is {spelled!r}.")
+        regress = key == "label" and (recipe.task == "regress" or options.dtype == "float64")
+        for name in roles.label if regress else roles.features.get(key, ()):
+            dtype = options.dtype
+            if dtype and not dtype.startswith("complex"):
+                lists = "[]" if declared.get(name, "").endswith("[]") else ""
+                declared[name] = dtype + lists
+    if recipe.task == "regress":
+        declared = dict.fromkeys(roles.label, "float32") | declared
+    return declared
+
+
+def _unify(
+    names: list[str], kinds: dict[str, Kind], columns: dict[str, Facts], judge: Judge
+) -> None:
+    """Columns that are packed together get one dtype."""
+    for name in (name for name in names if kinds[name].shape):
+        raise DataError(f"The column {name!r} holds lists, so it cannot be packed with others.")
+    dtypes = {kinds[name].dtype for name in names if columns[name].counts["values"]}
+    if "string" in dtypes and len(dtypes) > 1:
+        name = next(n for n in names if kinds[n].dtype == "string" and columns[n].counts["values"])
+        spots = columns[name].spots
+        found = spots.get("word") or spots.get("code") or spots.get("text.") or "text"
+        raise DataError(
+            f"The column {name!r} holds {found}, so it cannot be packed with numbers. Leave it "
+            "out, or give the feature a `dtype`, which makes rejects of the rows that do not fit."
+        )
+    dtype = common_dtype(dtypes or {kinds[name].dtype for name in names})
+    for name in names:
+        spot = columns[name].spots.get("rounded") or columns[name].spots.get("long")
+        if spot and dtype == "float32" != kinds[name].dtype:
+            judge.warnings.append(
+                f"float32 rounds {spot} in the column {name!r}. Pack it as float64 to keep it."
+            )
+        kinds[name] = replace(kinds[name], dtype=dtype)
+
+
+def _flags(
+    evidence: Evidence, setting: Setting, roles: Roles, kinds: dict[str, Kind], warnings: list[str]
+) -> tuple[str, ...]:
+    earlier = setting.previous["flags"] if setting.previous else []
+    if setting.predicting:
+        return tuple(key for key in roles.features if key in earlier)
+    gaps = {}
+    for key, names in roles.features.items():
+        gaps[key] = 0
+        for name in names if key not in roles.keys else ():
+            counts, kind = evidence.columns[name].counts, kinds[name]
+            kin = counts["kin"] if kind.dtype != "string" and not kind.shape else 0
+            gaps[key] += evidence.counts["rows"] - counts["present"] + kin
+    options = setting.recipe.features
+    gaps = {key: n for key, n in gaps.items() if n and not (key in options and options[key].drop)}
+    if gaps:
+        listed = ", ".join(f"{key!r} {count:,}" for key, count in list(gaps.items())[:10])
+        more = f" and {len(gaps) - 10:,} more columns" if len(gaps) > 10 else ""
+        warnings.append(f"Missing values, each marked in NAME_missing: {listed}{more}.")
+    if setting.previous and (new := [key for key in gaps if key not in earlier]):
+        warnings.append(f"There are gaps in {some(new)} for the first time, so a flag was added.")
+    flags = tuple(key for key in roles.features if key in gaps or key in earlier)
+    for key in (key for key in flags if f"{key}_missing" in roles.features):
+        raise DataError(
+            f"The column {key!r} has gaps, and their flag would take the name of the column "
+            f"'{key}_missing'. Rename that, or give --drop-columns '{key}_missing'."
+        )
+    return flags
+
+
+def _features(plan: Plan, setting: Setting) -> list[Feature]:
+    roles, features = plan.roles, []
+
+    def feature(key: str, names: list[str], packed: bool, role: Role) -> Feature:
+        kind = plan.kinds[names[0]]
+        shape = (len(names),) if packed else kind.shape
+        asked = setting.recipe.features.get(key, FeatureOptions()).shape
+        if packed and asked and -1 not in asked and math.prod(asked) != len(names):
+            raise UsageError(
+                f"[features.{key}] packs {len(names):,} columns ({some(names, 3)}), but the shape "
+                f"{list(asked)} holds {math.prod(asked):,} values. Correct one of them."
+            )
+        varies = None in shape and not kind.dtype.endswith(("float64", "float16"))
+        encoding = "list" if varies else default_encoding(kind.dtype, shape)
+        return Feature(key, kind.dtype, shape, encoding, role)
+
+    for key, names in roles.features.items():
+        role: Role = "id" if key == roles.id else "meta" if key in roles.carried else "input"
+        features.append(feature(key, names, key in roles.packed, role))
+        if key in plan.flags:
+            shape = (len(names),) if key in roles.packed else ()
+            features.append(Feature(f"{key}_missing", "int64", shape, role=role))
+    if plan.labelling.task == "regress":
+        features.append(feature("label", roles.label, plan.labelling.packed, "label"))
+    return features
+
+
+def _describe(evidence: Evidence, roles: Roles, task: Task | None) -> str:
+    count = len(evidence.columns)
+    parts: list[Any] = [
+        f"Images listed in the column {roles.image!r}"
+        if roles.image
+        else f"A table of {count:,} column{'s' * (count != 1)}",
+        roles.label and f"{'target' if task == 'regress' else 'label'} {some(roles.label, 3)}",
+        not task and "no label",
+        roles.split and f"split by {roles.split!r}",
+    ]
+    return ", ".join(filter(None, parts))

@@ -1,0 +1,173 @@
+"""Rows of cells as references: one for each row, with its values or its reason."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..._blocks import categories
+from ..._hashing import halves, mix
+from ..base import Setting
+from ..references import references
+from .labels import class_labels, marked_labels, named_split
+from .pieces import Piece
+from .plan import Plan
+from .rows import Rows, mask_of, nulls_of
+from .values import Mask, Values, as_names, convert
+
+
+class Reading:
+    """A row's first fault is its reason."""
+
+    def __init__(self, rows: Rows, piece: Piece, plan: Plan, setting: Setting) -> None:
+        self.rows, self.piece, self.plan, self.setting = rows, piece, plan, setting
+        self._cells = {plan.spellings[name]: cells for name, cells in rows.cells.items()}
+        self._faults: dict[int, tuple[str, str]] = {}
+        self.splits = self._splits()
+        self.ids = self._ids()
+        self.more: dict[str, Any] = {}  # further columns of the references
+
+    def cells(self, name: str) -> Any:
+        return self._cells[name] if name in self._cells else pa.nulls(len(self.rows))
+
+    def reject(self, mask: Mask, reason: str, detail: str, cells: Any = None) -> None:
+        """With `cells`, the detail follows the row's value."""
+        for row in np.flatnonzero(mask).tolist():
+            value = "" if cells is None else f"{_shown(cells[row].as_py())} "
+            self._faults.setdefault(row, (reason, value + detail))
+
+    def references(self) -> Iterator[Any]:
+        plan, rows = self.plan, self.rows
+        names = [*plan.inputs.kinds, *plan.others.kinds]
+        values = {name: self._values(name, "bad-value") for name in names}
+        if self.setting.predicting:
+            self._refuse_unmarked_gaps(values)
+        labels, targets = self._labels()
+        if rows.faults or self._faults:
+            yield self._rejects()
+        keep = np.ones(len(rows), np.bool_)
+        keep[list(self._faults)] = False
+        if not keep.any():
+            return
+        values = {name: _only(each, keep) for name, each in (values | targets).items()}
+        carried, marks = plan.inputs.load(values)
+        others, other_marks = plan.others.load(values)
+        target, target_marks = plan.target.load(values)
+        if target_marks is not None:
+            flat, _, _, shapes = values[plan.roles.label[0]]
+            single = len(targets) == 1 and shapes is None and flat.dtype != np.float16
+            text = pa.array(flat if single else halves(target_marks)[0])
+            labels = pc.if_else(labels.filter(keep).is_valid(), text.cast(pa.string()), None)
+        elif not keep.all():
+            labels = labels.filter(keep)
+        extra = None if other_marks is None else halves(other_marks)[0]
+        if plan.roles.image and marks is not None:  # the image alone is what makes rows identical
+            extra, marks = mix(halves(marks)[0], 0 if extra is None else extra), None
+        group = as_names(self.cells(plan.roles.group)) if plan.roles.group else None
+        columns = {"id": self.ids, "split": self.splits, "group": group, **self.more}
+        yield references(
+            int(keep.sum()),
+            carried | others | target,
+            file=self.piece.file,
+            row=rows.lines[keep],
+            label=labels,
+            fingerprint=marks,
+            extra=extra,
+            **{name: column.filter(keep) for name, column in columns.items() if column is not None},
+        )
+
+    def _values(self, name: str, reason: str, among: Mask | bool = True) -> Values:
+        cells, kind = self.cells(name), self.plan.kinds[name]
+        values = convert(cells, kind)
+        fix = "give it even sides and no gaps" if kind.shape else "mend it, or see --missing"
+        self.reject(
+            values.bad & among, reason, f"in the column {name!r} is not {kind}; {fix}", cells
+        )
+        return values
+
+    def _refuse_unmarked_gaps(self, values: dict[str, Values]) -> None:
+        for key, names in self.plan.roles.features.items():
+            for name in names if key not in self.plan.flags else ():
+                kind = self.plan.kinds[name]
+                if not kind.dtype.startswith(("float", "string")) and not kind.shape:
+                    detail = f"the column {name!r} is empty, as it never was in training; fill it"
+                    self.reject(values[name].gaps, "missing-value", detail)
+
+    def _splits(self) -> Any:
+        own, name, count = self.piece.split, self.plan.roles.split, len(self.rows)
+        if name is None or name not in self._cells or own in self.setting.recipe.add_split:
+            return pa.repeat(pa.scalar(own, pa.string()), count)
+        cells = as_names(self._cells[name])
+        distinct, codes = categories(cells)
+        splits = pa.array([named_split(c) if c else own for c in distinct], pa.string()).take(codes)
+        self.reject(nulls_of(splits) & nulls_of(cells), "no-split", f"the column {name!r} is empty")
+        detail = f"in the column {name!r} cannot name a split; use letters, digits and _"
+        self.reject(nulls_of(splits), "no-split", detail, cells)
+        return splits
+
+    def _ids(self) -> Any:
+        name, own = self.plan.roles.id, self.piece.split
+        if name is None or name == self.plan.roles.image:
+            return None
+        ids = as_names(self.cells(name))
+        self.reject(nulls_of(ids), "no-id", f"the column {name!r} is empty; give the row an id")
+        # The files of different splits often each count from 0.
+        return ids if own in (None, "train") else pc.binary_join_element_wise(own, ids, "/")
+
+    def _labels(self) -> tuple[Any, dict[str, Values]]:
+        """For regression the text only says which rows have a label."""
+        labelling, names, count = self.plan.labelling, self.plan.roles.label, len(self.rows)
+        if not names:
+            value = self.setting.recipe.label_value if labelling.task else None
+            return pa.repeat(pa.scalar(value, pa.string()), count), {}
+        wanted = ~mask_of(pc.is_in(self.splits, pa.array(labelling.unlabelled, pa.string())))
+        values: dict[str, Values] = {}
+        if labelling.task == "regress" or labelling.packed:
+            values = {name: self._values(name, "bad-label", wanted) for name in names}
+            gaps = {name: each.gaps for name, each in values.items()}
+            labels = pa.repeat("", count) if labelling.task == "regress" else marked_labels(values)
+        else:
+            labels = class_labels(self.cells(names[0]), self.plan.kinds[names[0]], labelling)
+            gaps = {names[0]: nulls_of(labels)}
+        for name, mask in gaps.items():
+            self.reject(mask & wanted, "no-label", f"the column {name!r} has no value; fill it in")
+        labels = labels if wanted.all() else pc.if_else(wanted, labels, None)
+        return labels, values if labelling.task == "regress" else {}
+
+    def _rejects(self) -> Any:
+        file, lines = self.piece.file, self.rows.lines
+        ids = [None] * len(self.rows.faults)
+        ids += [None if self.ids is None else self.ids[row].as_py() for row in self._faults]
+        faults = [
+            *self.rows.faults,
+            *((int(lines[r]), *fault) for r, fault in self._faults.items()),
+        ]
+        return references(
+            len(faults),
+            id=ids,
+            file=file,
+            row=[line for line, _, _ in faults],
+            reason=[reason for _, reason, _ in faults],
+            # A reject that goes by its id would not show its place.
+            detail=[
+                f"{file}:{line}: {detail}" if name else detail
+                for name, (line, _, detail) in zip(ids, faults, strict=True)
+            ],
+            ignored=[detail is None for _, _, detail in faults],
+        )
+
+
+def _only(values: Values, keep: Mask) -> Values:
+    if keep.all():
+        return values
+    flat, gaps, bad, shapes = values
+    mask = keep if shapes is None else np.repeat(keep, shapes.prod(axis=1))
+    flat = flat[mask] if isinstance(flat, np.ndarray) else flat.filter(mask)
+    return Values(flat, gaps[keep], bad[keep], None if shapes is None else shapes[keep])
+
+
+def _shown(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."

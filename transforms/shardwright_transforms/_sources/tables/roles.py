@@ -1,0 +1,168 @@
+"""What each column is for: the label, an id, a split, a group, an image, or a feature."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ..._errors import DataError, UsageError
+from ..._planning.classes import some
+from ..._recipe import Recipe
+from ..._recipe.amounts import standard_split
+from .evidence import Evidence, split_column_in
+from .names import LABEL_NAMES, find, fold, require, select
+
+
+@dataclass
+class Roles:
+    """`features` has each feature's columns. A feature that is not in `packed` has one."""
+
+    label: list[str] = field(default_factory=list)
+    id: str | None = None
+    split: str | None = None
+    group: str | None = None
+    image: str | None = None
+    features: dict[str, list[str]] = field(default_factory=dict)
+    packed: list[str] = field(default_factory=list)
+    carried: list[str] = field(default_factory=list)  # features that are no input
+    left_out: list[str] = field(default_factory=list)
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that identify or place a row."""
+        return list(dict.fromkeys(name for name in (self.id, self.split, self.group) if name))
+
+    @property
+    def used(self) -> list[str]:
+        members = [name for names in self.features.values() for name in names]
+        image = [self.image] if self.image else []
+        return list(dict.fromkeys([*image, *self.keys, *members, *self.label]))
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def assign(evidence: Evidence, recipe: Recipe, image: str | None, warnings: list[str]) -> Roles:
+    columns = evidence.columns
+    roles = Roles(image=image and require(image, columns, "--image-column"))
+    roles.id = recipe.id_column and require(recipe.id_column, columns, "--id-column")
+    roles.group = recipe.group_by and require(recipe.group_by, columns, "--group-by")
+    roles.split = _split_column(evidence, recipe)
+    dropped = set(select(recipe.drop_columns, columns, "--drop-columns"))
+    chosen = select(recipe.columns, columns, "--columns") if recipe.columns else None
+    if roles.split and not recipe.split_column and roles.split in {*dropped, *(chosen or ())}:
+        roles.split = None
+    unwanted = dropped | {name for name in _unwanted(evidence, chosen, warnings) if name}
+    free = [n for n in columns if n not in {*unwanted, *roles.keys, roles.image}]
+    roles.label = _label(evidence, recipe, free, bool(image) and not chosen)
+    if roles.split in roles.label and not recipe.split_column:
+        roles.split = None
+    taken = {*unwanted, *roles.keys, roles.image, *roles.label}
+    rest = [name for name in chosen or columns if name not in taken]
+    packs = _packs(recipe, rest, list(columns), roles)
+    members = {name for names in packs.values() for name in names}
+    singles = [name for name in rest if name not in members]
+    keys = [name for name in roles.keys if name not in {*dropped, *roles.label, roles.image}]
+    for name in packs.keys() & {*singles, *keys}:
+        raise UsageError(f"[features.{name}] packs columns, and a column has that name. Rename it.")
+    roles.features = {name: [name] for name in (*keys, *singles)} | packs
+    roles.packed = list(packs)
+    roles.carried = keys + (singles if image and not chosen else [])
+    used = set(roles.used)
+    roles.left_out = [name for name in columns if name not in used]
+    return roles
+
+
+def check_present(evidence: Evidence, roles: Roles, refresh: bool) -> None:
+    """Every file has every column that is needed from it."""
+    inputs = [n for key, names in roles.features.items() if key not in roles.carried for n in names]
+    needed = [*inputs, *filter(None, [roles.id, roles.image])]
+    for name in (name for name in roles.used if name not in evidence.columns):
+        fix = "Mend the source, or build a new dataset" if refresh else "Add it"
+        raise DataError(
+            f"The dataset has the column {name!r}, but the source has only "
+            f"{some(list(evidence.columns), 20)}. {fix}."
+        )
+    for header, file in evidence.headers.items():
+        training = header.split in (None, "train")
+        wanted = [*needed, *roles.label, *roles.keys] if training else needed
+        names = set(header.names)
+        lacking = [name for name in wanted if name not in names and header.fixed]
+        if header.split and roles.split in lacking:
+            lacking.remove(roles.split)
+        if lacking:
+            raise DataError(
+                f"{file} lacks the column {some(lacking)}, which other files have. Mend it, leave "
+                "the column out with --drop-columns, or pick the right files with a glob. Rows "
+                "without labels go in a split of their own: --add-split test=PATH."
+            )
+
+
+def _split_column(evidence: Evidence, recipe: Recipe) -> str | None:
+    if recipe.split_column:
+        return require(recipe.split_column, evidence.columns, "--split-column")
+    splits = {standard_split(cell) for _, cell in evidence.filled if cell}
+    usual = None not in splits and "train" in splits
+    return split_column_in(evidence.columns, recipe) if usual else None
+
+
+def _unwanted(evidence: Evidence, chosen: list[str] | None, warnings: list[str]) -> Iterator[str]:
+    if chosen:
+        return
+    for name in sorted(evidence.signed("unnamed") & evidence.columns.keys()):
+        facts = evidence.columns[name]
+        if name in evidence.signed("index") or not facts.counts["values"]:
+            yield name
+            if facts.spots.keys() & {"text.", "fraction."}:
+                warnings.append(
+                    "The first column has no name, so it was taken for an index and left out. "
+                    f"--columns '*' keeps it as {name!r}."
+                )
+    training = [header for header in evidence.headers if header.split in (None, "train")]
+    if training and all(header.fixed for header in training):
+        own = {name for header in training for name in header.names}
+        extra = [name for name in evidence.columns if name not in own]
+        yield from extra
+        if extra := [name for name in extra if name not in evidence.signed("unnamed")]:
+            warnings.append(f"Only held-out files have {some(extra)}, which was left out.")
+
+
+def _label(evidence: Evidence, recipe: Recipe, free: list[str], manifest: bool) -> list[str]:
+    if (options := recipe.features.get("label")) and options.columns:
+        if recipe.label_column or recipe.label_value or recipe.unlabelled:
+            raise UsageError("[features.label] has `columns`. Leave out the other label options.")
+        return select(options.columns, free, "[features.label]")
+    if recipe.label_column:
+        return [require(recipe.label_column, evidence.columns, "--label-column")]
+    if recipe.unlabelled or recipe.label_value is not None:
+        return []
+    # What a competition's test file lacks is what is to be predicted.
+    tests = [set(h.names) for h in evidence.headers if h.split not in (None, "train") and h.fixed]
+    lacking = [name for name in free if any(name not in names for names in tests)]
+    named = [name for name in free if fold(name) in LABEL_NAMES[:-1]]
+    if not named and not find("x", free):
+        named = [name for name in free if fold(name) == "y"]
+    if len(lacking) == 1 and not (named and manifest):
+        return lacking
+    if len(named) > 1:
+        raise DataError(f"The label could be {some(named)}. Name it with --label-column.")
+    return named or (free if manifest and len(free) == 1 else [])
+
+
+def _packs(recipe: Recipe, rest: list[str], every: list[str], roles: Roles) -> dict[str, list[str]]:
+    wanted = {n: o.columns for n, o in recipe.features.items() if o.columns and n != "label"}
+    packs: dict[str, list[str]] = {}
+    free = dict.fromkeys(rest)
+    # A bare * takes what the other features leave.
+    for name in sorted(wanted, key=lambda name: "*" in wanted[name]):
+        option = f"[features.{name}]"
+        for pattern in wanted[name]:
+            found = select([pattern], every, option)
+            if not any(column in free for column in found):
+                role = "is the label" if found[0] in roles.label else "is left out or already used"
+                raise UsageError(
+                    f"{option} names {pattern!r}, which {role}. Take it from the list."
+                )
+        packs[name] = select(wanted[name], free, option)
+        for member in packs[name]:
+            del free[member]
+    return {name: packs[name] for name in wanted}

@@ -1,0 +1,71 @@
+"""Some rows of one file, as every format gives them.
+
+A column's Arrow type says how far to trust it. `string` is text as somebody typed it, which may
+stand for anything. Every other type, `large_string` among them, was declared by the file.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+NOT_UTF8 = "it is not valid UTF-8; mend it, or name the file's encoding with --text-encoding"
+
+
+class Fault(NamedTuple):
+    """A row that has no cells to offer. Without a detail it is no input, and is ignored."""
+
+    line: int
+    reason: str
+    detail: str | None = None
+
+
+@dataclass
+class Rows:
+    cells: dict[str, Any]
+    lines: NDArray[np.int64]  # in a Parquet file, row numbers from 1
+    faults: list[Fault] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def without(self, mask: NDArray[np.bool_]) -> "Rows":
+        if not mask.any():
+            return self
+        keep = pa.array(~mask)
+        cells = {name: column.filter(keep) for name, column in self.cells.items()}
+        return Rows(cells, self.lines[~mask], self.faults)
+
+    def to_block(self) -> Any:
+        arrays = [pa.array(self.lines), *self.cells.values()]
+        about = {"faults": json.dumps(self.faults)}
+        return pa.Table.from_arrays(arrays, ["", *self.cells], metadata=about)
+
+    @classmethod
+    def from_block(cls, block: Any) -> "Rows":
+        lines, *columns = map(whole, block.columns)
+        faults = [Fault(*fault) for fault in json.loads(block.schema.metadata[b"faults"])]
+        cells = dict(zip(block.schema.names[1:], columns, strict=True))
+        return cls(cells, lines.to_numpy(), faults)
+
+
+def whole(column: Any) -> Any:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def mask_of(truths: Any) -> NDArray[np.bool_]:
+    """Null is false."""
+    filled = truths.fill_null(False) if truths.null_count else truths
+    result: NDArray[np.bool_] = filled.to_numpy(zero_copy_only=False, writable=True)
+    return result
+
+
+def nulls_of(column: Any) -> NDArray[np.bool_]:
+    return mask_of(column.is_null()) if column.null_count else np.zeros(len(column), np.bool_)
+
+
+def is_text(column: Any) -> bool:
+    return column.type in (pa.string(), pa.large_string())

@@ -1,0 +1,211 @@
+"""Table files as a source."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from ..._columns import Column
+from ..._errors import DataError, UsageError
+from ..._recipe import flag
+from ..._recipe.arrays import ArrayOptions
+from ..._storage import Entry
+from ..base import Chunk, Layout, Setting, Source, Survey
+from ..listing import entries, printable
+from ..references import references
+from . import pieces
+from .cargo import Unloaded
+from .evidence import Evidence, gather
+from .files import format_of, is_table, split_by_name, split_in
+from .names import find
+from .pieces import Piece
+from .plan import Plan, make_layout
+from .reading import Reading
+from .rows import Rows
+
+_MAX_LANES = 16
+_IGNORED_PER_CHUNK = 4096
+_SAMPLE_BYTES = 1 << 18
+
+
+class Tables(Source):
+    kind = "table"
+
+    def __init__(self, setting: Setting, tables: list[str]) -> None:
+        """`tables` are some of those in SOURCE."""
+        super().__init__(setting)
+        recipe, previous = self.recipe, setting.previous
+        unfit = ["label_pattern", *ArrayOptions.model_fields]
+        unfit += [] if self.has_image_files else ["image_column", "image_root"]
+        for name in (name for name in unfit if name in recipe._declared()):
+            raise UsageError(f"{flag(name)} does not apply to a {self.kind}. Leave it out.")
+        self._lanes = max(1, min(len(tables), _MAX_LANES))
+        self._by_name = split_by_name(setting.roots[0], tables)
+        self._image: str | None = None
+        self._known = self._expected_names()
+        self._has_ids = bool(recipe.id_column)
+        if setting.predicting:
+            name = previous and previous["roles"]["id"]
+            self._by_name = False
+            self._has_ids = bool(name and tables and find(name, self.sample(0, tables[0]).cells))
+        elif previous:
+            self._by_name = previous["split_by_name"]
+
+    @property
+    def has_ids(self) -> bool:
+        return self._has_ids
+
+    def sample(self, root: int, name: str) -> Rows:
+        """The first rows of a file."""
+        for chunk in pieces.cut(self._piece(root, name), self.recipe, self._known, _SAMPLE_BYTES):
+            return pieces.rows_of(chunk, self.recipe)
+        return Rows({}, pa.array([], pa.int64()).to_numpy())
+
+    def starts(self) -> list[Any]:
+        # A file is cut from its start, so files are dealt into lanes that run side by side.
+        added = [(root, 0, 1) for root in range(1, len(self.setting.roots))]
+        return [(0, lane, self._lanes) for lane in range(self._lanes)] + added
+
+    def chunks(self, start: tuple[int, int, int]) -> Iterator[Chunk]:
+        root, lane, lanes = start
+        found = entries(self.setting.roots[root], self.setting)
+        mine = (e for e in found if zlib.crc32(printable(e.name).encode()) % lanes == lane)
+        return self._chunks(root, mine)
+
+    def _chunks(self, root: int, found: Iterable[Entry]) -> Iterator[Chunk]:
+        ignored: dict[str, str] = {}
+        for entry in found:
+            piece = self._piece(root, entry.name)
+            reason = entry.problem or self._why_not(root, entry.name)
+            if not reason:
+                reason = "an empty table"
+                for chunk in pieces.cut(piece, self.recipe, self._known, pieces.PIECE_BYTES):
+                    reason = None
+                    yield chunk
+            if reason:
+                ignored[piece.file] = reason
+            if len(ignored) == _IGNORED_PER_CHUNK:
+                yield _ignoring(ignored)
+                ignored = {}
+        if ignored:
+            yield _ignoring(ignored)
+
+    def survey(self, chunk: Chunk) -> Survey:
+        if chunk.note is None:
+            return Survey(chunk, _about_ignored(chunk.block), len(chunk.block))
+        rows = pieces.rows_of(chunk, self.recipe)
+        evidence, block = self._gather(rows, chunk.note), rows.to_block()
+        piece = replace(chunk.note, dialect=None, span=None, notes=())
+        # A number takes 8 bytes however short its text is.
+        size = sum(
+            max(cells.nbytes - 4 * len(rows), 8 * len(rows)) for cells in rows.cells.values()
+        )
+        return Survey(Chunk(piece, block), evidence, len(rows) + len(rows.faults), size)
+
+    def _gather(self, rows: Rows, piece: Piece) -> Evidence:
+        evidence = gather(rows, piece, self.recipe)
+        signs = {("root", str(piece.root))}
+        if not piece.root and not self._by_name and self.setting.roots[0].files.kind != "file":
+            signs.add(("named", split_in(piece.name) or ""))
+        return replace(evidence, signs=evidence.signs | signs)
+
+    def merge(self, first: Evidence, second: Evidence) -> Evidence:
+        return first + second
+
+    def resolve(self, evidence: Evidence) -> Layout:
+        for number, root in enumerate(self.setting.roots):
+            if str(number) not in evidence.signed("root"):
+                raise DataError(
+                    f"{root.files.path(root.files.pattern).rstrip('/')} is empty, or holds no "
+                    "table (CSV, TSV, Parquet or JSON Lines). Check the path and the export."
+                )
+        if not evidence.counts["rows"] and not (evidence.counts["faults"] and evidence.columns):
+            found = "only malformed rows" if evidence.counts["faults"] else "no rows of data"
+            raise DataError(f"{self.recipe.source} has {found}. Check the export.")
+        layout = make_layout(evidence, self.setting, self._image, self._has_ids)
+        warnings, description = layout.warnings, layout.description
+        if len(evidence.signed("named")) > 1 and not self.setting.predicting:
+            warnings += (
+                "Some files are named like splits, but none is `train`, so all were read as one "
+                "table. Give the training file as SOURCE, and the others with --add-split.",
+            )
+        description += ", split by file name" if self._by_name else ""
+        detected = layout.detected | {"split_by_name": self._by_name}
+        return replace(layout, description=description, warnings=warnings, detected=detected)
+
+    def read(self, chunk: Chunk, layout: Layout) -> Iterator[Any]:
+        if chunk.note is None:
+            names, reasons = chunk.block.columns
+            count = len(names)
+            yield references(count, id=names, file=names, reason=reasons, ignored=[True] * count)
+        else:
+            rows = Rows.from_block(chunk.block)
+            yield from self._references(Reading(rows, chunk.note, layout.private, self.setting))
+
+    def _references(self, reading: Reading) -> Iterator[Any]:
+        return reading.references()
+
+    def columns(self, block: Any, layout: Layout) -> dict[str, Column]:
+        plan: Plan = layout.private
+        roles, columns = plan.roles, {}
+        inputs, others, target = (
+            Unloaded(cargo, block) if cargo.kinds else None
+            for cargo in (plan.inputs, plan.others, plan.target)
+        )
+        for key, names in roles.features.items():
+            held, packed = others if key in roles.carried else inputs, key in roles.packed
+            assert held is not None
+            columns[key] = held.packed(names) if packed else held.column(key)
+            if key in plan.flags:
+                gaps = held.gaps(names)
+                columns[f"{key}_missing"] = Column.from_numpy(gaps if packed else gaps[:, 0])
+        if target and not block["label"].null_count:
+            packed = plan.labelling.packed
+            columns["label"] = (
+                target.packed(roles.label) if packed else target.column(roles.label[0])
+            )
+        return columns
+
+    def _piece(self, root: int, name: str) -> Piece:
+        place, shown = self.setting.roots[root], printable(name)
+        split = place.split or (split_in(name) if self._by_name else None)
+        file = f"{place.split}/{shown}" if place.split else shown
+        return Piece(root, shown, place.files.path(name), split, file)
+
+    def _why_not(self, root: int, name: str) -> str | None:
+        place = self.setting.roots[root]
+        if not is_table(place, name):
+            return "not a table"
+        if root or place.files.kind == "file":
+            return None
+        added = (other.files for other in self.setting.roots[1:])
+        if any(files.path(files.pattern) == place.files.path(name) for files in added):
+            return "read through --add-split"
+        if "submission" in name.lower() and format_of(name) and self._by_name:
+            return "a sample submission"
+        return _NO_SPLIT if self._by_name and not split_in(name) else None
+
+    def _expected_names(self) -> list[str]:
+        recipe, previous = self.recipe, self.setting.previous
+        names = [recipe.label_column, recipe.id_column, recipe.split_column, recipe.image_column]
+        earlier = [*previous["columns"], *previous["roles"]["left_out"]] if previous else []
+        return [*filter(None, names), *(recipe.columns or ()), *recipe.drop_columns, *earlier]
+
+
+_NO_SPLIT = "a table whose name has no split"
+
+
+def _ignoring(reasons: dict[str, str]) -> Chunk:
+    return Chunk(None, pa.table({"file": list(reasons), "reason": list(reasons.values())}))
+
+
+def _about_ignored(block: Any) -> Evidence:
+    pairs = zip(block["file"].to_pylist(), block["reason"].to_pylist(), strict=True)
+    notes = [
+        f"{file} was left out: it is {reason}."
+        for file, reason in pairs
+        if reason in (_NO_SPLIT, "an empty table")
+    ]
+    return Evidence() + Evidence(notes=tuple(notes))

@@ -1,0 +1,116 @@
+"""The many types of Parquet and JSON, as the few that a table has here."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from .limits import MAX_NESTING
+from .rows import mask_of, nulls_of
+
+_types = pa.types
+
+
+def is_list(kind: Any) -> bool:
+    return bool(
+        _types.is_list(kind) or _types.is_large_list(kind) or _types.is_fixed_size_list(kind)
+    )
+
+
+def is_numeric(kind: Any) -> bool:
+    return bool(_types.is_integer(kind) or _types.is_floating(kind))
+
+
+def innermost(kind: Any) -> tuple[Any, int]:
+    """The type of a column's single values, and how many lists they are in."""
+    rank = 0
+    while is_list(kind):
+        kind, rank = kind.value_type, rank + 1
+    return kind, rank
+
+
+def dtype_of(kind: Any) -> str | None:
+    """None for a type that cannot be stored."""
+    if is_numeric(kind) or _types.is_boolean(kind):
+        return str(np.dtype(kind.to_pandas_dtype()).name)
+    return "string" if kind in (pa.string(), pa.large_string(), pa.large_binary()) else None
+
+
+def simplified(name: str, column: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """A column, or for records a column for each field. What has no simple form is left."""
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):
+        if kind.extension_name == "arrow.uuid":
+            texts = [value and str(value) for value in column.to_pylist()]
+            yield name, pa.array(texts, pa.large_string())
+        else:
+            yield from simplified(name, column.storage, depth)
+    elif _types.is_dictionary(kind):
+        yield from simplified(name, column.dictionary_decode(), depth)
+    elif depth >= MAX_NESTING and _types.is_nested(kind):
+        yield name, pa.nulls(len(column), pa.struct([]))
+    elif _types.is_struct(kind):
+        for item, values in zip(kind, column.flatten(), strict=True):
+            yield from simplified(f"{name}.{item.name}", values, depth + 1)
+    elif is_list(kind):
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        offsets = pa.array(np.concatenate(([0], np.cumsum(lengths, dtype=np.int64))))
+        for inner, values in simplified(name, column.flatten(), depth + 1):
+            yield inner, pa.LargeListArray.from_arrays(offsets, values, mask=column.is_null())
+    else:
+        yield name, _scalars(column)
+
+
+def _scalars(column: Any) -> Any:
+    kind = column.type
+    if _types.is_decimal(kind):
+        return column.cast(pa.string())  # like digits in a CSV file, it may not fit a number
+    if _types.is_float16(kind):
+        return column.cast(pa.float32())
+    if _types.is_timestamp(kind):
+        # The text must not depend on the unit that a file happens to use.
+        texts = column.cast(pa.large_string())
+        return pc.replace_substring_regex(texts, r"(?:\.0+|(\.\d*[1-9])0*)(Z|[-+]\d+)?$", r"\1\2")
+    if _types.is_duration(kind):
+        return pc.binary_join_element_wise(column.cast(pa.string()), kind.unit, " ").cast(
+            pa.large_string()
+        )
+    if _types.is_string(kind) or _types.is_string_view(kind) or _types.is_temporal(kind):
+        return column.cast(pa.large_string())
+    if _types.is_binary(kind) or _types.is_fixed_size_binary(kind) or _types.is_binary_view(kind):
+        return column.cast(pa.large_binary())
+    return column
+
+
+def unnest(column: Any) -> tuple[Any, NDArray[np.int64], NDArray[np.intp], NDArray[np.bool_]]:
+    """A list column's single values, each row's shape, each value's row, and the uneven rows."""
+    count = len(column)
+    owners, uneven, sides = np.arange(count), np.zeros(count, np.bool_), []
+    while is_list(column.type):
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy().astype(np.int64)
+        side = np.zeros(count, np.int64)
+        side[owners] = lengths
+        if sides:
+            uneven[owners[(side[owners] != lengths) | nulls_of(column)]] = True
+        sides.append(side)
+        owners, column = np.repeat(owners, lengths), column.flatten()
+    return column, np.stack(sides, axis=1), owners, uneven
+
+
+def with_gaps(column: Any, spellings: tuple[str, ...]) -> Any:
+    """With null for NaN, and for what `--missing` names."""
+    kind = column.type
+    gaps = np.zeros(len(column), np.bool_)
+    if _types.is_floating(kind):
+        gaps |= mask_of(pc.is_nan(column))
+    if spellings and kind in (pa.string(), pa.large_string()):
+        gaps |= mask_of(pc.is_in(pc.ascii_trim_whitespace(column), pa.array(spellings, kind)))
+    for spelling in spellings if is_numeric(kind) else ():
+        try:
+            gaps |= mask_of(pc.equal(column, pa.scalar(spelling).cast(kind)))
+        except pa.ArrowInvalid:
+            continue  # no value of this type is spelled so
+    return pc.if_else(pa.array(gaps), None, column) if gaps.any() else column

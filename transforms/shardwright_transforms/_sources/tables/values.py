@@ -1,0 +1,139 @@
+"""A column's cells as values of the type that was chosen for it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from . import numbers
+from .kinds import Kind
+from .rows import is_text, mask_of, nulls_of
+from .typed import is_list, unnest
+
+Mask = NDArray[np.bool_]
+
+_YES = pa.array(["true", "t", "yes", "y", "1"])
+_NO = pa.array(["false", "f", "no", "n", "0"])
+
+
+class Values(NamedTuple):
+    """A gap holds NaN, 0, an empty string or an empty list. What a bad row holds means nothing."""
+
+    flat: Any  # NumPy, or for text Arrow
+    gaps: Mask
+    bad: Mask
+    shapes: NDArray[np.int64] | None = None  # of a list column
+
+
+def convert(cells: Any, kind: Kind) -> Values:
+    if not kind.shape:
+        return _scalars(cells, kind)
+    if is_text(cells):
+        cells = _split(cells)
+    gaps, rank = nulls_of(cells), len(kind.shape)
+    if not is_list(cells.type):
+        empty = _scalars(pa.nulls(0), kind).flat
+        return Values(empty, gaps, ~gaps, np.zeros((len(cells), rank), np.int64))
+    flat, found, owners, bad = unnest(cells)
+    shapes = np.zeros((len(cells), rank), np.int64)
+    shapes[:, : found.shape[1]] = found[:, :rank]
+    inner = _scalars(flat, kind)
+    # Only a float can show a gap inside a list.
+    bad[owners[inner.bad if kind.dtype.startswith("float") else inner.bad | inner.gaps]] = True
+    sizes = np.bincount(owners, minlength=len(cells))
+    bad |= shapes.prod(axis=1) != sizes
+    for axis, side in enumerate(kind.shape):
+        if side is not None:
+            bad |= shapes[:, axis] != side
+    shapes[bad] = 1  # so that the shapes still say where each row's values are
+    shapes[bad, 0] = sizes[bad]
+    return Values(inner.flat, gaps, bad, shapes)
+
+
+def as_names(cells: Any) -> Any:
+    """Labels, ids, splits and paths: text without the spaces around it, and null for none."""
+    if cells.type == pa.large_binary():
+        cells = pa.array([v and v.decode(errors="backslashreplace") for v in cells.to_pylist()])
+    texts = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    empty = pc.equal(texts, "")
+    return pc.if_else(empty, None, texts) if pc.any(empty).as_py() else texts
+
+
+def _split(cells: Any) -> Any:
+    """Lists as text: `[1, 2]`, `1 2` or `['a b', 'c']`."""
+    inside = pc.utf8_trim(cells.cast(pa.string()), "[]() \t\r\n")
+    spaced = pc.replace_substring_regex(inside, r"\s+", ",")
+    inside = pc.if_else(pc.match_substring_regex(inside, "[,;]"), inside, spaced)
+    lists = pc.split_pattern_regex(inside, "[,;]")
+    lists = pc.if_else(pc.equal(inside, ""), pa.scalar([], lists.type), lists)
+    offsets = np.concatenate(([0], np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy())))
+    items = pc.utf8_trim(lists.flatten(), "'\" \t\r\n")
+    return pa.LargeListArray.from_arrays(pa.array(offsets), items, mask=cells.is_null())
+
+
+def _scalars(cells: Any, kind: Kind) -> Values:
+    gaps, fine = nulls_of(cells), np.zeros(len(cells), np.bool_)
+    if pa.types.is_nested(cells.type) or (
+        cells.type == pa.large_binary() and kind.dtype != "string"
+    ):
+        return _scalars(pa.nulls(len(cells)), kind)._replace(gaps=gaps, bad=~gaps)
+    if kind.dtype == "string":
+        texts = cells if cells.type == pa.large_binary() else cells.cast(pa.string())
+        return Values(texts.cast(pa.binary()).fill_null(b""), gaps, fine)
+    if cells.type == pa.null():
+        cells = cells.cast(pa.int8())
+    elif is_text(cells):
+        cells, gaps = _parsed(cells.cast(pa.string()), kind)
+    unread = nulls_of(cells)
+    if cells.null_count:
+        cells = cells.fill_null(False if cells.type == pa.bool_() else 0)
+    given = cells.to_numpy(zero_copy_only=False)
+    with np.errstate(all="ignore"):
+        if kind.dtype.startswith("float"):
+            values = given.astype(np.float64, copy=False).astype(kind.dtype)
+            lost = np.isinf(values) & ~np.isinf(given)
+            values[gaps] = np.nan
+        else:
+            values = given.astype(kind.dtype, copy=False)
+            lost = fine
+            if values is not given:
+                lost = (values.astype(given.dtype) != given) | (values != given)
+    return Values(values, gaps, lost | (unread & ~gaps))
+
+
+def _parsed(cells: Any, kind: Kind) -> tuple[Any, Mask]:
+    """Text as numbers, with null for a gap or a cell that is none; and the gaps."""
+    if (values := _plain(cells, kind)) is not None:
+        return values, nulls_of(cells)
+    cells = pc.ascii_trim_whitespace(cells)
+    cells = pc.if_else(pc.is_in(cells, numbers.KIN), None, cells)
+    gaps = nulls_of(cells)
+    if (values := _plain(cells, kind)) is not None:
+        return values, gaps
+    if kind.dtype == "bool":
+        lower = pc.ascii_lower(cells)
+        yes = pc.is_in(lower, _YES)
+        return pc.if_else(pc.or_(yes, pc.is_in(lower, _NO)), yes, None), gaps
+    # A column of truth values may be packed among numbers.
+    truths = pc.is_in(cells, numbers.TRUE).cast(pa.int8()).cast(pa.string())
+    cells = pc.if_else(pc.is_in(cells, numbers.TRUTHS), truths, cells)
+    valid = pc.match_substring_regex(cells, numbers.NUMBER[kind.mark])
+    spelled = numbers.standard(pc.if_else(valid, cells, None), kind.mark)
+    floats = spelled.cast(pa.float64())
+    if kind.dtype.startswith("float"):
+        overflows = pc.and_(pc.is_inf(floats), pc.match_substring_regex(spelled, "[0-9]"))
+        return pc.if_else(overflows, None, floats), gaps
+    # 3.0 and 1e3 are whole numbers too.
+    exact = pc.and_(
+        pc.equal(floats, pc.floor(floats)), pc.less(pc.abs(floats), float(numbers.EXACT))
+    )
+    rewritten = pc.if_else(exact, floats, None).cast(pa.int64()).cast(pa.string())
+    whole = mask_of(pc.match_substring_regex(spelled, numbers.WHOLE))
+    return numbers.fitting(pc.if_else(whole, spelled, rewritten), kind.dtype), gaps
+
+
+def _plain(cells: Any, kind: Kind) -> Any:
+    values = None if kind.dtype == "bool" else numbers.plain(cells)
+    return values if values is None or kind.mark == "." or values.type == pa.int64() else None
