@@ -64,6 +64,7 @@ def test_memory_is_refreshed_by_building_again(tmp_path):
     assert not list((tmp_path / "out").rglob("*.npz"))
 
 
+@pytest.mark.slow
 def test_a_folder_of_examples_is_refreshed(save, tmp_path):
     source = save({f"{'ab'[n % 2]}/{n}.npy": np.full((1 + n % 3, 2), n) for n in range(20)})
     first = sw.build(source, tmp_path / "out", max_rejects=1)

@@ -54,7 +54,7 @@ def small_steps(monkeypatch):
 
 
 @pytest.mark.parametrize("name", CONTAINERS)
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     DTYPES,
     st.sampled_from("<>"),

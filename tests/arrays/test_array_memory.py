@@ -44,6 +44,11 @@ def test_ragged_lists(read, same, examples, shape, expected):
     same(reading.split().arrays["x"], expected or examples)
 
 
+def test_a_data_frame_is_a_table(read):
+    reading = read(pd.DataFrame({"a": [1.5, 2.5], "label": ["p", "q"]}))
+    assert (reading.source.kind, reading.split().labels) == ("table", ["p", "q"])
+
+
 def test_text(read):
     labels = np.array(["cat", "dog"], np.dtypes.StringDType())
     found = read(([["a", "", "猫猫"], []], labels)).split()
@@ -66,6 +71,7 @@ def test_anything_else_is_wrong_usage(tmp_path, source):
     ("source", "message"),
     [
         ((X, Y[:3]), "x has 4, y has 3"),
+        ({"a": X, "b": Y[:3]}, "examples: a has 4, b has 3"),
         ([], "no examples"),
         ([X[0], X[0, 0]], r"x\[1\] has the shape \(4,\)"),
         ([[[1], [2, 3]]], r"x\[0\] is not an array"),
@@ -79,7 +85,7 @@ def test_anything_else_is_wrong_usage(tmp_path, source):
         (np.ma.masked_equal(X, 3), "masked values"),
         (np.zeros(3, "M8[D]"), "datetime64"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_nothing_is_altered_to_fit(read, source, message):
     with pytest.raises(sw.DataError, match=message):

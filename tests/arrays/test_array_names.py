@@ -25,6 +25,7 @@ def files(arrays):
         {"all.npz": four("x_train", "y_train", "x_test", "y_test")},
         {"all.npz": four("training_images", "training_labels", "test_images", "test_labels")},
         files(four("X_train", "y_train", "x_test", "Y_test")),
+        files(four("x", "y", "x_test", "y_test")),
         files(four("trainX", "trainY", "testX", "testY")),
         files(four("train", "train_labels", "test", "test_labels")),
         files(four("set/train/x", "set/train/y", "set/test/x", "set/test/y")),
@@ -45,6 +46,11 @@ def test_train_and_test_are_recognised(read, save, same, source):
         same(found, X[rows])
         assert reading.split(split).labels == LABELS[rows]
     assert reading.ignored == {"README.txt": "not an array", "._x.npy": "hidden"}
+
+
+def test_a_name_may_hold_the_word_test(read, save):
+    reading = read(save(files({"test_score": X, "age": Y, "y": Y})))
+    assert (list(reading.features), reading.split().labels) == (["age", "test_score"], LABELS)
 
 
 def test_one_split_is_not_split_yet(read, save):
@@ -167,6 +173,13 @@ def test_an_npz_for_each_example(read, save, same):
     same(reading.split().arrays["signal"], X)
     same(reading.split().arrays["rate"], np.arange(12))
     assert reading.rejects == {"12.npz": "no-label"}
+
+
+def test_a_declared_shape_joins_unlike_stacks(read, save, same):
+    folder = save({"x_train.npy": X, "x_test.npy": X[:, :1]})
+    reading = read(folder, features={"x": {"shape": [-1, 3]}})
+    assert reading.features == {"x": ("float32", (None, 3))}
+    same(reading.split("test").arrays["x"], X[:, :1])
 
 
 def test_a_declared_dtype_joins_unlike_files(read, save, same):

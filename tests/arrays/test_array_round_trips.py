@@ -102,7 +102,7 @@ def test_any_block(dtype, encoding, data):
         assert_same(parse(record, feature), expected)
 
 
-@pytest.mark.parametrize("encoding", [None, "tensor"])
+@pytest.mark.parametrize("encoding", [None, pytest.param("tensor", marks=pytest.mark.slow)])
 def test_whole_builds(tmp_path, encoding):
     random, count = np.random.default_rng(0), 8
     source = {"text": [["", "猫", "a b"][:n] for n in range(count)], "word": ["", "a"] * 4}

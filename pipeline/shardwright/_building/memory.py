@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, UsageError
 from shardwright_transforms._recipe import Recipe
-from shardwright_transforms._sources.arrays.files import dtype_problem
+from shardwright_transforms._sources.arrays.files import FROM_MEMORY, dtype_problem
 from shardwright_transforms._sources.arrays.naming import SHAPES
 
 _STEP_BYTES = 16 << 20
@@ -41,7 +41,7 @@ def stage_source(value: Any, recipe: Recipe, folder: str) -> Recipe:
     if recipe.source_type not in (None, "arrays") or recipe.per_file:
         raise UsageError("`source_type` and `per_file` are for files. Leave them out for arrays.")
     arrays = [saved for name, each in _named(value).items() for saved in _arrays(name, each)]
-    path = storage.join(folder, "memory.npz")
+    path = storage.join(folder, FROM_MEMORY)
     with storage.create(path) as file, zipfile.ZipFile(file, "w") as archive:
         for saved in arrays:
             _write(archive, saved)

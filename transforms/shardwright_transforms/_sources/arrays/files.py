@@ -20,6 +20,8 @@ from numpy.typing import NDArray
 from ... import _storage as storage
 from ..._errors import BadInput
 
+FROM_MEMORY = "in-memory.npz"  # its path would mean nothing to the user
+
 _GZIP = b"\x1f\x8b"
 _ZIP = b"PK"
 _MOST_BYTES = 1 << 30  # of one example; a record cannot pass 2 GiB
@@ -35,7 +37,10 @@ class Place:
     member: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.path}[{self.member.removesuffix('.npy')}]" if self.member else self.path
+        name = (self.member or "").removesuffix(".npy")
+        if name and storage.basename(self.path) == FROM_MEMORY:
+            return name
+        return f"{self.path}[{name}]" if name else self.path
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ class Named(NamedTuple):
     key: str
     name: str
     folder: str | None = None  # the class, if folders are classes
+    whole: str | None = None  # the name with its split left in
 
 
 def is_array_file(name: str) -> bool:
@@ -112,7 +113,7 @@ class Namer:
         if self._recipe.label_pattern or (self._per_file and not self._by_word):
             split = split or (None if self._per_file else without_split(own)[0])
             return Named(split, name, UNNAMED, folders[0] if folders else None)
-        inner, own = without_split(own)
+        whole, (inner, own) = own, without_split(own)
         key = ""
         if self._per_file:
             own, key = _last_word(own), _without_words(own, self._words)
@@ -120,7 +121,7 @@ class Namer:
             suffix = SHAPES if own.endswith(SHAPES) else ""
             key = "_".join(_NUMBER.findall(own))
             own = ("_".join(words(_NUMBER.sub("", own.removesuffix(suffix)))) or UNNAMED) + suffix
-        return Named(split or inner, "/".join([*folders, key]), own or UNNAMED)
+        return Named(split or inner, "/".join([*folders, key]), own or UNNAMED, whole=whole)
 
     def member(self, name: str, member: str, alone: bool) -> Named:
         """An array in an .npz file."""
@@ -128,7 +129,8 @@ class Namer:
             return self.file(name)
         split, _, own = _path(name, self._top)
         inner, rest = without_split(stem(member))
-        return Named(inner or split or without_split(own)[0], name, rest or UNNAMED)
+        split = inner or split or without_split(own)[0]
+        return Named(split, name, rest or UNNAMED, whole=stem(member))
 
     def archive(self, name: str) -> Named:
         """An .npz file that is one example."""
@@ -144,6 +146,20 @@ class Namer:
         if any(name and name.lower() in lower for name in asked) or lower & _NEVER_CLASSES:
             return True
         return bool(lower & (_LABELS | _MASKS) and lower & _INPUTS)
+
+
+def settled(found: Sequence[Named]) -> Sequence[Named]:
+    """Beside `x_test`, a plain `x` is `train`. Beside `age`, `test_score` is just a name."""
+    plain = {each.name.casefold() for each in found if not each.split}
+    held = {each.name.casefold() for each in found if each.split}
+    splits = {each.split for each in found if each.split}
+    if not plain or not held:
+        return found
+    if held & {*plain, UNNAMED} and "train" not in splits:
+        return [each._replace(split=each.split or "train") for each in found]
+    if len(splits) == 1 and not held & plain and all(e.whole != e.name for e in found if e.split):
+        return [each._replace(split=None, name=each.whole or each.name) for each in found]
+    return found
 
 
 def natural_order(text: str) -> str:

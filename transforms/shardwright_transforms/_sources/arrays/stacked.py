@@ -17,7 +17,7 @@ from .evidence import Evidence, Origin, Seen, dtype_name
 from .files import Place
 from .labels import needs_a_look, traits_of
 from .layout import Plan, lay_out, suits
-from .naming import SHAPES, Named, Namer, is_array_file, natural_order
+from .naming import SHAPES, Named, Namer, is_array_file, natural_order, settled
 from .rows import changed
 from .slots import LABEL, assign, has_other_labels, is_input, listed, matching
 from .source import ArraySource, column_of, first_changed, own_splits, relative, stopping
@@ -137,18 +137,21 @@ class StackedArrays(ArraySource):
         namer = Namer(names, self.recipe, per_file=False)
         groups: dict[tuple[str | None, str], dict[str, tuple[str, Place]]] = {}
         dropped: set[str] = set()
+        found = []
         for name in names:
             for named, place in _arrays_in(name, root.files.path(name), namer):
                 if matching([named.name.removesuffix(SHAPES)], self.recipe.drop_columns):
                     dropped.add(named.name)
-                    continue
-                group = groups.setdefault((named.split, named.key), {})
-                if named.name in group:
-                    raise DataError(
-                        f"{group[named.name][1]} and {place} are both the array {named.name!r}. "
-                        "Remove or rename one."
-                    )
-                group[named.name] = name, place
+                else:
+                    found.append((named, name, place))
+        for named, (_, name, place) in zip(settled([n for n, *_ in found]), found, strict=True):
+            group = groups.setdefault((named.split, named.key), {})
+            if named.name in group:
+                raise DataError(
+                    f"{group[named.name][1]} and {place} are both the array {named.name!r}. "
+                    "Remove or rename one."
+                )
+            group[named.name] = name, place
         keys = sorted(groups, key=lambda key: (natural_order(key[1]), key[0] or "", key[1]))
         stacks = [self._stack(groups[key], root, key[0], dropped) for key in keys]
         stacks = [stack for stack in stacks if stack.parts]
