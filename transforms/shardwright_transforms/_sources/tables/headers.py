@@ -194,7 +194,8 @@ class Sample:
         units = second.filled < header.filled or any(
             cell[:1] in "([" for cell in second.cells if cell
         )
-        if second.cells != header.cells and (words > 1 or (words and units)):
+        dashes = set(second.cells) == {"-"} and self._votes(header)[0]
+        if second.cells != header.cells and (words > 1 or (words and units) or dashes):
             raise DataError(
                 f"Lines {header.line} and {second.line} of {self._file} both look like headers. "
                 f"If the names are on line {second.line}, give --header-line {second.line}. If "

@@ -78,6 +78,13 @@ class Reading:
             **{name: column.filter(keep) for name, column in columns.items() if column is not None},
         )
 
+    def gaps(self) -> tuple[dict[str, Any], Any]:
+        """What to carry for inputs that have no cells at all, and its `extra`."""
+        plan = self.plan
+        values = {name: convert(self.cells(name), kind) for name, kind in plan.kinds.items()}
+        others, marks = plan.others.load(values)
+        return others | plan.target.load(values)[0], None if marks is None else halves(marks)[0]
+
     def _values(self, name: str, reason: str, among: Mask | bool = True) -> Values:
         cells, kind = self.cells(name), self.plan.kinds[name]
         values = convert(cells, kind)

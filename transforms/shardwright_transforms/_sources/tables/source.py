@@ -142,10 +142,7 @@ class Tables(Source):
             yield references(count, id=names, file=names, reason=reasons, ignored=[True] * count)
         else:
             rows = Rows.from_block(chunk.block)
-            yield from self._references(Reading(rows, chunk.note, layout.private, self.setting))
-
-    def _references(self, reading: Reading) -> Iterator[Any]:
-        return reading.references()
+            yield from Reading(rows, chunk.note, layout.private, self.setting).references()
 
     def columns(self, block: Any, layout: Layout) -> dict[str, Column]:
         plan: Plan = layout.private

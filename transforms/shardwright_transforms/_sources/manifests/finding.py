@@ -1,0 +1,144 @@
+"""From a manifest's cell to an image file."""
+
+import os
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from unicodedata import normalize
+
+from ... import _storage as storage
+from ..listing import clutter
+from ..tables.files import is_image, split_in
+
+_DRIVE = re.compile(r"[a-zA-Z]:/")
+_USUAL_ENDINGS = (".jpg", ".png", ".jpeg", ".JPG", ".JPEG", ".PNG")
+_IMAGE_FOLDER = re.compile(r"image|img|photo|pic|jpe?g|png", re.IGNORECASE)
+_MAX_FOLDERS = 48
+_PEEK = 200
+
+Shelves = dict[
+    str, list[str]
+]  # folders, relative and with a final slash, and their images' endings
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one table's images are: in `folders` under `base`, the likeliest first."""
+
+    base: str
+    folders: tuple[str, ...] = ("",)
+    endings: tuple[str, ...] = _USUAL_ENDINGS
+    by_split: tuple[str, ...] = ()  # all the folders that are named for a split
+    cut: int = 0  # leading folders of a path that were another machine's
+
+    def find(self, cell: str, split: str | None) -> tuple[str, str, storage.Stat | None]:
+        """The image's id and path. Without a `Stat` it is missing, and those are the usual ones."""
+        first = None
+        for name in self._names(cell, split):
+            path = name if _is_absolute(name) else _joined(self.base, name)
+            name = path.removeprefix(self.base + "/") if _is_absolute(name) else name
+            first = first or (name, path)
+            if found := _stat(path):
+                return name, path, found
+        assert first is not None
+        return *first, None
+
+    def _names(self, cell: str, split: str | None) -> Iterator[str]:
+        name = cell.replace("\\", "/").removeprefix("file://")
+        if self.cut:
+            name = "/".join(name.split("/")[self.cut :]) or name
+        if not storage.is_remote(name):
+            name = posixpath.normpath(name)
+        folders = list(self.folders)
+        # train/1.jpg and test/1.jpg are different pictures, so one never stands in for the other.
+        if own := [folder for folder in self.by_split if split and split_in(folder) == split]:
+            neutral = [folder for folder in folders if not split_in(folder)]
+            folders = [f for f in folders if f in own or f in neutral] + own
+        for folder in [""] if _is_absolute(name) else dict.fromkeys(folders):
+            for ending in [""] if is_image(name) else [*self.endings, ""]:
+                yield folder + name + ending
+                if not name.isascii():  # macOS stores accents in another way than they are typed
+                    yield from (folder + normalize(form, name) + ending for form in ("NFC", "NFD"))
+
+
+def can_reach(cell: str, base: str, declared: bool) -> bool:
+    """A URL in a cell is followed only into the manifest's own store, or when the user asks."""
+    if not storage.is_remote(cell) or cell.startswith("file://"):
+        return True
+    scheme = cell.partition("://")[0]
+    return base.startswith(scheme + "://") or (declared and scheme in ("gs", "s3"))
+
+
+def shelves_under(base: str, anywhere: bool) -> Shelves:
+    """Folders near `base` that hold images. Unless `anywhere`, only those whose names suggest it."""
+    shelves: Shelves = {}
+    pending = [""]
+    for _ in range(_MAX_FOLDERS):
+        if not pending:
+            break
+        folder, found = pending.pop(0), []
+        with suppress(PermissionError):
+            some = storage.children(storage.join(base, folder))
+            found = sorted(islice(some, _PEEK if folder else 50 * _PEEK))
+        names = [name for name, is_dir in found if not is_dir and is_image(name)]
+        if endings := Counter(os.path.splitext(name)[1] for name in names):
+            shelves[folder] = [ending for ending, _ in endings.most_common()]
+        inside = [name for name, is_dir in found if is_dir and not clutter(name, folder=True)]
+        likely = [name for name in inside if split_in(name) or _IMAGE_FOLDER.search(name)]
+        others = [name for name in inside if name not in likely] if anywhere and not folder else []
+        if folder.count("/") < 2:
+            pending += [f"{folder}{name}/" for name in (*likely, *others)]
+    return shelves
+
+
+def locate(
+    cells: Sequence[str], base: str, shelves: Shelves, split: str | None, rooted: bool
+) -> tuple[Place, int]:
+    """The place that some cells point to, and how many of them have a file there."""
+    home = split or "train"
+    order = sorted(
+        {"", *shelves}, key=lambda f: (split_in(f) != home, bool(split_in(f)), len(f), f)
+    )
+    by_split = tuple(folder for folder in order if split_in(folder))
+    if any(split_in(folder) == home for folder in order):
+        order = [folder for folder in order if split_in(folder) in (home, None)]
+    endings = tuple(
+        dict.fromkeys([*(e for f in order for e in shelves.get(f, ())), *_USUAL_ENDINGS])
+    )
+    depth = min((cell.replace("\\", "/").count("/") for cell in cells), default=0)
+    for cut in range(depth + 1 if rooted else 1):
+        hits = Counter[str]()
+        for cell in cells:
+            for folder in order:
+                place = Place(base, (folder,), tuple(shelves.get(folder, endings)), (), cut)
+                if place.find(cell, None)[2]:
+                    hits[folder] += 1
+                    break
+        if hits:
+            return Place(base, tuple(f for f, _ in hits.most_common()), endings, by_split, cut), (
+                hits.total()
+            )
+    return Place(base, ("",), endings, by_split), 0
+
+
+def _is_absolute(name: str) -> bool:
+    return name.startswith("/") or storage.is_remote(name) or _DRIVE.match(name) is not None
+
+
+def _joined(base: str, name: str) -> str:
+    while name.startswith("../") and storage.is_remote(base):
+        base, name = storage.parent(base), name[3:]
+    return storage.join(base, name)
+
+
+def _stat(path: str) -> storage.Stat | None:
+    try:
+        return None if _DRIVE.match(path) else storage.stat(path)
+    except (OSError, ValueError):
+        if storage.is_remote(path):
+            raise
+        return None  # such as a name that is too long

@@ -1,0 +1,280 @@
+"""A manifest as a source: a table whose rows each stand for an image file."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ... import _storage as storage
+from ..._errors import DataError
+from ..._storage import Entry
+from ..base import Chunk, Layout, Setting, Survey
+from ..listing import glimpse, printable
+from ..references import references
+from ..tables.evidence import Evidence
+from ..tables.files import is_image, is_table, split_by_name, split_in, tables_in
+from ..tables.labels import named_split
+from ..tables.names import find
+from ..tables.pieces import Piece
+from ..tables.plan import Plan
+from ..tables.reading import Reading
+from ..tables.rows import Rows, is_text, mask_of, nulls_of
+from ..tables.source import Tables
+from ..tables.values import as_names
+from .finding import Place, Shelves, can_reach, locate, shelves_under
+
+_SAMPLE_CELLS = 24
+_CHUNK_ROWS = 4096
+_TOP_FOLDER = r"^(?:\.[/\\])?(?P<top>[^/\\]*)[/\\]"
+
+
+class Manifest(Tables):
+    kind = "manifest"
+    has_image_files = True
+    has_ids = True
+
+    def __init__(self, setting: Setting, tables: list[str]) -> None:
+        super().__init__(setting, tables)
+        self._tables = tables
+        self._shelves: dict[tuple[str, bool], Shelves] = {}
+        self._places: dict[tuple[int, str], Place] = {}
+        self._listing: set[str] = set()  # the tables in a folder that list images
+        self._loose: dict[int, bool] = {}  # roots of images alone, and whether in class folders
+
+    def base_of(self, root: int, name: str) -> str:
+        return self.recipe.image_root or storage.parent(self.setting.roots[root].files.path(name))
+
+    def cells_of(self, rows: Rows, column: str) -> list[str]:
+        """Some paths, from all over the rows."""
+        cells = rows.cells[column]
+        if not (is_text(cells) or pa.types.is_integer(cells.type)):
+            return []
+        cells = as_names(cells).drop_null()
+        some = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE_CELLS + 1)).to_pylist()
+        return [cell for cell in some if self._can_reach(cell)]
+
+    def hits(self, root: int, name: str, cells: list[str], bare: bool) -> int:
+        """How many cells have a file. `bare` ones could be any ids, so they need images nearby."""
+        return self._locate(root, name, cells)[1] if not bare or self._near(root, name) else 0
+
+    def settle(self, listing: dict[str, str]) -> None:
+        """`listing` has the column of paths for each table that has one."""
+        self._image, self._listing = next(iter(listing.values())), set(listing)
+        self._known.append(self._image)
+        if self.setting.previous is None:
+            self._by_name = split_by_name(self.setting.roots[0], listing)
+        if self.setting.roots[0].files.kind == "folder":
+            self._lanes = 1  # each lane would list all the images
+        for number, root in enumerate(self.setting.roots[1:], 1):
+            near = glimpse(root, self.setting)
+            if not tables_in(root, near):
+                folders = {name.rpartition("/")[0] for name in near.deeper_files if is_image(name)}
+                self._loose[number] = len(folders) > 1
+
+    def _chunks(self, root: int, found: Iterable[Entry]) -> Iterator[Chunk]:
+        """Images that a table lists are no clutter. Those of a held-out folder may be inputs."""
+        others, loose, images = list[Entry](), dict[str | None, list[str]](), 0
+
+        def flush(split: str | None) -> Chunk:
+            place, names = self.setting.roots[root].files, loose.pop(split)
+            piece = Piece(root, "", place.folder, split, "")
+            return Chunk(piece, pa.table({"name": names}))
+
+        for entry in found:
+            if entry.problem or not is_image(entry.name):
+                others.append(entry)
+            else:
+                split = self.setting.roots[root].split or _folder_split(entry.name)
+                if root in self._loose or (not root and split == "test"):
+                    loose.setdefault(split, []).append(printable(entry.name))
+                    if len(loose[split]) == _CHUNK_ROWS:
+                        yield flush(split)
+                else:
+                    images += 1
+            if len(others) == _CHUNK_ROWS:
+                yield from super()._chunks(root, others)
+                others = []
+        yield from super()._chunks(root, others)
+        yield from map(flush, list(loose))
+        if images:
+            yield Chunk(images)
+
+    def _why_not(self, root: int, name: str) -> str | None:
+        files = self.setting.roots[root]
+        if not is_table(files, name):
+            return "neither a table nor an image"
+        if root or files.files.kind != "folder":
+            return super()._why_not(root, name)
+        if name not in self._listing and not self._lists_images(name):
+            return "a table that lists no images"
+        return super()._why_not(root, name)
+
+    def _lists_images(self, name: str) -> bool:
+        if "submission" in name.lower():
+            return False
+        return find(self._image or "", self.sample(0, name).cells) is not None
+
+    def survey(self, chunk: Chunk) -> Survey:
+        if isinstance(chunk.note, int):
+            return Survey(chunk, Evidence(Counter(images=chunk.note)), 0)
+        if _is_loose(chunk):
+            root, count = chunk.note.root, len(chunk.block)
+            counts = Counter({"loose" if root else "test images": count})
+            return Survey(chunk, Evidence(counts, signs=frozenset({("root", str(root))})), count)
+        return super().survey(chunk)
+
+    def _gather(self, rows: Rows, piece: Piece) -> Evidence:
+        evidence = super()._gather(rows, piece)
+        column = find(self._image or "", rows.cells)
+        tops = set()
+        if column and is_text(rows.cells[column]):
+            found = pc.extract_regex(as_names(rows.cells[column]), _TOP_FOLDER).flatten()[0]
+            tops = {("top", split_in(top or "") or "") for top in found.unique().to_pylist()}
+        return replace(evidence, signs=evidence.signs | tops)
+
+    def resolve(self, evidence: Evidence) -> Layout:
+        previous, tops = self.setting.previous, evidence.signed("top")
+        listed = {split or named_split(cell) for split, cell in evidence.filled}
+        loose = "test" not in {*listed, *tops, *self.recipe.add_split}
+        loose &= bool(evidence.counts["test images"]) and not self.setting.predicting
+        by_folder = "train" in tops and len(tops) > 1 and "" not in tops
+        by_folder = previous["image_folders"]["split"] if previous else by_folder
+        # Images without a row lack every column, so each needs its flag.
+        extra = evidence.counts["loose"] + loose * evidence.counts["test images"]
+        rows = evidence.counts["rows"]
+        counts = evidence.counts + Counter(rows=extra if rows else 0)
+        layout = super().resolve(replace(evidence, counts=counts))
+        plan: Plan = layout.private
+        if extra and plan.inputs.kinds:
+            raise DataError(
+                f"{extra:,} held-out images have no row, so they lack the columns that are inputs. "
+                "List them in a table of their own, and give it with --add-split."
+            )
+        images = evidence.counts["images"] + (not loose) * evidence.counts["test images"]
+        warnings = layout.warnings
+        if images > rows:
+            warnings += (f"{images - rows:,} or more images are in no row, and were left out.",)
+        folders = {"split": by_folder and not plan.roles.split, "unlisted_test": loose}
+        return replace(
+            layout,
+            description=layout.description + ", and unlabelled images for test" * loose,
+            warnings=warnings,
+            detected=layout.detected | {"image_folders": folders},
+        )
+
+    def read(self, chunk: Chunk, layout: Layout) -> Iterator[Any]:
+        if isinstance(chunk.note, int):
+            return
+        if _is_loose(chunk):
+            if chunk.note.root or layout.detected["image_folders"]["unlisted_test"]:
+                yield self._loose_images(chunk.note, chunk.block["name"].to_pylist(), layout)
+        elif chunk.note is None:
+            yield from super().read(chunk, layout)
+        else:
+            reading = Reading(
+                Rows.from_block(chunk.block), chunk.note, layout.private, self.setting
+            )
+            self._find_images(reading, layout.detected["image_folders"]["split"])
+            yield from reading.references()
+
+    def _find_images(self, reading: Reading, by_folder: bool) -> None:
+        piece, column = reading.piece, reading.plan.roles.image or ""
+        names = as_names(reading.cells(column))
+        cells = names.to_pylist()
+        reading.reject(nulls_of(names), "no-image", f"the column {column!r} is empty; fill it in")
+        far = np.array([cell is not None and not self._can_reach(cell) for cell in cells], np.bool_)
+        fix = "is a URL that is not read; download the image, and give its path"
+        reading.reject(far, "bad-path", fix, names)
+        if by_folder and not piece.split:
+            splits = [cell and _folder_split(cell.replace("\\", "/")) for cell in cells]
+            reading.splits = pa.array(splits, pa.string())
+        place = self._place(piece)
+
+        def look(pair: tuple[str | None, str | None]) -> tuple[Any, Any, Any]:
+            cell, split = pair
+            return place.find(cell, split) if cell and self._can_reach(cell) else (cell, None, None)
+
+        pairs = zip(cells, reading.splits.to_pylist(), strict=True)
+        found = list(storage.overlapped(look, pairs, near=place.base))
+        if reading.ids is None:
+            ids = [name and self._id(piece, name) for name, _, _ in found]
+            reading.ids = pa.array(ids, pa.string())
+        paths = pa.array([path for _, path, _ in found], pa.string())
+        absent = mask_of(paths.is_valid()) & np.array([not stat for _, _, stat in found], np.bool_)
+        fix = "is no file; restore it, or correct the path or --image-root"
+        reading.reject(
+            absent, "missing", fix, pa.array([name for name, _, _ in found], pa.string())
+        )
+        reading.more = {
+            "path": paths,
+            "size": pa.array([stat and stat.size for _, _, stat in found], pa.int64()),
+            "mtime": pa.array([stat and stat.mtime for _, _, stat in found], pa.int64()),
+        }
+
+    def _id(self, piece: Piece, name: str) -> str:
+        """Tables in different folders may list the same relative path."""
+        own = "" if self.recipe.image_root else piece.name.rpartition("/")[0]
+        added = self.setting.roots[piece.root].split
+        if added and self.base_of(piece.root, piece.name) != self.base_of(0, self._tables[0]):
+            own = f"{added}/{own}".rstrip("/")
+        return f"{own}/{name}" if own and "://" not in name and name[0] != "/" else name
+
+    def _loose_images(self, piece: Piece, names: list[str], layout: Layout) -> Any:
+        plan: Plan = layout.private
+        labelled = self._loose.get(piece.root) and layout.task == "classify"
+        ids = [f"{piece.split}/{name}" for name in names] if piece.root else names
+        empty = Reading(Rows({}, np.zeros(len(names), np.int64)), piece, plan, self.setting)
+        carried, extra = empty.gaps()
+        labels = [name.rpartition("/")[0].rpartition("/")[2] or None for name in names]
+        stray = [bool(labelled) and not label for label in labels]
+        return references(
+            len(names),
+            carried,
+            id=ids,
+            file=ids,
+            row=0,
+            label=labels if labelled else None,
+            split=piece.split,
+            path=[storage.join(piece.path, name) for name in names],
+            extra=extra,
+            reason=["no-label" if bad else None for bad in stray],
+            detail=["it is in no class folder; move it into one" if bad else None for bad in stray],
+        )
+
+    def _place(self, piece: Piece) -> Place:
+        """By the first rows of the file, so that every piece of it agrees."""
+        key = piece.root, piece.name
+        if key not in self._places:
+            rows = self.sample(*key)
+            column = find(self._image or "", rows.cells)
+            self._places[key] = self._locate(*key, self.cells_of(rows, column) if column else [])[0]
+        return self._places[key]
+
+    def _locate(self, root: int, name: str, cells: list[str]) -> tuple[Place, int]:
+        split = self.setting.roots[root].split or split_in(name)
+        rooted = bool(self.recipe.image_root)
+        return locate(cells, self.base_of(root, name), self._near(root, name), split, rooted)
+
+    def _near(self, root: int, name: str) -> Shelves:
+        anywhere = bool(self.recipe.image_root or self.recipe.image_column)
+        key = self.base_of(root, name), anywhere or self.setting.roots[root].files.kind == "folder"
+        if key not in self._shelves:
+            self._shelves[key] = shelves_under(*key)
+        return self._shelves[key]
+
+    def _can_reach(self, cell: str) -> bool:
+        base = self.recipe.image_root or self.setting.roots[0].files.folder
+        return can_reach(cell, base, bool(self.recipe.image_column))
+
+
+def _is_loose(chunk: Chunk) -> bool:
+    return isinstance(chunk.note, Piece) and chunk.note.format is None
+
+
+def _folder_split(path: str) -> str | None:
+    """By the outermost folder that is named for one."""
+    return next(filter(None, map(split_in, path.split("/")[:-1])), None)
