@@ -3,11 +3,13 @@
 import os
 import platform
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._errors import DataError, ShardwrightError, UsageError
 from shardwright_transforms._versions import locate
 
 from .._cli.terminal import note
@@ -106,6 +108,11 @@ def train(
         return run.metrics()
     preflight.check_files(pinned, validate)
     _start_tensorflow()
+    for name in ("matplotlib", "tensorboard"):
+        if find_spec(name) is None:
+            raise ShardwrightError(
+                f"Training needs {name}. Install the `train` extra: pip install '.[train]'"
+            )
     from .job import run_job
 
     return run_job(pinned, settings, run, require_gpu)
@@ -162,3 +169,5 @@ def _start_tensorflow() -> None:
     if "tensorflow" not in sys.modules and platform.machine() == "x86_64":
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     import_tensorflow()
+    # Features go to a model by key, so it does no harm that some inputs have other names.
+    warnings.filterwarnings("ignore", "When providing `inputs` as a dict", UserWarning)

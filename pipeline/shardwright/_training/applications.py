@@ -70,6 +70,6 @@ def _prepared(images: Any, preprocess_input: Callable[[Any], Any], scale: float)
     channels = images.shape[-1]
     kernel = kernel.sum(axis=0, keepdims=True) if channels == 1 else np.eye(channels, 3) @ kernel
     layer = keras.layers.Dense(3, trainable=False, dtype="float32", name="preprocess_input")
-    prepared = layer(images)
+    layer.build(images.shape)
     layer.set_weights([kernel, black])
-    return prepared
+    return layer(images)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import keras
@@ -60,9 +61,14 @@ def find_devices(settings: Settings, require_gpu: bool) -> Devices:
     precision = settings.precision
     if precision == "auto":
         precision = precision_for([detail.get("compute_capability") for detail in details])
-    mirrored = len(logical) > 1
-    strategy = tf.distribute.MirroredStrategy(logical) if mirrored else tf.distribute.get_strategy()
+    strategy = _mirrored(*logical) if len(logical) > 1 else tf.distribute.get_strategy()
     return Devices(strategy, names, precision)
+
+
+@cache
+def _mirrored(*devices: str) -> Any:
+    """One for the process: a second would number its exchanges as the first did, and collide."""
+    return tf.distribute.MirroredStrategy(list(devices))
 
 
 def precision_for(capabilities: list[tuple[int, int] | None]) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shardwright_transforms._errors import DataError
 
-from .feeding import Feed, reading
+from .feeding import Feed, explaining_failures
 from .objectives import Objective
 from .statistics import Moments
 
@@ -40,7 +40,7 @@ class Evaluator:
         forward = self._forward.get_concrete_function(*batches.element_spec)
         tally = ValueTally(objective) if objective.task == "regress" else ClassTally(objective)
         examples, loss = 0, 0.0
-        with reading(self._feed.folder), np.errstate(all="ignore"):
+        with explaining_failures(self._feed.folder), np.errstate(all="ignore"):
             for features, label, mask in batches:
                 output, losses = forward(features, label, mask)
                 tally.add(label.numpy(), output.numpy(), mask.numpy())

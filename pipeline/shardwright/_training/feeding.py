@@ -1,6 +1,7 @@
 """Batches for training and evaluation, all from `shardwright.load`."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from shardwright_transforms._errors import DataError
+from shardwright_transforms._errors import DataError, ShardwrightError
 from shardwright_transforms._schema import IMAGE_ENCODINGS
 from shardwright_transforms._versions import Version
 
@@ -108,12 +109,18 @@ class Feed:
 
 
 @contextmanager
-def reading(folder: str) -> Iterator[None]:
-    """Say which dataset it was when TensorFlow meets a damaged or vanished shard."""
+def explaining_failures(folder: str) -> Iterator[None]:
+    """TensorFlow's errors that a user can mend, in a line instead of a traceback."""
     try:
         yield
-    except (tf.errors.DataLossError, tf.errors.NotFoundError) as error:
-        cause = error.message.split("}}")[-1].strip().splitlines()[0]
+    except tf.errors.ResourceExhaustedError:
+        raise ShardwrightError(
+            "A batch does not fit in the device's memory. Give a smaller --batch-size or --size."
+        ) from None
+    except (tf.errors.DataLossError, tf.errors.NotFoundError, tf.errors.UnknownError) as error:
+        if "IteratorGetNext" not in error.message:
+            raise  # it is the model's, not the data's
+        cause = re.sub(r"\{\{.*?\}\}|\[Op:.*", "", error.message).strip().splitlines()[0].strip()
         raise DataError(
             f"{folder} cannot be read: {cause}. `shardwright validate` will name the shard."
         ) from None

@@ -45,6 +45,7 @@ def run_job(
     )
 
     with run.locked():
+        run.tidy()
         state = restore(run, model, optimizer) or State()
         run.write_record(version, settings.to_json())
         evaluate = Evaluator(model, objective, feed)

@@ -16,7 +16,7 @@ from . import checkpoints
 from .checkpoints import State
 from .devices import Devices
 from .evaluation import Evaluator, headline
-from .feeding import Feed, reading
+from .feeding import Feed, explaining_failures
 from .objectives import Objective
 from .progress import log_entry, showing_steps
 from .run_folder import RunFolder
@@ -97,7 +97,7 @@ def run_steps(
 
     if not feed.can_evaluate("validation"):
         note("There is no labelled validation split, so the last weights will be kept.")
-    with showing_steps(state.step, settings.steps) as show, reading(feed.folder):
+    with showing_steps(state.step, settings.steps) as show, explaining_failures(feed.folder):
         for leg in feed.legs(state.step):
             batches = devices.strategy.experimental_distribute_dataset(leg)
             signature = [batches.element_spec]

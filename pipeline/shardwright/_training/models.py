@@ -1,5 +1,6 @@
 """The whole model: from features as `shardwright.load` yields them to probabilities or values."""
 
+import re
 from typing import Any
 
 import keras
@@ -14,6 +15,13 @@ from .objectives import Objective
 from .own_models import own_model
 from .settings import Settings
 from .statistics import Statistics
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[_0-9]", "", name.lower())
+
+
+_LAYER_NAMES = {"functional", *map(_letters, [*dir(keras), *dir(keras.layers), *dir(keras.ops)])}
 
 
 def build_model(
@@ -41,8 +49,13 @@ def _input(feed: Feed, position: int) -> Any:
     ids = feature.shape == (None,) and "int" in feature.dtype
     kept = feature.dtype == "string" or feature.dtype.startswith("complex")
     dtype = feature.dtype if kept else "int64" if ids else "float32"
-    # A feature's name may hold characters that a layer's may not.
-    return keras.Input(feed.shape(position), dtype=dtype, name=f"input_{position}")
+    name = feature.name if _suits_a_layer(feature.name) else f"input_{position}"
+    return keras.Input(feed.shape(position), dtype=dtype, name=name)
+
+
+def _suits_a_layer(name: str) -> bool:
+    """It has no slash, and is not what Keras might call another layer, such as `embedding_1`."""
+    return "/" not in name and _letters(name) not in _LAYER_NAMES
 
 
 def _built_in(encoded: Encoded, objective: Objective) -> tuple[str, Any]:

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from .._cli.terminal import note
-from .run_folder import RunFolder
+from .run_folder import EVENTS, LOGS, RunFolder
 
 _LINE_SECONDS = 15.0
 
@@ -67,4 +67,4 @@ def log_entry(run: RunFolder, entry: dict[str, Any], steps: int) -> None:
                 tf.summary.scalar(name, value)
         writer.close()
         (events,) = Path(folder).iterdir()
-        run.write(f"logs/events.out.tfevents.{entry['step']:010d}", events.read_bytes())
+        run.write(f"{LOGS}/{EVENTS}{entry['step']:010d}", events.read_bytes())

@@ -18,6 +18,8 @@ from shardwright_transforms._versions import Version, is_version
 FORMAT_VERSION = 1
 RECORD = "run.json"
 CHECKPOINT = "checkpoint.npz"
+LOGS = "logs"
+EVENTS = "events.out.tfevents."
 MODEL = "model.keras"
 METRICS = "metrics.json"  # written last: a run is finished when this exists
 
@@ -78,6 +80,8 @@ class RunFolder:
         """Turn a parser's complaint into one that names the file."""
         try:
             yield
+        except ShardwrightError:
+            raise
         except (ValueError, KeyError, TypeError, *more) as error:
             raise DataError(
                 f"{self.path(name)} is damaged ({type(error).__name__}: {error}). "
@@ -97,6 +101,15 @@ class RunFolder:
                 f"{self.folder} is inside a dataset's version, which never changes. "
                 "Give --out a folder outside it."
             )
+
+    def tidy(self) -> None:
+        """Remove what a killed run was writing, and logs that no checkpoint goes with."""
+        for name in [child.name for child in storage.children(self.folder) if is_draft(child.name)]:
+            storage.remove(self.path(name))
+        if not self.has(CHECKPOINT):
+            for name in [child.name for child in storage.children(self.path(LOGS))]:
+                if name.startswith(EVENTS):
+                    storage.remove(self.path(f"{LOGS}/{name}"))
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .feeding import Feed, reading
+from .feeding import Feed, explaining_failures
 from .kinds import kind_of
 
 # A larger split is judged by a shuffled sample of this many examples or values.
@@ -68,7 +68,7 @@ class Statistics:
 
 
 def learn_statistics(feed: Feed, inputs: bool) -> Statistics:
-    """Those of the inputs only if asked: other models than the built-in ones have no use for them."""
+    """Those of the inputs only if asked, as only the built-in models use them."""
     moments, vocabularies = {}, {}
     for feature in feed.inputs if inputs else ():
         kind, shape = kind_of(feature), [side or 1 for side in feature.shape]
@@ -85,7 +85,7 @@ def learn_statistics(feed: Feed, inputs: bool) -> Statistics:
         label = Moments(last if last and (len(feed.label.shape) != 2 or last < 8) else 1)
     statistics = Statistics(moments, vocabularies, label)
     if inputs or label:
-        with reading(feed.folder):
+        with explaining_failures(feed.folder):
             _gather(feed, statistics)
     return statistics
 
