@@ -175,9 +175,9 @@ def test_floats_that_json_lacks_are_text(tmp_path, capsys):
 
 def test_large_files_are_counted_exactly_and_sampling_is_admitted(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(scanning, "_WORK", 30)
-    path = write(tmp_path / "a", [example(x=[0] * (1 + (n == 50))) for n in range(100)])
+    path = write(tmp_path / "a", [example(x=[0] * (1 + (n == 250))) for n in range(300)])
     assert main(["inspect", str(path)]) == 0
-    assert "This describes 10 of 100 records." in capsys.readouterr().out
+    assert "This describes 200 of 300 records." in capsys.readouterr().out
     assert sw.inspect(path, full=True)["features"][0]["length"] == [1, 2]
 
 

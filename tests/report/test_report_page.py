@@ -184,9 +184,18 @@ def test_a_table_has_its_rows_and_statistics(data, tmp_path):
     mass = pd.read_csv(path)["body_mass_g"]
     expected = ["2", "", "2700", f"{mass.mean():.0f}", f"{mass.std(ddof=0):.1f}", "6300"]
     assert page.row("columns", "body_mass_g")[1:] == expected
-    assert page.row("columns", "sex")[1:] == ["11", "2 distinct: male 50.5%, female 49.5%"]
+    assert page.row("columns", "sex")[1:] == ["0", "3 distinct: male 48.8%, female 48.0%, NA 3.2%"]
     assert page.rows["rows"][1][:3] == ["Adelie", "Torgersen", "39.1"]
     assert page.rows["rows"][4][2] == "missing"
+
+
+def test_rows_that_leak_are_shown_by_their_values(tmp_path):
+    rows = [f"{2**62 + n},{n % 2},{'test' if n > 7 else 'train'}" for n in range(10)]
+    (tmp_path / "in.csv").write_text("\n".join(["x,y,part", *rows, f"{2**62},0,test"]))
+    options = {"label_column": "y", "split_column": "part", "workers": 1}
+    page = page_of(sw.build(tmp_path / "in.csv", tmp_path / "out", **options), tmp_path)
+    assert page.text["duplicates"].count(f"x = {2**62}") == 2
+    assert page.row("columns", "x")[-2:] == [f"{np.arange(8).std():.4g}", str(2**62 + 7)]
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from .survey import MAX_KEYS, Survey
 
 # A few seconds of describing. After that much, only a sample is described.
 _WORK = 2_000_000
+_LEAST_RECORDS = 200  # of each set of files, however late it comes
 _SAMPLE_STEP = 199  # a prime, so that it does not fall in with a pattern in the records
 _SPLIT_WORD = re.compile(
     r"(?<![a-z])(train(ing)?|val(id(ation)?)?|dev|eval|test(ing)?)(?![a-z])", re.IGNORECASE
@@ -75,7 +76,8 @@ def scan(files: Sequence[File], *, head: int = 0, everything: bool = False) -> S
                 place = 0
                 while place < len(batch):
                     work += group.survey.add(batch[place])
-                    place += 1 if everything or work < _WORK else _SAMPLE_STEP
+                    every = everything or work < _WORK or group.survey.records < _LEAST_RECORDS
+                    place += 1 if every else _SAMPLE_STEP
         except DamagedRecord as error:
             result.problems.append(as_problem(error))
     # Families without records come last, so that they join a group and never start one.

@@ -9,7 +9,9 @@ from shardwright_transforms._index import DUPLICATES, REJECTED, read_blocks
 from shardwright_transforms._versions import Version
 
 from .census import Place
+from .fetching import fetch
 from .gallery import Thumbnails
+from .statistics import row_text
 
 Row = dict[str, Any]
 
@@ -46,8 +48,10 @@ def duplicates(version: Version, thumbnails: Thumbnails) -> list[Row]:
     members = [member for each in result for member in each["members"]]
     places = [Place(m["shard"], m["offset"], m["length"]) for m in members]
     made = thumbnails.of(version, places)
+    schema, rows = version.manifest.schema, () if thumbnails.feature else fetch(version, places)
+    texts = {place: row_text(schema, row) for place, row in rows}
     for member, place in zip(members, places, strict=True):
-        member["picture"] = made.get(place)
+        member |= {"picture": made.get(place), "values": texts.get(place)}
     return result
 
 

@@ -100,6 +100,12 @@ def label_text(manifest: Manifest, example: Example) -> str:
     return _cell(example[label.name]) if label else ""
 
 
+def row_text(schema: Schema, example: Example) -> str:
+    """The first few inputs, by which a reader can find the row in its table."""
+    cells = [f"{f.name[:24]} = {_cell(example[f.name])[:40]}" for f in schema.inputs[:4]]
+    return ", ".join(cells) + ", …" * (len(schema.inputs) > 4)
+
+
 def number_text(value: Any) -> str:
     if isinstance(value, int | np.integer | np.bool_):
         return str(int(value))
@@ -198,14 +204,16 @@ def _texts(values: Sequence[bytes]) -> dict[str, Any]:
 def _numbers(values: NDArray[Any]) -> dict[str, Any]:
     if not len(values):
         return {}
-    # Scaled first, so that the largest floats do not overflow.
-    scale = float(np.abs(values.astype(np.float64)).max()) or 1.0
-    scaled = values.astype(np.float64) / scale
+    # Long integers differ in digits that a float lacks, and the largest floats overflow.
+    origin = values.min() if values.dtype.kind in "iu" and values.min() > 0 else False
+    wide = (values - origin if origin else values).astype(np.float64)
+    scale = float(np.abs(wide).max()) or 1.0
+    scaled = wide / scale
     bins = ((scaled - scaled.min()) / (np.ptp(scaled) or 1) * _BINS).astype(int).clip(0, _BINS - 1)
     return {
         "least": values.min(),
         "most": values.max(),
-        "mean": scaled.mean() * scale,
+        "mean": scaled.mean() * scale + float(origin),
         "deviation": scaled.std() * scale,
         "histogram": np.bincount(bins, minlength=_BINS).tolist(),
     }
