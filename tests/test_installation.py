@@ -28,7 +28,8 @@ def test_a_wheel_and_a_git_url_build_without_tensorflow(tmp_path):
     for name, package in ways.items():
         run(python, "-m", "pip", "install", "-c", ROOT / "constraints.txt", package)
         command = python.with_name("shardwright")
-        assert "10 examples" in run(command, "build", "in", name, "--size=8", cwd=tmp_path).stdout
+        built = run(command, "build", "in", name, "--size=8", "--quiet", cwd=tmp_path)
+        assert ("10 examples" in built.stdout, built.stderr) == (True, "")
         run(command, "report", name, "-o", f"{name}.html", cwd=tmp_path)
         train = [command, "train", name, "--out", "run"]
         refused = subprocess.run(train, cwd=tmp_path, capture_output=True, text=True)

@@ -8,6 +8,7 @@ from shardwright_transforms._errors import UsageError
 from shardwright_transforms._problems import Problem
 from shardwright_transforms._versions import Version, is_ours, locate
 
+from ._running.beam_import import import_beam
 from ._running.options import BeamOptions
 from ._running.stores import reach_stores_with
 from ._validation import Validation
@@ -63,6 +64,7 @@ def validate(
 def _run(
     version: Version, deep: bool, workers: int | None, options: BeamOptions | None, verbose: bool
 ) -> Any:
+    import_beam()
     from shardwright_transforms._beam.validation import ValidateFolder
 
     from ._running.runners import choose_runner

@@ -16,6 +16,8 @@ from shardwright_transforms._schema import Feature, Schema
 SCHEMA = Schema(
     (
         Feature("a", "int64"),
+        Feature("b", "float32"),
+        Feature("c", "float32", (2,)),
         Feature("floats", "float32", (None,)),
         Feature("narrow", "int8", (2,)),
         Feature("numbers", "int64", (None,)),
@@ -36,6 +38,8 @@ def batch_of(seed, count, longest):
 
     columns = {
         "a": Column.from_numpy(integers(count)),
+        "b": Column.from_numpy(random.random(count, np.float32)),
+        "c": Column.from_numpy(random.random((count, 2), np.float32)),
         "floats": lists(lambda n: random.random(n, np.float32)),
         "narrow": Column.from_numpy(random.integers(-128, 128, (count, 2), np.int8)),
         "numbers": lists(integers),

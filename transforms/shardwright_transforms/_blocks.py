@@ -114,6 +114,8 @@ def pick(values: Any, positions: NDArray[Any]) -> Any:
 
 def categories(values: Any) -> tuple[list[Any], NDArray[np.int32]]:
     """The distinct values, None among them, and which one each row has."""
+    if len(values) and values.null_count == len(values):
+        return [None], np.zeros(len(values), np.int32)
     coded = pc.dictionary_encode(values, null_encoding="encode")
     return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 

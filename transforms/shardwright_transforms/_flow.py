@@ -64,8 +64,9 @@ def total(tallies: Iterable[_T], empty: _T) -> _T:
 class Sorter:
     """Collects routed rows, so that each bucket gets a few large pieces."""
 
-    def __init__(self, scratch: Scratch) -> None:
+    def __init__(self, scratch: Scratch, shelf: str) -> None:
         self._scratch = scratch
+        self._shelf = shelf
         self._held: dict[str, list[Routed]] = {}
         self._bytes = 0
 
@@ -88,6 +89,6 @@ class Sorter:
             starts = run_starts(buckets[order])
             bounds = [*starts.tolist(), len(order)]
             slices = [block.slice(a, b - a) for a, b in itertools.pairwise(bounds)]
-            handles = self._scratch.put_all(slices)
+            handles = self._scratch.put_all(slices, self._shelf)
             for bucket, handle in zip(buckets[order[starts]].tolist(), handles, strict=True):
                 yield bucket, (side, handle)

@@ -45,17 +45,20 @@ class Scratch:
     def path(self, *names: str) -> str:
         return storage.join(self.folder, *names)
 
-    def put(self, block: Block) -> Handle:
-        return self.put_all([block])[0]
+    def put(self, block: Block, shelf: str = "kept") -> Handle:
+        return self.put_all([block], shelf)[0]
 
-    def put_all(self, blocks: Sequence[Block]) -> list[Handle]:
+    def put_all(self, blocks: Sequence[Block], shelf: str) -> list[Handle]:
         if self.spill is None:
             return [serialize(block).to_pybytes() for block in blocks]
-        path = os.path.join(self.spill, os.urandom(8).hex())
+        path = os.path.join(self.spill, f"{shelf}-{os.urandom(8).hex()}")
         handles: list[Handle] = []
-        with open(path, "wb") as file:
+        with pa.output_stream(path, compression=None, buffer_size=1 << 18) as file:
             for block in blocks:
-                handles.append(Spilled(path, file.tell(), file.write(serialize(block))))
+                start = file.tell()
+                with pa.ipc.new_stream(file, block.schema) as writer:
+                    writer.write_table(block)
+                handles.append(Spilled(path, start, file.tell() - start))
         return handles
 
     def get(self, handle: Handle) -> Block:
@@ -64,6 +67,12 @@ class Scratch:
         with pa.OSFile(handle.path) as file:
             file.seek(handle.offset)
             return deserialize(file.read_buffer(handle.length))
+
+    def forget(self, *shelves: str) -> None:
+        """Free the disk of blocks that no later step reads. Routed rows go by their step's name."""
+        for name, _ in storage.children(self.spill) if self.spill else ():
+            if self.spill and name.partition("-")[0] in shelves:
+                storage.remove(os.path.join(self.spill, name))
 
     def tell(self, subject: str, value: Any) -> None:
         storage.write(self.path(f"{subject}.json"), json.dumps(value).encode())

@@ -30,7 +30,7 @@ class Work:
     def __init__(self, function: Function, scratch: Scratch) -> None:
         self._function = function
         self._scratch = scratch
-        self._sorter = Sorter(scratch)
+        self._sorter = Sorter(scratch, function.__name__)
         self._tallies: list[Any] = []
 
     def process(self, item: Any, sides: tuple[Any, ...]) -> Tagged:
@@ -91,7 +91,11 @@ def worker_processes(scratch: Scratch) -> Iterator[None]:
     Beam's own worker processes each import Beam and listen on a port, and its runner waits for
     ever when one of them dies. These talk through pipes, and leave when the driver does.
     """
-    command = [sys.executable, "-P", "-c", f"import {__name__} as work; work.serve()"]
+    code = (
+        f"from {__package__}._allocation import keep_freed_memory; keep_freed_memory(); "
+        f"from {__name__} import serve; serve()"
+    )
+    command = [sys.executable, "-P", "-c", code]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     environment |= settings_to_inherit()
     pool = _POOLS[scratch.folder] = SimpleQueue()

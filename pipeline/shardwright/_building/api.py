@@ -11,6 +11,7 @@ from shardwright_transforms._recipe import Recipe
 from shardwright_transforms._versions import is_version, locate
 
 from .._reading import Dataset
+from .._running.beam_import import import_beam
 from .._running.options import BeamOptions
 from .._running.stores import reach_stores_with
 from .plan import Plan
@@ -43,6 +44,7 @@ def build(
         verbose: Show Beam's logs.
         options: Any field of `Recipe`, such as `size=224`.
     """
+    import_beam()
     from .driver import run_build
 
     stage = None
@@ -69,6 +71,7 @@ def refresh(
     **options: Any,
 ) -> Any:
     """`build` with the recipe that the dataset stores. `options` override it from now on."""
+    import_beam()
     from .driver import run_build
 
     reach_stores_with(beam_options)

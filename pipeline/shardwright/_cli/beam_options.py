@@ -4,6 +4,7 @@ import argparse
 
 from shardwright_transforms._errors import UsageError
 
+from .._running.beam_import import import_beam
 from .._running.options import beam_parser, unknown_option
 
 
@@ -20,6 +21,7 @@ def parse_with_beam_options(
         if not name.startswith("--") or name in mine:
             ours.append(word)
             continue
+        import_beam()
         known = beam_parser()._option_string_actions
         if name not in known:
             raise unknown_option(word, [*mine, *known])

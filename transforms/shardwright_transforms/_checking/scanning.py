@@ -44,20 +44,35 @@ def scan(batch: RecordBatch, schema: Schema, wanted: set[str]) -> dict[str, Colu
     reader = _Reader(batch.buffer + bytes(padding), batch.stops)
     columns = {}
     try:
-        length, size = reader.field_length(batch.starts)
+        length, size, _ = reader.field_length(batch.starts)
         cursor = batch.starts + size
         _expect((cursor + length == batch.stops).all())
+        layout = b"", b""  # of a run of entries that are alike in every record
         for key, feature in sorted(keys.items()):
+            if feature and feature.name not in wanted and (fixed := _fixed_layout(feature)):
+                layout = layout[0] + fixed[0], layout[1] + fixed[1]
+                continue
+            cursor, layout = reader.skip(cursor, *layout), (b"", b"")
             kind = feature._list_kind if feature else "int64_list"
             tagged = kind == "bytes_list" and feature is not None and _is_text_list(feature)
             starts, cursor = reader.entry(cursor, key, kind, tagged)
             if feature and scannable(feature):
                 found = reader.values(feature, starts, cursor - starts, feature.name in wanted)
                 columns[feature.name] = found
-        _expect((cursor == batch.stops).all())
+        _expect((reader.skip(cursor, *layout) == batch.stops).all())
     except _Unrecognised:
         return None
     return {name: found for name, found in columns.items() if found is not None}
+
+
+@lru_cache(maxsize=1 << 14)
+def _fixed_layout(feature: Feature) -> tuple[bytes, bytes] | None:
+    """The bytes of a short entry of floats, and a mask that leaves out their values."""
+    if feature._list_kind != "float_list" or not scannable(feature) or feature._size not in (1, 2):
+        return None
+    values = bytes(4 * (feature._size or 0))
+    head = entry_header(feature.key, "float_list", False, len(values))
+    return head + values, b"\xff" * len(head) + values
 
 
 def _is_text_list(feature: Feature) -> bool:
@@ -87,8 +102,8 @@ class _Reader:
         self._words = at_every_byte(buffer, "<u8")
         self._stops = stops
 
-    def field_length(self, cursor: Numbers) -> tuple[Numbers, Any]:
-        """The length of field 1 at each cursor, and the size of its tag and length."""
+    def field_length(self, cursor: Numbers) -> tuple[Numbers, Any, Any]:
+        """The length of field 1 at each cursor, the size of its tag and length, and 8 bytes."""
         words = self._words[cursor].view(np.int64)
         _expect(((words & 0xFF) == 0x0A).all())
         size: Any = 2
@@ -98,11 +113,20 @@ class _Reader:
                 break
             length = length | (words >> 8 * (place + 1) & 0x7F) * more << 7 * place
             size, more = size + more, more & words >> 8 * (place + 1) + 7
-        return length, size
+        return length, size, words.view(np.uint64)
+
+    def skip(self, cursor: Numbers, expected: bytes, mask: bytes) -> Numbers:
+        if expected:
+            _expect((cursor + len(expected) <= self._stops).all())
+            padding = bytes(-len(expected) % 8)
+            found = sliding_window_view(self._bytes, len(expected + padding))[cursor].view("<u8")
+            found &= np.frombuffer(mask + padding, "<u8")
+            _expect((found == np.frombuffer(expected + padding, "<u8")).all())
+        return cursor + len(expected)
 
     def entry(self, cursor: Numbers, key: str, kind: str, tagged: bool) -> tuple[Numbers, Numbers]:
         """Where the payload of the entry at each cursor starts and stops."""
-        lengths, size = self.field_length(cursor)
+        lengths, size, first = self.field_length(cursor)
         stops = cursor + size + lengths
         _expect((stops <= self._stops).all())
         low, high = int(lengths.min()), int(lengths.max())
@@ -121,8 +145,9 @@ class _Reader:
             b"".join((b"\xff" * len(h)).ljust(width, b"\0") for h in heads), "<u8"
         )
         for word in range(width // 8):
-            found = self._words[cursor + 8 * word] & masks[word :: width // 8][which]
-            _expect((found == expected[word :: width // 8][which]).all())
+            found = self._words[cursor + 8 * word] if word else first
+            here = slice(word, None, width // 8)
+            _expect(not ((found ^ expected[here].take(which)) & masks[here].take(which)).any())
         return cursor + np.array([len(head) for head in heads])[which], stops
 
     def values(

@@ -66,6 +66,7 @@ class Blueprint:
 
 def decide(job: Job, scope: Scope, *tallies: Iterable[Census]) -> Iterator[Blueprint]:
     census = total((each for some in tallies for each in some), Census())
+    job.scratch.forget("chunks", "read", "recall", "identify_inputs")
     bare = Blueprint(scope.layout, scope.buckets, census)
     if stop := guards.before_encoding(job, census):
         yield replace(bare, stop=stop)

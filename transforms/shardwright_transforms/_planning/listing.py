@@ -76,4 +76,4 @@ def unshelve(shelved: Shelved, job: Job) -> Chunk:
 
 
 def _shelve(chunk: Chunk, job: Job) -> Shelved:
-    return chunk.note, None if chunk.block is None else job.scratch.put(chunk.block)
+    return chunk.note, None if chunk.block is None else job.scratch.put(chunk.block, "chunks")

@@ -47,7 +47,7 @@ def match(bucket: Bucket, job: Job, scope: Scope) -> Iterator[object]:
         if job.recipe.group_by and job.recipe.duplicates == "together":
             new, links = _with_twin_groups(new, job.recipe)
         yield Tally(_census(new, job, scope) + Census(links=links))
-        yield Bucket(bucket.number, [("new", job.scratch.put(blocks.lean(new)))])
+        yield Bucket(bucket.number, [("new", job.scratch.put(blocks.lean(new), "match"))])
 
 
 def given(block: Block, recipe: Recipe) -> Mask:

@@ -75,6 +75,7 @@ def plan_filling(
         yield None
         return
     placed = total(tallies, Placed(np.zeros_like(deal.quotas)))
+    job.scratch.forget("match", "route_by_unit")
     exact = [isinstance(share, int) for share in plan.shares.values()]
     counts = fill(deal.quotas, placed.cells, plan.train if job.recipe.shuffle else None, exact)
     cells, singles = np.array(sorted(placed.singles.items()), np.int64).reshape(-1, 2).T

@@ -13,12 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .._columns import unspan
+from .._columns import spans, unspan
 from .._errors import DataError
 from . import framing
 from .wire import prefix
 
 _LIST_FIELDS = {"bytes_list": 1, "float_list": 2, "int64_list": 3}
+_NARROW_BYTES = 64
 _NOTHING = pa.scalar(b"", pa.large_binary())
 
 
@@ -46,15 +47,35 @@ def entry_header(key: str, kind: str, tagged: bool, length: int) -> bytes:
 
 def frame_examples(stored: Mapping[str, Stored]) -> Framed:
     """One `tf.train.Example` per row, with its keys in sorted order."""
-    pieces = []
+    pieces: list[Any] = []
+    even: list[tuple[bytes, NDArray[np.uint8]]] = []
     total: Any = 0
     for key, (kind, payloads, tagged) in sorted(stored.items()):
-        lengths = lengths_of(payloads)
+        data, offsets = unspan(payloads)
+        lengths = np.diff(offsets)
         heads, sizes = by_length(lengths, partial(entry_header, key, kind, tagged))
-        pieces += [heads, payloads]
+        if isinstance(heads, pa.Scalar) and 0 < lengths[0] <= _NARROW_BYTES:
+            even.append((heads.as_py(), data.reshape(len(lengths), -1)))
+        else:
+            pieces += [*_as_one(even), heads, payloads]
+            even = []
         total = total + lengths + sizes
     heads, sizes = by_length(total, partial(prefix, 1))
-    return _frame([heads, *pieces], total + sizes)
+    return _frame([heads, *pieces, *_as_one(even)], total + sizes)
+
+
+def _as_one(entries: list[tuple[bytes, NDArray[np.uint8]]]) -> list[Any]:
+    """Neighbours of one width in every row, as one piece: the join's cost is by the piece."""
+    if not entries:
+        return []
+    template = b"".join(head + bytes(values.shape[1]) for head, values in entries)
+    count = len(entries[0][1])
+    rows, at = np.tile(np.frombuffer(template, np.uint8), (count, 1)), 0
+    for head, values in entries:
+        start, at = at + len(head), at + len(head) + values.shape[1]
+        whole = f"V{values.shape[1]}"
+        rows[:, start:at].view(whole)[:] = values.view(whole)
+    return [spans(rows.reshape(-1), np.arange(count + 1) * len(template))]
 
 
 def frame_payloads(payloads: Any) -> Framed:
@@ -70,9 +91,13 @@ def by_length(lengths: NDArray[np.int64], make: Callable[[int], bytes]) -> tuple
     if len(lengths) and lengths.min() == lengths.max():
         head = make(int(lengths[0]))
         return pa.scalar(head, pa.large_binary()), len(head)
-    coded = pc.dictionary_encode(pa.array(lengths))
-    heads = pa.array([make(n) for n in coded.dictionary.to_pylist()], pa.large_binary())
-    return heads.take(coded.indices), lengths_of(heads)[coded.indices.to_numpy()]
+    if len(lengths) and (low := int(lengths.min())) + _NARROW_BYTES > lengths.max():
+        distinct, which = list(range(low, int(lengths.max()) + 1)), lengths - low
+    else:
+        coded = pc.dictionary_encode(pa.array(lengths))
+        distinct, which = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+    heads = pa.array([make(n) for n in distinct], pa.large_binary())
+    return heads.take(which), lengths_of(heads)[which]
 
 
 def join(*pieces: Any) -> Any:

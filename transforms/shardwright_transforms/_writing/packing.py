@@ -77,6 +77,7 @@ class Written:
 
 def plan_shards(job: Job, plan: Blueprint, *tallies: Iterable[Receipts]) -> Iterator[Cutting]:
     receipts = total((each for some in tallies for each in some), Receipts())
+    job.scratch.forget("route_by_order")
     ranks, shards = {}, {}
     for split in plan.splits:
         counts = [receipts.examples[split, bucket] for bucket in range(plan.buckets)]

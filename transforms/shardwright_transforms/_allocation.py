@@ -1,0 +1,21 @@
+"""Settings for a process that is wholly ours: the command, or a local worker."""
+
+import ctypes
+import os
+import sys
+from contextlib import suppress
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for them
+
+
+def keep_freed_memory() -> None:
+    """Reuse the memory of one block for the next. Call it before Arrow is imported.
+
+    Both allocators would hand it back at once, and then pay a page fault for every 4 kB of it.
+    """
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if sys.platform == "linux":
+        with suppress(AttributeError, OSError):
+            library = ctypes.CDLL(None)
+            library.mallopt(_MMAP_THRESHOLD, 32 << 20)
+            library.mallopt(_TRIM_THRESHOLD, 128 << 20)
