@@ -45,6 +45,9 @@ taskmanager.memory.jvm-overhead.min: 192m
 taskmanager.memory.jvm-overhead.max: 192m
 taskmanager.network.sort-shuffle.min-buffers: 32
 taskmanager.load-balance.mode: SLOTS
+restart-strategy.type: fixed-delay
+restart-strategy.fixed-delay.attempts: 3
+restart-strategy.fixed-delay.delay: 10s
 heartbeat.interval: 2s
 heartbeat.timeout: 20s
 """
@@ -85,7 +88,7 @@ def main(jars, source):
             time.sleep(0.5)
         flags = [
             *("--runner=FlinkRunner", "--flink_version=1.20", f"--flink_master=127.0.0.1:{rest}"),
-            *("--parallelism=2", "--number_of_execution_retries=3", "--execution_retry_delay=3000"),
+            "--parallelism=2",
             "--environment_type=EXTERNAL",
             f"--environment_config={stack.enter_context(worker_pool({}))}",
         ]

@@ -9,13 +9,6 @@ from shardwright_transforms._errors import UsageError
 
 BeamOptions = Sequence[str] | Mapping[str, Any] | Any
 
-# Only Flink's job server declares these, and it is not running yet when options are checked.
-_FLINK_OPTIONS = (
-    "execution_mode_for_batch",
-    "execution_retry_delay",
-    "number_of_execution_retries",
-)
-
 
 class _Strict(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -31,8 +24,8 @@ def beam_parser() -> argparse.ArgumentParser:
     parser = Parser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
     for kind in pipeline_options.PipelineOptions.__subclasses__():
         kind._add_argparse_args(parser)
-    for name in _FLINK_OPTIONS:
-        parser.add_argument(f"--{name}")
+    # Only Flink's job server declares this, and it is not running yet when options are checked.
+    parser.add_argument("--execution_mode_for_batch")
     return parser
 
 
