@@ -7,7 +7,7 @@ import pytest
 
 import shardwright as sw
 from building import photos, picture
-from foreign.foreign_files import example, framed, header, write
+from foreign.foreign_files import example, framed, header, tensor, write
 from shardwright._cli import main
 
 RECORDS = [example(x=n) for n in range(4)]  # 30 bytes each when framed
@@ -84,6 +84,20 @@ def test_part_of_a_whole_series_may_be_asked_for(tmp_path):
 def test_shards_left_by_an_earlier_run_are_noticed(tmp_path):
     series(series(tmp_path, range(2), 2), range(1), 1)
     assert "several series" in sw.validate(tmp_path).warnings[0]
+
+
+def test_paired_tensor_files_must_be_equally_long(tmp_path):
+    for name, count in {
+        "train.image": 3,
+        "train.label": 2,
+        "test.image": 1,
+        "test.label": 1,
+    }.items():
+        write(tmp_path / f"{name}-00000-of-00001.tfrecord", [tensor([1])] * count)
+    assert messages(sw.validate(tmp_path)) == [
+        "aligned sets differ in their number of records: train.image has 3, train.label has 2"
+    ]
+    assert sw.validate(tmp_path / "test.*").ok
 
 
 def test_other_files_are_skipped_but_damaged_shards_are_not(tmp_path):

@@ -1,6 +1,7 @@
 """`validate` for files that have no manifest to be held against."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -19,6 +20,10 @@ _SURE_SIGNATURES = (b"\xff\xd8\xff\xe0\0\x10JFIF", b"\x89PNG\r\n\x1a\n")
 # A few bytes can claim a canvas of gigabytes. Deflate packs about this many pixels into one.
 _PIXELS_PER_BYTE = 1024
 _SMALL_PIXELS = 1 << 22
+# How a build names the aligned files of bare tensors.
+_STREAM = re.compile(
+    r"((?:.*/)?(?:train|validation|test))\.([^/]+)-[0-9]+-of-[0-9]+\.tfrecord[^/]*"
+)
 
 
 def validate_files(path: str, *, deep: bool = False, expect: int | None = None) -> Validation:
@@ -26,10 +31,12 @@ def validate_files(path: str, *, deep: bool = False, expect: int | None = None) 
     problems = [Problem(gap) for gap in found.gaps]
     warnings, empty = found.warnings, []
     examples = unlisted = 0
+    streams: dict[str, Counter[str]] = {}
     for file in found.files:
-        count, kinds = 0, Counter[str]()
+        count, kinds, tensors = 0, Counter[str](), True
         try:
             for batch in file.batches():
+                tensors = tensors and parse_record(batch[0])[0] == "tensor"
                 count += len(batch)
                 for problem in _look_inside(file, batch, kinds) if deep else ():
                     if len(problems) < MAX_PROBLEMS:
@@ -41,6 +48,8 @@ def validate_files(path: str, *, deep: bool = False, expect: int | None = None) 
         except DamagedRecord as error:
             problems.append(as_problem(error))
         examples += count
+        if tensors and (match := _STREAM.fullmatch(file.name)):
+            streams.setdefault(match[1], Counter())[match[2]] += count
         messages = kinds["example"] + kinds["sequence_example"]
         if messages and (others := kinds["tensor"] + kinds["bytes"]):
             warnings.append(f"{others:,} of the {count:,} records of {file.name} are no Examples.")
@@ -49,6 +58,10 @@ def validate_files(path: str, *, deep: bool = False, expect: int | None = None) 
                 f"{kinds['undecoded']:,} of the images in {file.name} were not decoded: they claim "
                 f"over {_PIXELS_PER_BYTE:,} pixels for each of their bytes."
             )
+    for split, counts in streams.items():
+        if len(set(counts.values())) > 1:
+            held = some(f"{split}.{name} has {count:,}" for name, count in counts.items())
+            problems.append(Problem(f"aligned sets differ in their number of records: {held}"))
     if empty:
         warnings.append(f"There are no records in {some(empty)}.")
     if unlisted:
