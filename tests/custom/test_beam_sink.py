@@ -54,7 +54,8 @@ def test_the_stock_sink_writes_the_same_examples(ordered, tmp_path, monkeypatch)
     assert sorted(path.name for path in tmp_path.iterdir()) == [".shardwright", "v0001"]
 
 
-@pytest.mark.parametrize("compression", ["gzip", pytest.param("zlib", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("compression", ["gzip", "zlib"])
 def test_shards_compression_and_a_refresh(tmp_path, compression):
     source, out = photos(tmp_path / "in", cat=10, dog=10), tmp_path / "out"
     # Without ids, which are dropped, the twins' records are the same bytes.
@@ -103,9 +104,28 @@ def test_a_record_that_the_sink_loses_stops_the_build(ordered, tmp_path, monkeyp
     [
         ("out", {"shard_size": "1MB"}, "cannot cut shards by size"),
         ("out[1]", {}, "as a pattern"),
-        ("out", {"shards": 4}, "'validation' has 3 examples"),
+        pytest.param("out", {"shards": 4}, "'validation' has 3", marks=pytest.mark.slow),
     ],
 )
 def test_what_the_sink_cannot_do_is_refused(ordered, tmp_path, folder, options, words):
     with pytest.raises(sw.ShardwrightError, match=words):
         sw.build(ordered[0], tmp_path / folder, **options, **OPTIONS, **BEAM)
+
+
+def table(path, splits):
+    rows = [f"{n % 3},{'ab'[n % 2]},fold{n % splits}" for n in range(90)]
+    path.write_text("\n".join(["x,label,split", *rows]))
+    return path
+
+
+@pytest.mark.slow
+def test_a_tables_own_splits_and_identical_rows_in_worker_processes(tmp_path):
+    source, options = table(tmp_path / "t.csv", 5), {"split_column": "split", "workers": 2}
+    processes = ["--direct_running_mode=multi_processing"]
+    sw.build(source, tmp_path / "ours", **options)
+    dataset = sw.build(source, tmp_path / "beams", sink="beam", beam_options=processes, **options)
+    assert sorted(dataset.splits) == [f"fold{n}" for n in range(5)]
+    assert records_in(tmp_path / "beams") == records_in(tmp_path / "ours")
+    assert splits_by_id(tmp_path / "beams") == splits_by_id(tmp_path / "ours")
+    with pytest.raises(sw.DataError, match="There are 9 splits"):
+        sw.build(table(source, 9), tmp_path / "more", sink="beam", **options)

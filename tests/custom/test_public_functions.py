@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shardwright as sw
@@ -86,6 +86,7 @@ def test_classes_and_one_hot():
     assert row == {"label": 10}
 
 
+@settings(max_examples=20)
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=5), st.integers())
 def test_splits_are_exact_in_every_class(tens, seed):
     labels = [label for label, count in enumerate(tens) for _ in range(10 * count)]

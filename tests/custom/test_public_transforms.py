@@ -27,11 +27,12 @@ def local_pipeline(*flags):
     return beam.Pipeline(FnApiRunner(), PipelineOptions(list(flags)))
 
 
-def test_the_example_pipeline(tmp_path):
+def test_the_example_pipeline(tmp_path, caplog):
     source, out = photos(tmp_path / "in", **{"2": 20, "10": 8}), tmp_path / "out"
     put(source, {"10/cut.jpg": picture(77)[:-200], "loose.jpg": 78, "2/notes.txt": b""})
     Image.new("RGB", (9, 9)).save(source / "10/night.png")
     runpy.run_path(str(EXAMPLE))["main"]([str(source), str(out), "--size=12"])
+    assert "type hint" not in caplog.text
 
     rejects = map(json.loads, (out / "rejects.jsonl").read_text().splitlines())
     assert {reject["id"]: reject["reason"] for reject in rejects} == {
@@ -91,6 +92,7 @@ def test_rejects_of_every_step_come_out_together_and_are_counted(tmp_path):
     [
         (lambda: swt.MapRows(lambda _: None), "returned None"),
         (swt.DecodeImages, "ReadImages first"),
+        (swt.ReadImages, "no `path`"),
     ],
 )
 def test_a_mistake_in_the_pipeline_is_not_a_reject(step, words):

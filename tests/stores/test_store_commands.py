@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import threading
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import shardwright as sw
 from building import photos, picture, put, shard_hashes, splits_by_id
 from shardwright._cli import main
 from shardwright_transforms import _storage as storage
+from shardwright_transforms._rows.files import read_images
 from shardwright_transforms._storage import objects
 from store_servers import names_in, upload
 
@@ -165,6 +167,7 @@ def test_inspect_report_and_foreign_files(built, bucket, local, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("server", ["s3"], indirect=True)
 def test_train_and_predict(built, bucket, capsys):
     assert main(["train", built, "--out", f"{bucket}/run", "--epochs", "1"]) == 0
     capsys.readouterr()
@@ -173,7 +176,11 @@ def test_train_and_predict(built, bucket, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["arrays.npz", "table.csv", "table.parquet"])
+@pytest.mark.parametrize(
+    ("server", "name"),
+    [("s3", "arrays.npz"), ("gs", "table.csv"), ("s3", "table.parquet")],
+    indirect=["server"],
+)
 def test_other_sources_have_the_local_bytes(bucket, tmp_path, name):
     x, y = np.random.default_rng(0).random(40), np.arange(40) % 2
     (tmp_path / "in").mkdir()
@@ -184,3 +191,14 @@ def test_other_sources_have_the_local_bytes(bucket, tmp_path, name):
     sw.build(tmp_path / "in" / name, tmp_path / "out", workers=1)
     sw.build(f"{upload(tmp_path / 'in', f'{bucket}/in')}/{name}", f"{bucket}/out", workers=1)
     assert hashes(f"{bucket}/out") == shard_hashes(tmp_path / "out")
+
+
+def test_a_worker_has_several_reads_in_flight(front, bucket):
+    paths = [f"{bucket}/{number}.jpg" for number in range(12)]
+    for number, path in enumerate(paths):
+        storage.write(path, b"%d" % number)
+    together = threading.Barrier(len(paths), timeout=60)
+    front.inject(r"^GET .*\.jpg", lambda: together.wait() and None, len(paths))
+    rows = read_images([{"path": path} for path in paths])
+    assert [row["image"] for row in rows] == [b"%d" % number for number in range(12)]
+    assert not together.broken

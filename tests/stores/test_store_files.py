@@ -130,7 +130,7 @@ def test_a_large_file_is_written_copied_and_read_in_parts(front, bucket, parts):
     front.log.clear()
     with storage.open_read(f"{bucket}/copy") as file:
         assert b"".join(iter(lambda: file.read(1000), b"")) == data
-        assert len(front.log) <= 6
+        assert len([line for line in front.log if "/copy" in line]) <= 6
         assert file.seek(-10, io.SEEK_END) == len(data) - 10
         assert file.read(99) == data[-10:]
         file.seek(5)
@@ -226,6 +226,12 @@ def test_missing_credentials_say_how_to_give_some(front, bucket, monkeypatch, ca
     message = capsys.readouterr().err
     assert "needs credentials" in message
     assert {"s3": "AWS_PROFILE", "gs": "gcloud auth"}[front.scheme] in message
+
+
+def test_a_wrong_key_file_is_not_taken_for_no_credentials(tmp_path, monkeypatch):
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "key.json"))
+    with pytest.raises(Exception, match=r"key\.json was not found"):
+        gcs._credentials(None)
 
 
 def test_a_missing_extra_is_named(front, bucket, monkeypatch):

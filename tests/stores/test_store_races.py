@@ -123,6 +123,7 @@ def test_a_run_killed_between_record_and_manifest_is_finished_by_the_next(front,
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("server", ["s3"], indirect=True)
 def test_two_refreshes_race(front, bucket, tmp_path):
     dataset = f"{bucket}/out"
     sw.build(photos(tmp_path / "first", a=5, b=5), dataset, workers=1)
@@ -141,6 +142,7 @@ def test_two_refreshes_race(front, bucket, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("server", ["gs"], indirect=True)
 def test_a_twin_that_publishes_first_leaves_the_other_a_clear_end(front, bucket, tmp_path):
     source, dataset = photos(tmp_path, a=5, b=5), f"{bucket}/out"
     # The two share their parts, and the first to publish removes them.

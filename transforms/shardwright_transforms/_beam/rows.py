@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
+from apache_beam.typehints.decorators import IOTypeHints
 
 from .. import _storage as storage
 from .._errors import BadInput, UsageError
@@ -28,7 +29,13 @@ class Results(NamedTuple):
     rejects: PCollection
 
 
-class _RowTransform(beam.PTransform):
+class _Untyped(beam.PTransform):
+    def default_type_hints(self) -> Any:
+        # Beam would warn again and again that `Results` is not a collection.
+        return IOTypeHints.empty()
+
+
+class _RowTransform(_Untyped):
     def expand(self, given: Results | PCollection) -> Results:
         found = self._apply(_rows_of(given))
         if not isinstance(given, Results):
@@ -39,7 +46,7 @@ class _RowTransform(beam.PTransform):
         raise NotImplementedError
 
 
-class ListImages(beam.PTransform):
+class ListImages(_Untyped):
     """Start a pipeline with a row of `source_id`, `path` and `label` for each image in a folder.
 
     The folder may be on `s3://` or `gs://`. It is listed by a worker. See `list_images`.
@@ -112,7 +119,7 @@ class ToExamples(MapRows):
         super().__init__(partial(examples.to_example, keys=chosen))
 
 
-class FindClasses(beam.PTransform):
+class FindClasses(_Untyped):
     """A collection of one element: the list of the rows' labels, in order. See `find_classes`."""
 
     def expand(self, given: Results | PCollection) -> PCollection:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from .. import _storage as storage
-from .._errors import BadInput, DataError
+from .._errors import BadInput, DataError, UsageError
 from .._images import EXTENSIONS
 from .._planning.intake import read_input
 from .._sources.listing import clutter, printable
@@ -44,10 +44,13 @@ def read_images(rows: list[Row]) -> Iterator[Row | Reject]:
     def read(row: Row) -> Row | Reject:
         rest = {key: value for key, value in row.items() if key != "path"}
         try:
-            return rest | {"image": read_input(os.fspath(row["path"]))}
+            return rest | {"image": read_input(storage.absolute(row["path"]))}
         except BadInput as error:
             return rejected(row, error)
 
+    for row in rows:
+        if not isinstance(row.get("path"), str | os.PathLike):
+            raise UsageError(f"The row {repr(row)[:200]} has no `path` to read. Give it one.")
     return storage.overlapped(read, rows, near=os.fspath(rows[0]["path"]))
 
 
