@@ -95,15 +95,17 @@ def _erase(dataset: str, name: str) -> list[str]:
     if name.startswith("v") and not is_version(folder) and storage.is_dir(folder):
         manifest = Manifest.from_bytes(storage.read(note), note)
         shards = [shard.file for split in manifest.splits.values() for shard in split.shards]
-        ours = {*manifest.files, *shards, *(f"{shard}.idx" for shard in shards)}
+        ours = {*manifest.files, *shards}
         # Only what the folder really holds is removed, and never through a link.
         found = list(storage.walk(folder, lambda name: _is_link(storage.join(folder, name))))
         others = [storage.join(folder, entry.name) for entry in found if entry.name not in ours]
         paths = [storage.join(folder, entry.name) for entry in found if entry.name in ours]
+        if storage.is_dir(f"{folder}.idx"):  # what `shardwright index` wrote
+            paths += [storage.join(f"{folder}.idx", f"{shard}.idx") for shard in shards]
         for _ in storage.overlapped(storage.remove, paths, near=folder):
             pass
-        _remove_if_empty(storage.join(folder, "index"))
-        _remove_if_empty(folder)
+        for emptied in (storage.join(folder, "index"), f"{folder}.idx", folder):
+            _remove_if_empty(emptied)
     storage.remove(note)
     return sorted(others)
 

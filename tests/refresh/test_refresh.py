@@ -207,6 +207,7 @@ def test_prune_removes_only_what_is_ours_and_old(source, out, capsys):
         "41",
         "42",
     ]
+    assert main(["index", str(out / "v0002")]) == 0
     mine = {"v0001/notes.txt": b"", "v0009/mine": b"", "report.html": b"", ".staging/mine/x": b""}
     dead, cluster = (f".staging/run-{digit * 16}" for digit in "0f")
     put(out, mine | {f"{dead}/spill/x": b"", f"{cluster}/cluster.json": b"true"})
