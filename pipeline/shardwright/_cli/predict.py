@@ -69,7 +69,7 @@ def _print_table(rows: Iterable[Row]) -> None:
 def _cells(rows: Iterable[Row]) -> Iterator[list[Any]]:
     """The headings, and then the rows."""
     for number, row in enumerate(rows):
-        flat = {name: row[name] for name in ("id", "prediction", "score") if name in row}
+        flat: Row = {name: row[name] for name in ("id", "prediction", "score") if name in row}
         flat |= {f"score:{name}": score for name, score in row.get("scores", {}).items()}
         if not number:
             yield list(flat)

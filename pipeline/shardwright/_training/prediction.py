@@ -60,7 +60,8 @@ def _stacked(arrays: Sequence[NDArray[Any]]) -> Any:
     text = arrays[0].dtype == object
     batch = np.full((len(arrays), *shape), b"" if text else 0, arrays[0].dtype)
     for row, array in enumerate(arrays):
-        batch[row, *map(slice, array.shape), ...] = array
+        place: Any = (row, *map(slice, array.shape), ...)
+        batch[place] = array
     return tf.constant(batch, tf.string if text else None)
 
 

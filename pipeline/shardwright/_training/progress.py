@@ -29,10 +29,12 @@ def showing_steps(start: int, steps: int) -> Iterator[Callable[[int, float], Non
     task = bar.add_task("Starting", total=steps, completed=start)
 
     def show(step: int, loss: float) -> None:
-        nonlocal shown
+        nonlocal began, shown
+        if step == start + 1:  # the first step also compiles, so it says nothing about the pace
+            began = shown = time.monotonic()
         if (now := time.monotonic()) - shown < (0.2 if live else _LINE_SECONDS):
             return
-        shown, rate = now, (step - start) / (now - began)
+        shown, rate = now, (step - start - 1) / (now - began)
         left = timedelta(seconds=round((steps - step) / rate))
         text = f"step {step:,} of {steps:,}: loss {loss:.4g}, {rate:,.1f} steps/s, {left} left"
         if live:

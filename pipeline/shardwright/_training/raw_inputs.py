@@ -128,9 +128,9 @@ def _image_items(path: str, files: Selection, manifest: Manifest) -> Iterator[It
     """A file, or in name order those of a folder or glob that a build would take."""
     feature, *others = manifest.schema.inputs
     if others or not is_photo(feature):
-        names = ", ".join(each.name for each in manifest.schema.inputs[:8])
+        wanted = ", ".join(each.name for each in manifest.schema.inputs[:8])
         raise DataError(
-            f"{path} holds images, and the model takes {names}{', ...' * (len(others) > 7)}. "
+            f"{path} holds images, and the model takes {wanted}{', ...' * (len(others) > 7)}. "
             "Give a table or arrays like those it was trained on."
         )
     as_files = _as_from_files(manifest, feature)
@@ -180,7 +180,7 @@ def _as_from_files(manifest: Manifest, feature: Feature) -> Manifest:
 
 def _source_items(path: str, manifest: Manifest) -> Iterator[Item]:
     """A table or arrays, read by the build's own source with the types that it found then."""
-    declared = manifest.recipe | {"source": storage.absolute(path), "add_split": {}}
+    declared: dict[str, Any] = manifest.recipe | {"source": storage.absolute(path), "add_split": {}}
     source = open_source(Recipe(**declared), previous=manifest.detected, predicting=True)
     layout, chunks = _surveyed(source)
     blocks = [block for chunk in chunks for block in source.read(chunk, layout)]

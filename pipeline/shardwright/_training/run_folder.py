@@ -78,11 +78,12 @@ class RunFolder:
     @contextmanager
     def reading(self, name: str, *more: type[Exception]) -> Iterator[None]:
         """Turn a parser's complaint into one that names the file."""
+        kinds: tuple[type[Exception], ...] = (ValueError, KeyError, TypeError, *more)
         try:
             yield
         except ShardwrightError:
             raise
-        except (ValueError, KeyError, TypeError, *more) as error:
+        except kinds as error:
             raise DataError(
                 f"{self.path(name)} is damaged ({type(error).__name__}: {error}). "
                 "Restore it from a copy, or train into a new folder."

@@ -74,7 +74,8 @@ def checked(**options: Any) -> Settings:
     decays = [name for name in ("decay_factor", "decay_epochs") if name in given]
     if given.setdefault("schedule", "step" if decays else "cosine") != "step" and decays:
         raise UsageError(f"{flag(decays[0])} is for --schedule step. Leave out one of them.")
-    return Settings(**given | {"size": as_size(given.get("size"))})
+    given["size"] = as_size(given.get("size"))
+    return Settings(**given)
 
 
 def _lack(name: str, value: Any) -> str | None:

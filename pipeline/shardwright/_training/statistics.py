@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .feeding import Feed, explaining_failures
-from .kinds import kind_of
+from .kinds import is_photo, kind_of
 
 # A larger split is judged by a shuffled sample of this many examples or values.
 _MOST_EXAMPLES = 200_000
@@ -93,12 +93,13 @@ def learn_statistics(feed: Feed, inputs: bool) -> Statistics:
 def _gather(feed: Feed, statistics: Statistics) -> None:
     width = sum(math.prod(n or 256 for n in feed.shape(i)) for i in range(len(feed.inputs)))
     batch_size = max(1, min(1024, 1_000_000 // max(1, width)))
+    features_by_name = {feature.name: feature for feature in feed.inputs}
     examples = values = 0
     for features, label, mask in feed.once("train", batch_size=batch_size, shuffle=True):
         named = features if isinstance(features, dict) else {feed.inputs[0].name: features}
         for name, learner in (statistics.moments | statistics.vocabularies).items():
-            batch = named[name].numpy()
-            if feed.manifest.schema[name].shape[:1] == (None,) and not _is_resized(feed, name):
+            batch, feature = named[name].numpy(), features_by_name[name]
+            if feature.shape[:1] == (None,) and not is_photo(feature):
                 batch = _without_padding(batch)
             learner.add(batch)
             values += batch.size
@@ -109,12 +110,8 @@ def _gather(feed: Feed, statistics: Statistics) -> None:
             break
 
 
-def _is_resized(feed: Feed, name: str) -> bool:
-    return kind_of(feed.manifest.schema[name]) == "grid"
-
-
 def _without_padding(batch: NDArray[Any]) -> NDArray[Any]:
-    filled = batch.astype(bool).any(axis=tuple(range(2, batch.ndim)))
+    filled = np.asarray(batch.astype(bool).any(axis=tuple(range(2, batch.ndim))))
     steps: NDArray[Any] = batch[np.cumsum(filled[:, ::-1], axis=1)[:, ::-1] > 0]
     return steps
 
