@@ -74,7 +74,7 @@ def can_reach(cell: str, base: str, declared: bool) -> bool:
 
 
 def shelves_under(base: str, anywhere: bool) -> Shelves:
-    """Folders near `base` that hold images. Unless `anywhere`, only those whose names suggest it."""
+    """Folders near `base` with images. Unless `anywhere`, only those whose names suggest it."""
     shelves: Shelves = {}
     pending = [""]
     for _ in range(_MAX_FOLDERS):

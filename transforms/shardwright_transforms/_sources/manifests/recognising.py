@@ -40,6 +40,12 @@ def recognise(setting: Setting, seen: Glimpse, tables: list[str], sure: bool) ->
         if stray and not any(fold(column) in LABEL_NAMES for column in rows.cells):
             continue
         column, found = _image_column(source, name, rows, sure)
+        if (
+            stray
+            and column
+            and not any("/" in c or "\\" in c for c in source.cells_of(rows, column))
+        ):
+            continue
         if column and (found or sure):
             listing[name] = column
             if not folder:

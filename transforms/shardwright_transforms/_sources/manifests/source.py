@@ -66,7 +66,7 @@ class Manifest(Tables):
         self._image, self._listing = next(iter(listing.values())), set(listing)
         self._known.append(self._image)
         if self.setting.previous is None:
-            self._by_name = split_by_name(self.setting.roots[0], listing)
+            self._by_name = split_by_name(self.setting.roots[0], self._own(listing))
         if self.setting.roots[0].files.kind == "folder":
             self._lanes = 1  # each lane would list all the images
         for number, root in enumerate(self.setting.roots[1:], 1):
@@ -175,9 +175,7 @@ class Manifest(Tables):
         elif chunk.note is None:
             yield from super().read(chunk, layout)
         else:
-            reading = Reading(
-                Rows.from_block(chunk.block), chunk.note, layout.private, self.setting
-            )
+            reading = self._reading(chunk, layout.private)
             self._find_images(reading, layout.detected["image_folders"]["split"])
             yield from reading.references()
 

@@ -16,6 +16,8 @@ from .names import check_distinct, numbered, tidy
 
 _DELIMITERS = "\t;,|"  # a tie goes to the earlier: commas are also in text and numbers
 _SAMPLE_ROWS = 100
+_FEWEST_ROWS = 12
+_SAMPLE_CHARACTERS = 1 << 15
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
 
@@ -87,7 +89,8 @@ def _rows(head: bytes, delimiter: str, quoted: bool, line: int) -> list[Row]:
             line += 1
             rows.append(Row(cells, raw, first, line))
             cells, raw, first = [], [], line
-            if len(rows) == _SAMPLE_ROWS or not match[3]:
+            wide = len(rows) >= _FEWEST_ROWS and match.end() > _SAMPLE_CHARACTERS
+            if len(rows) == _SAMPLE_ROWS or wide or not match[3]:
                 break
     return rows
 

@@ -88,7 +88,10 @@ class Evidence:
 
 
 def gather(rows: Rows, piece: Piece, recipe: Recipe) -> Evidence:
-    columns = {name: facts_of(cells, piece.file, rows.lines) for name, cells in rows.cells.items()}
+    columns = {
+        name: facts_of(cells, piece.file, rows.lines, rows.numbers.get(name))
+        for name, cells in rows.cells.items()
+    }
     held_out, fixed = piece.split not in (None, "train"), piece.format != "jsonl"
     first = 0 if fixed else piece.line
     places = {name: (held_out, piece.file, first, n) for n, name in enumerate(columns)}

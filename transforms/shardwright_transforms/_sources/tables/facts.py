@@ -59,7 +59,8 @@ class Facts:
         return Facts(self.counts + other.counts, spots, self.dtypes | other.dtypes, shapes)
 
 
-def facts_of(column: Any, file: str, lines: NDArray[np.int64]) -> Facts:
+def facts_of(column: Any, file: str, lines: NDArray[np.int64], plain: Any = None) -> Facts:
+    """`plain` is what `numbers.plain` makes of a column of cells."""
     facts = Facts(Counter(present=len(column) - column.null_count))
     kind, rank = innermost(column.type)
     dtype = dtype_of(kind)
@@ -78,7 +79,7 @@ def facts_of(column: Any, file: str, lines: NDArray[np.int64]) -> Facts:
         facts.shapes[rank] = tuple(a if a == b else None for a, b in zip(lows, highs, strict=True))
         lines = lines[owners]
     if column.null_count < len(column):
-        _Cells(column, lines, file, facts).examine()
+        _Cells(column, lines, file, facts).examine(plain)
     return facts
 
 
@@ -92,7 +93,7 @@ class _Cells:
     def __len__(self) -> int:
         return int(len(self.values) - self.values.null_count)
 
-    def examine(self) -> None:
+    def examine(self, plain: Any) -> None:
         kind, counts = self.values.type, self.facts.counts
         if is_numeric(kind):
             counts.update(values=len(self), numbers=len(self))
@@ -102,7 +103,7 @@ class _Cells:
         elif kind in (pa.bool_(), pa.large_binary()):
             counts.update(values=len(self), truths=len(self) * (kind == pa.bool_()))
             self._spot_first(pc.is_valid, "text.", "text,")
-        elif kind != pa.string() or not self._plain():
+        elif not self._plain(plain):
             trimmed = self._with(pc.ascii_trim_whitespace(self.values))
             kin = mask_of(pc.is_in(trimmed.values, numbers.KIN.cast(kind)))
             counts["kin"] += int(kin.sum())
@@ -111,11 +112,10 @@ class _Cells:
             if kind != pa.string():
                 counts["values"] += len(rest)
                 rest._spot_first(pc.is_valid, "text.", "text,")
-            elif len(rest) and not rest._plain():
+            elif len(rest) and not rest._plain(numbers.plain(rest.values)):
                 rest._mixed()
 
-    def _plain(self) -> bool:
-        values = numbers.plain(self.values)
+    def _plain(self, values: Any) -> bool:
         if values is None:
             return False
         self.facts.counts.update(values=len(self), numbers=len(self))
@@ -131,8 +131,13 @@ class _Cells:
     def _mixed(self) -> None:
         counts = self.facts.counts
         counts["values"] += len(self)
-        counts["truths"] += pc.sum(pc.is_in(self.values, numbers.TRUTHS)).as_py()
+        # Only whether all are counts, so the first can settle it.
+        if pc.is_in(self.values[:1], numbers.TRUTHS)[0].as_py():
+            counts["truths"] += pc.sum(pc.is_in(self.values, numbers.TRUTHS)).as_py()
         likely = numbers.may_be_numbers(self.values)
+        candidates = self._only(likely)
+        # One pass rules out dates and the like.
+        likely[likely] = mask_of(_matching(numbers.EITHER)(candidates.values))
         candidates = self._only(likely)
         either = np.zeros(len(self), np.bool_)
         for mark in numbers.MARKS:

@@ -85,4 +85,5 @@ def split_in(name: str) -> str | None:
 
 
 def split_by_name(root: Root, names: Iterable[str]) -> bool:
-    return root.files.kind != "file" and "train" in map(split_in, names)
+    splits = set(filter(None, map(split_in, names)))
+    return root.files.kind != "file" and "train" in splits and len(splits) > 1

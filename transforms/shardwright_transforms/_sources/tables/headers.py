@@ -104,8 +104,12 @@ class Sample:
                 continue
             # A spreadsheet pads a title with empty cells, to the table's width.
             later = [r for r in rows[number + 1 :] if len(r.cells) == self.width]
-            fuller = next((r for r in later if r.filled > row.filled + (not row.cells[0])), None)
-            if fuller is None or any(map(is_number, fuller.cells)):
+            least = row.filled + (not row.cells[0])
+            worded = (r for r in later if not any(map(is_number, r.cells)))
+            fuller = next((r for r in worded if r.filled > least), None)
+            if fuller is None or any(
+                r.filled >= fuller.filled for r in later if r.line < fuller.line
+            ):
                 return row
             sparse = row.filled <= max(1, self.width // 2) and not row.cells[-1]
             if not sparse and not self._votes(fuller)[0]:
@@ -194,7 +198,7 @@ class Sample:
         units = second.filled < header.filled or any(
             cell[:1] in "([" for cell in second.cells if cell
         )
-        dashes = set(second.cells) == {"-"} and self._votes(header)[0]
+        dashes = set(second.cells) <= {"-", ""} and self._votes(header)[0]
         if second.cells != header.cells and (words > 1 or (words and units) or dashes):
             raise DataError(
                 f"Lines {header.line} and {second.line} of {self._file} both look like headers. "

@@ -34,6 +34,7 @@ def _pattern(mark: str, other: str) -> str:
 
 
 NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+EITHER = "|".join(NUMBER.values())
 WHOLE = r"^-?[0-9]+$"
 # Digits that are a name: leading zeros, or an international telephone number.
 CODE = r"^[-+]?0[0-9]|^\+[0-9]{7,}$"
@@ -53,17 +54,18 @@ def plain(cells: Any) -> Any:
     else:
         return None
     if kind == pa.float64():
-        largest = pc.max(pc.abs(values)).as_py() or 0
-        if not largest < EXACT or pc.any(pc.is_nan(values)).as_py():
+        present = values.drop_null().to_numpy()
+        if not np.abs(present).max(initial=0) < EXACT:  # NaN fails too
             return None
     data, starts, ends = _bytes(cells)
     if not len(starts):
         return values
-    first = data[starts]
+    first = data.take(starts)
     signed = first == ord("-")
-    zeros = np.flatnonzero(data[starts + signed] == ord("0"))
-    after, end = starts[zeros] + signed[zeros] + 1, ends[zeros]
-    odd = np.where(after < end, data[np.minimum(after, end - 1)] != ord("."), signed[zeros])
+    digits = starts + signed
+    lead, following = data.take(digits), data.take(digits + 1, mode="clip")
+    longer = digits + 1 < ends
+    odd = (lead == ord("0")) & ((longer & (following != ord("."))) | (signed & ~longer))
     return None if odd.any() or (first == ord("+")).any() else values
 
 

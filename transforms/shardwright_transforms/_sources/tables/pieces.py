@@ -41,6 +41,7 @@ class Piece:
     last: bool = False
     span: tuple[int, int, bytes] | None = None  # offset, length and fingerprint
     notes: tuple[str, ...] = ()
+    as_numbers: tuple[str, ...] = ()  # columns of which the block has the numbers, not the text
 
 
 def cut(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -> Iterator[Chunk]:

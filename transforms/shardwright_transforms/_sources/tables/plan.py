@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pyarrow as pa
+
 from ..._errors import DataError, UsageError
 from ..._planning.classes import some
 from ..._recipe import FeatureOptions
@@ -28,6 +30,17 @@ class Plan:
     inputs: Cargo
     others: Cargo
     target: Cargo
+
+    def needs_text(self, spelling: str, parsed: Any) -> bool:
+        """Whether a column's plain numbers, of the Arrow type `parsed`, do not tell all."""
+        name = self.spellings[spelling]
+        kind = self.kinds.get(name)
+        if kind is None or kind.shape or kind.dtype == "bool":
+            return kind is not None
+        if parsed == pa.int64():  # it has one spelling
+            return False
+        stored = name in self.inputs.kinds or name in self.target.kinds
+        return not (stored and kind.dtype.startswith("float") and kind.mark == ".")
 
 
 def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids: bool) -> Layout:

@@ -6,11 +6,14 @@ stand for anything. Every other type, `large_string` among them, was declared by
 
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from .numbers import plain
 
 NOT_UTF8 = "it is not valid UTF-8; mend it, or name the file's encoding with --text-encoding"
 
@@ -28,6 +31,12 @@ class Rows:
     cells: dict[str, Any]
     lines: NDArray[np.int64]  # in a Parquet file, row numbers from 1
     faults: list[Fault] = field(default_factory=list)
+
+    @cached_property
+    def numbers(self) -> dict[str, Any]:
+        """The columns of text that hold nothing but plain numbers, as those."""
+        found = {n: plain(c) for n, c in self.cells.items() if c.type == pa.string()}
+        return {name: values for name, values in found.items() if values is not None}
 
     def __len__(self) -> int:
         return len(self.lines)

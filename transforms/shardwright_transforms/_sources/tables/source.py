@@ -18,7 +18,7 @@ from ..references import references
 from . import pieces
 from .cargo import Unloaded
 from .evidence import Evidence, gather
-from .files import format_of, is_table, split_by_name, split_in
+from .files import is_table, split_by_name, split_in
 from .names import find
 from .pieces import Piece
 from .plan import Plan, make_layout
@@ -42,7 +42,8 @@ class Tables(Source):
         for name in (name for name in unfit if name in recipe._declared()):
             raise UsageError(f"{flag(name)} does not apply to a {self.kind}. Leave it out.")
         self._lanes = max(1, min(len(tables), _MAX_LANES))
-        self._by_name = split_by_name(setting.roots[0], tables)
+        self._by_name = split_by_name(setting.roots[0], self._own(tables))
+        self._has_train = "train" in map(split_in, tables)
         self._image: str | None = None
         self._known = self._expected_names()
         self._has_ids = bool(recipe.id_column)
@@ -60,7 +61,8 @@ class Tables(Source):
     def sample(self, root: int, name: str) -> Rows:
         """The first rows of a file."""
         for chunk in pieces.cut(self._piece(root, name), self.recipe, self._known, _SAMPLE_BYTES):
-            return pieces.rows_of(chunk, self.recipe)
+            if len(rows := pieces.rows_of(chunk, self.recipe)) or chunk.note.last:
+                return rows
         return Rows({}, pa.array([], pa.int64()).to_numpy())
 
     def starts(self) -> list[Any]:
@@ -96,8 +98,11 @@ class Tables(Source):
         if chunk.note is None:
             return Survey(chunk, _about_ignored(chunk.block), len(chunk.block))
         rows = pieces.rows_of(chunk, self.recipe)
-        evidence, block = self._gather(rows, chunk.note), rows.to_block()
-        piece = replace(chunk.note, dialect=None, span=None, notes=())
+        evidence = self._gather(rows, chunk.note)
+        # Numbers stand in for their text where the file can give that again.
+        numbers = rows.numbers if chunk.note.span else {}
+        rows = replace(rows, cells=rows.cells | numbers)
+        piece, block = replace(chunk.note, as_numbers=tuple(numbers)), rows.to_block()
         # A number takes 8 bytes however short its text is.
         size = sum(
             max(cells.nbytes - 4 * len(rows), 8 * len(rows)) for cells in rows.cells.values()
@@ -141,8 +146,13 @@ class Tables(Source):
             count = len(names)
             yield references(count, id=names, file=names, reason=reasons, ignored=[True] * count)
         else:
-            rows = Rows.from_block(chunk.block)
-            yield from Reading(rows, chunk.note, layout.private, self.setting).references()
+            yield from self._reading(chunk, layout.private).references()
+
+    def _reading(self, chunk: Chunk, plan: Plan) -> Reading:
+        piece, rows = chunk.note, Rows.from_block(chunk.block)
+        if any(plan.needs_text(name, rows.cells[name].type) for name in piece.as_numbers):
+            rows = pieces.rows_of(Chunk(piece), self.recipe)
+        return Reading(rows, piece, plan, self.setting)
 
     def columns(self, block: Any, layout: Layout) -> dict[str, Column]:
         plan: Plan = layout.private
@@ -177,12 +187,17 @@ class Tables(Source):
             return "not a table"
         if root or place.files.kind == "file":
             return None
-        added = (other.files for other in self.setting.roots[1:])
-        if any(files.path(files.pattern) == place.files.path(name) for files in added):
+        if not self._own([name]):
             return "read through --add-split"
-        if "submission" in name.lower() and format_of(name) and self._by_name:
+        if "submission" in name.lower() and self._has_train:
             return "a sample submission"
         return _NO_SPLIT if self._by_name and not split_in(name) else None
+
+    def _own(self, names: Iterable[str]) -> list[str]:
+        """Those files of SOURCE that --add-split does not name."""
+        first, *added = (root.files for root in self.setting.roots)
+        taken = {files.path(files.pattern) for files in added}
+        return [name for name in names if first.path(name) not in taken]
 
     def _expected_names(self) -> list[str]:
         recipe, previous = self.recipe, self.setting.previous
