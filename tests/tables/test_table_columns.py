@@ -84,6 +84,11 @@ def test_a_late_value_decides_for_the_whole_column(column, monkeypatch, late, dt
     assert ("'x' (t.csv:90002)" in found.warnings) == (late == "x")
 
 
+def test_numbers_keep_their_spelling_when_another_file_makes_them_text(tmp_path):
+    put(tmp_path, {"a.csv": b"x,label\n1.50,1\n2e3,1\n", "b.csv": b"x,label\nten,1\n"})
+    assert read(tmp_path).values == {"x": ["1.50", "2e3", "ten"]}
+
+
 def test_declared_types_make_rejects_of_what_does_not_fit(column):
     found = column(["007", "3.0", "2.5", "256", "x", "-1"], types="X=uint8")
     assert found.values["x"] == [7, 3]
@@ -112,6 +117,9 @@ def test_labels(table):
     assert (floats.layout.task, floats.values["label"]) == ("regress", [0.5])
     asked = table("x,label\n1,3\n2,many\n", task="regress")
     assert (asked.values["label"], asked.rejects["t.csv:3"][0]) == ([3], "bad-label")
+    assert "--task classify" in table("x,label\n1,1.0\n").warnings
+    assert "--task classify" not in floats.warnings
+    assert table("x,label\n1,1.0\n2,1\n", task="classify")["label"] == ["1", "1"]
     assert table("x,y\n1,2\n").layout.task is None
     assert table("x\n1\n", label_value="k")["label"] == ["k"]
     with pytest.raises(DataError, match="'label', 'class'"):
@@ -186,6 +194,11 @@ def test_bad_json_lines_are_rejects(table):
     with pytest.raises(DataError, match="--drop-columns 'a'"):
         table(mixed, "t.jsonl")
     assert table(mixed, "t.jsonl", drop_columns="a").values == {"b": [1, 2]}
+
+
+def test_a_late_null_line_is_no_row(table):
+    found = table('{"a": 1}\n' * 600 + "null\n", "t.jsonl")
+    assert (len(found.values["a"]), list(found.rejects)) == (600, ["t.jsonl:601"])
 
 
 def test_parquet_types(tmp_path):
@@ -263,6 +276,9 @@ def test_a_competition_has_its_label_in_the_training_file_alone(tmp_path):
     found = read(tmp_path, id_column="Id")
     assert (found["split"], found["label"]) == (["test", "train", "train"], [None, "0", "1"])
     assert (found["id"], list(found.ignored)) == (["test/1", "1", "2"], ["sample_submission.csv"])
+    (tmp_path / "test.csv").rename(tmp_path / ".later")
+    assert read(tmp_path, label_column="Sold")["split"] == [None, None]
+    (tmp_path / ".later").rename(tmp_path / "test.csv")
     added = read(tmp_path / "train.csv", add_split={"test": tmp_path / "test.csv"})
     assert (added["split"], added["label"]) == (["test", None, None], [None, "0", "1"])
 

@@ -92,6 +92,11 @@ def test_names_in_another_case_match_options_and_keep_fingerprints(table):
     assert found["fingerprint"] == table(CLEAN)["fingerprint"]
 
 
+def test_export_details_as_wide_as_the_table_are_a_title(table):
+    found = table("Exported,today\nBy,me\n\nx,label\n1,a\n2,b\n3,a\n")
+    assert (found.values, found["label"]) == ({"x": [1, 2, 3]}, ["a", "b", "a"])
+
+
 def test_no_header(table):
     found = table(lines(LINES[1:]), label_column="column_4")
     assert list(found.values.values()) == list(VALUES.values())
@@ -113,6 +118,7 @@ def test_numbers_can_be_names(table, header):
         ("a;b\n1,234;x\n2,500;y\n", "--decimal-mark", {"decimal_mark": "."}, [1234, 2500]),
         ("a;b\n1,250;x\n2,500;y\n", "--decimal-mark", {"decimal_mark": ","}, [1.25, 2.5]),
         ("a,b\nkg,m\n1,2\n3,4\n5,6\n", "--data-line 3", {"data_line": 3}, [1, 3, 5]),
+        ("a,b\n-,-\n1,2\n3,4\n5,6\n", "--data-line 3", {"data_line": 3}, [1, 3, 5]),
         ("x,y\na,b\n1,2\n3,4\n5,6\n", "--header-line 2", {"header_line": 2}, [1, 3, 5]),
         ("a\n1,5\n2,5\n", "--delimiter", {"delimiter": ";"}, [1.5, 2.5]),
         ("0,1\n2,3\n", "--no-header", {"header": False, "column_names": "a,b"}, [0, 2]),

@@ -38,6 +38,7 @@ class Facts:
         text. text,             no number, with that decimal mark
         word                    no number with either
         fraction. fraction,     a number that is not written as a whole one
+        part                    a number that is not whole
         code                    digits that no number would keep
         long, rounded           a whole number that float64, or float32, may change
         huge, tiny              beyond the range of float32
@@ -168,6 +169,7 @@ class _Cells:
     def _sizes(self, values: Any, written_whole: bool) -> None:
         sizes = np.abs(values.to_numpy(zero_copy_only=False).astype(np.float64, copy=False))
         if not written_whole:
+            self._spot(np.floor(sizes) < sizes, "part")
             self._spot((sizes < _FLOAT32.smallest_subnormal) & (sizes > 0), "tiny")
         if (large := sizes > 2**24).any():
             with np.errstate(over="ignore"):

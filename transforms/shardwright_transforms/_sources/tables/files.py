@@ -84,6 +84,11 @@ def split_in(name: str) -> str | None:
     return None
 
 
+def table_split(name: str) -> str | None:
+    """Beside a `test.csv`, `labels.csv` is the training table."""
+    return split_in(name) or ("train" if name.lower().startswith("labels.") else None)
+
+
 def split_by_name(root: Root, names: Iterable[str]) -> bool:
-    splits = set(filter(None, map(split_in, names)))
+    splits = set(filter(None, map(table_split, names)))
     return root.files.kind != "file" and "train" in splits and len(splits) > 1

@@ -97,6 +97,12 @@ class Sample:
 
     def _below_title(self) -> Row:
         rows = self._rows[:_MOST_TITLE_ROWS]
+        # Details of an export may be as wide as the table, but a blank line ends them.
+        for number, (above, row) in enumerate(pairwise(rows)):
+            if number and above.next_line < row.line and len(row.cells) == row.filled == self.width:
+                words, numbers = self._votes(row)
+                if words and not numbers and not self._votes(rows[1])[1]:
+                    return row
         for number, row in enumerate(rows):
             if len(self.names_in(row)) != self.width:
                 if row.filled > 1 and self._known & set(map(fold, row.cells)):

@@ -57,6 +57,9 @@ def check_start(head: bytes, file: str) -> None:
 
 def _uniform(data: bytes, lines: list[bytes], first_line: int, file: str) -> Rows | None:
     """Arrow reads lines that all have the types of the first few. Unguided, it alters dates."""
+    # Arrow would take `null` for a row, and let an object run over several lines.
+    if {line[:1] + line[-1:] for line in lines} - {b"{}", b""}:
+        return None
     try:
         sample = [_record(line) for line in lines[:_SAMPLE_LINES] if line.strip()]
         schema = pa.schema(list(pa.infer_type(sample)))

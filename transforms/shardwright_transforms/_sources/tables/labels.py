@@ -71,6 +71,11 @@ def choose_labelling(
             f"The class {spot} is spelled like a missing value, and was kept. With "
             f"--missing '{spot.text}' its rows are rejects."
         )
+    if task == "regress" and not (recipe.task or packed or kind.shape or "part" in facts.spots):
+        warnings.append(
+            f"The label {name!r} is written as floats, so it is a regression target, though all "
+            "its values are whole. For classes, use --task classify."
+        )
     seen = [sign for sign in SEPARATORS if sign in evidence.signed("separator")]
     separator = recipe.label_separator or (previous and previous["label_separator"])
     if not separator and seen and not kind.shape and not packed:
@@ -118,6 +123,8 @@ def class_labels(cells: Any, kind: Kind, labelling: Labelling) -> Any:
     names = as_names(cells)
     if kind.dtype != "string" and is_text(cells):
         names = pc.if_else(pc.is_in(names, KIN), None, names)
+        if kind.dtype != "bool":  # 1.0 is the class 1
+            names = pc.replace_substring_regex(names, r"^(-?[0-9]+)\.0*$", r"\1")
     if labelling.task == "classify" and pc.all(pc.string_is_ascii(names)).as_py():
         return names
     distinct, codes = categories(names)

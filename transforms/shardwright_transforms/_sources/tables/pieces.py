@@ -24,6 +24,7 @@ from .typed import with_gaps
 PIECE_BYTES = 8 << 20
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 8
+_WIDE = 1000  # columns
 
 
 @dataclass(frozen=True)
@@ -100,9 +101,12 @@ def _cut_text(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -
     done = 0 if piece.line == 1 else int([*ends[piece.line - 2 : piece.line - 1], len(data)][0])
     data, line = data[done:], piece.line
     quoted = piece.dialect.delimiter if piece.dialect and piece.dialect.quoted else None
+    # Each column of a piece has a fixed cost, so a very wide table has larger pieces.
+    least = size * min(len(piece.dialect.names) // _WIDE, 6) if piece.dialect else 0
     for block in chain(blocks, [b""]):
-        # Only blank lines may follow the piece that has the last row.
-        if block and not block.strip(b" \t\r\n,;") and len(data) < 2 * size:
+        # Blank lines at the end stay with the last row, which may be one of totals.
+        blank = len(data) < 2 * size and not block.strip(b" \t\r\n,;")
+        if block and (blank or len(data) < least):
             data += block
             continue
         end = borders.last_border(data, quoted) if block else len(data)

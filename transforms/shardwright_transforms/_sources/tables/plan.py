@@ -142,7 +142,7 @@ def _is_class(name: str, roles: Roles, setting: Setting) -> bool:
 
 
 def _declared(evidence: Evidence, setting: Setting, roles: Roles) -> dict[str, str]:
-    recipe, declared = setting.recipe, {}
+    recipe, declared = setting.recipe, dict[str, str]()
     for pattern, text in recipe.types.items():
         declared |= dict.fromkeys(select([pattern], evidence.columns, "--types"), text)
     for key, options in recipe.features.items():

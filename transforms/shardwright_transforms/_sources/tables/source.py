@@ -18,7 +18,7 @@ from ..references import references
 from . import pieces
 from .cargo import Unloaded
 from .evidence import Evidence, gather
-from .files import is_table, split_by_name, split_in
+from .files import is_table, split_by_name, split_in, table_split
 from .names import find
 from .pieces import Piece
 from .plan import Plan, make_layout
@@ -48,9 +48,9 @@ class Tables(Source):
         self._known = self._expected_names()
         self._has_ids = bool(recipe.id_column)
         if setting.predicting:
-            name = previous and previous["roles"]["id"]
+            key = previous["roles"]["id"] if previous else None
             self._by_name = False
-            self._has_ids = bool(name and tables and find(name, self.sample(0, tables[0]).cells))
+            self._has_ids = bool(key and tables and find(key, self.sample(0, tables[0]).cells))
         elif previous:
             self._by_name = previous["split_by_name"]
 
@@ -177,7 +177,7 @@ class Tables(Source):
 
     def _piece(self, root: int, name: str) -> Piece:
         place, shown = self.setting.roots[root], printable(name)
-        split = place.split or (split_in(name) if self._by_name else None)
+        split = place.split or (table_split(name) if self._by_name else None)
         file = f"{place.split}/{shown}" if place.split else shown
         return Piece(root, shown, place.files.path(name), split, file)
 
@@ -191,7 +191,7 @@ class Tables(Source):
             return "read through --add-split"
         if "submission" in name.lower() and self._has_train:
             return "a sample submission"
-        return _NO_SPLIT if self._by_name and not split_in(name) else None
+        return _NO_SPLIT if self._by_name and not table_split(name) else None
 
     def _own(self, names: Iterable[str]) -> list[str]:
         """Those files of SOURCE that --add-split does not name."""

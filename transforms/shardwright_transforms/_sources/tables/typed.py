@@ -88,7 +88,8 @@ def _scalars(column: Any) -> Any:
 def unnest(column: Any) -> tuple[Any, NDArray[np.int64], NDArray[np.intp], NDArray[np.bool_]]:
     """A list column's single values, each row's shape, each value's row, and the uneven rows."""
     count = len(column)
-    owners, uneven, sides = np.arange(count), np.zeros(count, np.bool_), []
+    owners, uneven = np.arange(count), np.zeros(count, np.bool_)
+    sides: list[NDArray[np.int64]] = []
     while is_list(column.type):
         lengths = pc.list_value_length(column).fill_null(0).to_numpy().astype(np.int64)
         side = np.zeros(count, np.int64)
