@@ -29,6 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="The folder with flowers/, camera/ and mnist/.")
     parser.add_argument("workloads", nargs="*", help=f"Any of {', '.join(NAMES)}. Default: all.")
+    parser.add_argument("--skip", action="append", default=[], help="A peer to leave out.")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
         "--work", type=Path, default=Path(tempfile.gettempdir(), "shardwright-bench")
@@ -44,7 +45,7 @@ def main() -> None:
     for name in args.workloads or NAMES:
         workload = getattr(workloads, name)
         print(f"\n{name}: {workload.__doc__}", flush=True)
-        medians = compare(workload(), args.rounds)
+        medians = compare({k: v for k, v in workload().items() if k not in args.skip}, args.rounds)
         ours = next(iter(medians.values()))["seconds"]
         for entry, found in medians.items():
             seconds, memory = found["seconds"], found["megabytes"]

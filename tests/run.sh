@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Run the tests. Arguments go to pytest: `-m slow` and `-m flink` choose the longer ones.
+# Run the tests. Arguments go to pytest: `-m slow` and `-m flink` choose the longer ones,
+# and `-n 0` runs them in one process.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/../scripts/environment.sh"
 use_environment .venv-tests --editable '.[train,heif,gcp,aws]' --requirement tests/requirements.txt
 cd "$root"
-exec python -m pytest "$@"
+exec python -m pytest --numprocesses=2 --dist=loadfile "$@"

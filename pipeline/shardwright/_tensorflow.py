@@ -26,7 +26,7 @@ def import_tensorflow(verbose: bool = False) -> Any:
         state = "is not installed" if missing else f"does not start ({error})"
         raise ShardwrightError(
             f"This needs TensorFlow, which {state}. Install the `train` extra: "
-            "pip install 'shardwright[train]'"
+            "pip install '.[train]' in Shardwright's folder."
         ) from (None if missing else error)
     return tensorflow
 

@@ -103,7 +103,7 @@ def test_heic_without_its_extra_names_the_extra(monkeypatch):
     monkeypatch.setattr(formats, "has_heif", lambda: False)
     error = rejection(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
     assert error.reason == "unsupported"
-    assert "shardwright[heif]" in error.detail
+    assert ".[heif]" in error.detail
 
 
 def test_options_reach_a_worker_unchanged():

@@ -4,9 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from building import photos
-
 import shardwright as sw
+from building import photos
 
 CRONTAB = Path(__file__).resolve().parents[2] / "deploy" / "crontab"
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -70,9 +71,11 @@ class Scratch:
 
     def forget(self, *shelves: str) -> None:
         """Free the disk of blocks that no later step reads. Routed rows go by their step's name."""
-        for name, _ in storage.children(self.spill) if self.spill else ():
-            if self.spill and name.partition("-")[0] in shelves:
-                storage.remove(os.path.join(self.spill, name))
+        if self.spill:
+            names = [n for n, _ in storage.children(self.spill) if n.partition("-")[0] in shelves]
+            paths = [os.path.join(self.spill, name) for name in names]
+            # Deleting gigabytes takes a while, and every worker is waiting for this step.
+            threading.Thread(target=lambda: list(map(storage.remove, paths)), daemon=True).start()
 
     def tell(self, subject: str, value: Any) -> None:
         storage.write(self.path(f"{subject}.json"), json.dumps(value).encode())

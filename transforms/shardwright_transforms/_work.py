@@ -120,7 +120,7 @@ def serve() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that a library's chatter cannot get into the answers
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         function, scratch, item, sides = pickle.load(sys.stdin.buffer)
         work = Work(function, scratch)
         try:

@@ -145,9 +145,9 @@ class _Reader:
             b"".join((b"\xff" * len(h)).ljust(width, b"\0") for h in heads), "<u8"
         )
         for word in range(width // 8):
-            found = self._words[cursor + 8 * word] if word else first
+            words = self._words[cursor + 8 * word] if word else first
             here = slice(word, None, width // 8)
-            _expect(not ((found ^ expected[here].take(which)) & masks[here].take(which)).any())
+            _expect(not ((words ^ expected[here].take(which)) & masks[here].take(which)).any())
         return cursor + np.array([len(head) for head in heads])[which], stops
 
     def values(

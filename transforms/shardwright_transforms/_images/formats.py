@@ -90,7 +90,8 @@ def identify(data: bytes) -> str:
         raise _diagnose(data[:512])
     if kind == "heic" and not has_heif():
         raise BadInput(
-            "unsupported", "HEIC needs the heif extra; run `pip install 'shardwright[heif]'`"
+            "unsupported",
+            "HEIC needs the heif extra; run `pip install '.[heif]'` in Shardwright's folder",
         )
     return kind
 

@@ -92,6 +92,13 @@ class LocalStore:
             shutil.rmtree(folder)
 
 
+def start_flushing(path: str) -> None:
+    """Have the system start writing a new file to its disk, so that `fsync` will wait less."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError), open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def is_draft(name: str) -> bool:
     """Whether a file is a write in progress, or what a killed one left."""
     return name.startswith(".draft-")

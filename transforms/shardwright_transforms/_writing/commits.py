@@ -78,7 +78,8 @@ def _record(dataset: str, parent: int) -> str:
 def _rename(job: Job, manifest: Manifest) -> str:
     folder = folder_of(job.dataset, manifest.version)
     storage.write(storage.join(job.draft, MANIFEST), manifest.to_bytes(), durable=True)
-    for each in (storage.join(job.draft, "index"), job.draft):
+    files = [storage.join(job.draft, entry.name) for entry in storage.walk(job.draft)]
+    for each in (*files, storage.join(job.draft, "index"), job.draft):
         _sync(each)
     try:
         os.rename(job.draft, folder)
@@ -95,8 +96,8 @@ def _rename(job: Job, manifest: Manifest) -> str:
     return folder
 
 
-def _sync(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     except OSError as error:

@@ -8,6 +8,7 @@ import xxhash
 
 from .. import _storage as storage
 from .._records.files import Compression, compressor
+from .._storage.local import start_flushing
 
 _READ_BYTES = 1 << 20
 
@@ -40,12 +41,15 @@ class Output:
 
 @contextmanager
 def create(
-    path: str, compression: Compression | None = None, *, durable: bool = True
+    path: str, compression: Compression | None = None, *, lasting: bool = True
 ) -> Iterator[Output]:
-    with storage.create(path, durable=durable) as file:
+    """A `lasting` file goes to the disk while it is validated. Publishing waits for it."""
+    with storage.create(path) as file:
         output = Output(file, compression)
         yield output
         output.finish()
+    if lasting and not storage.is_remote(path):
+        start_flushing(path)
 
 
 def spelled(state: xxhash.xxh3_128) -> str:

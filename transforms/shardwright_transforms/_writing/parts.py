@@ -166,7 +166,7 @@ def _write(file: str, rows: Block, job: Job, plan: Blueprint) -> Block:
     refusals: list[Refused] = []
     with ExitStack() as stack:
         files = [
-            stack.enter_context(output.create(part_file(file, stream), durable=False))
+            stack.enter_context(output.create(part_file(file, stream), lasting=False))
             for stream in range(len(ends))
         ]
         for result in encode(rows, np.flatnonzero(~copied), kept, job, plan):
