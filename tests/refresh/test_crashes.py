@@ -106,6 +106,13 @@ def test_a_disk_that_really_fills(history, tmp_path):
         subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+def test_a_refresh_whose_bundles_all_run_twice_counts_once(history, tmp_path):
+    calm, twice = (shutil.copytree(history / "out", tmp_path / name) for name in ("calm", "twice"))
+    repeated = sw.refresh(twice, beam_options={"direct_runner_bundle_repeat": 1})
+    assert (repeated.version, repeated.changes["added"]) == (3, 6)
+    assert shard_hashes(repeated) == shard_hashes(sw.refresh(calm))
+
+
 def test_a_build_resumes_from_its_finished_parts(history, tmp_path, monkeypatch):
     decoded, convert, write = [], encoding.stored_picture, parts._write
     monkeypatch.setattr(encoding, "stored_picture", lambda *a: decoded.append(1) or convert(*a))

@@ -154,8 +154,8 @@ def test_an_unreported_leak(whole, version, pinned, message):
 
 
 def test_a_build_does_not_publish_what_fails_validation(tmp_path, monkeypatch):
-    records = packing._records
-    monkeypatch.setattr(packing, "_records", lambda *a: [run[:-1] for run in records(*a)])
+    records = packing.framed_records
+    monkeypatch.setattr(packing, "framed_records", lambda *a: [run[:-1] for run in records(*a)])
     with pytest.raises(sw.DataError, match=r"(?s)was not published.*record \d+ at byte"):
         sw.build(photos(tmp_path / "in", cat=5), tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -22,7 +22,7 @@ from .._records.features import frame_block
 from .._schema import IMAGE_ENCODINGS, Feature
 from .._sources.references import REFERENCE
 
-_BATCH_BYTES = 1 << 20
+_BATCH_BYTES = 4 << 20
 
 
 class Records(NamedTuple):
