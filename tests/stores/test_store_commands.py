@@ -148,7 +148,7 @@ def test_beams_s3_options_reach_the_driver_and_workers(front, bucket, local, mon
 def test_beams_sink_writes_to_a_store(bucket, local):
     dataset = sw.build(local[0], bucket, sink="beam", split="none", shards=2, **OPTIONS)
     assert splits_by_id(bucket) == dict.fromkeys(splits_by_id(local[1]), "train")
-    assert len(dataset.splits["train"].shards) == 2
+    assert dataset.index.query("split == 'train'")["shard"].nunique() == 2
     assert not storage.is_dir(f"{bucket}/.staging")
 
 
