@@ -46,6 +46,7 @@ def run_once(entry: Entry) -> tuple[float, float]:
         shutil.rmtree(entry.output, ignore_errors=True)
     if entry.prepare:
         entry.prepare()
+    _warm(entry)
     os.sync()  # so that nobody waits for the writes of the one before
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
         started, peak = time.perf_counter(), 0
@@ -65,6 +66,15 @@ def run_once(entry: Entry) -> tuple[float, float]:
     if entry.output:
         shutil.rmtree(entry.output, ignore_errors=True)
     return seconds, peak / 1e6
+
+
+def _warm(entry: Entry) -> None:
+    """Read the inputs once, so that the first in a round does not fill the cache for the rest."""
+    for path in (word for word in entry.command[1:] if isinstance(word, Path)):
+        for file in filter(Path.is_file, [path, *path.rglob("*")]):
+            with file.open("rb", buffering=0) as stream:
+                while stream.read(1 << 20):
+                    pass
 
 
 def _resident(process: psutil.Process) -> int:

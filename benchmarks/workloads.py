@@ -72,7 +72,7 @@ class Workloads:
         grown, refresh = inputs.once(self.work / "grown", grow), [*OURS, "refresh", self._out]
         return {
             "1% new": Entry([*refresh, "--source", grown], self._out, reset),
-            "no change": Entry(refresh, self._out, reset),
+            "no change": Entry([*refresh, "--source", source], self._out, reset),
             "full build": self._build(source, "--size=224"),
         }
 

@@ -17,6 +17,7 @@ from .._errors import BadInput
 from .colour import with_channels
 from .jpeg import LONGEST_SIDE
 from .picture import Pixels
+from .scratch import view
 
 _LARGEST_KEPT = 4 << 20
 _thread = threading.local()
@@ -32,10 +33,12 @@ def encode(pixels: Pixels, channels: int, quality: int) -> bytes:
         )
     mode = "L" if channels == 1 else "RGBX"
     pixels = np.ascontiguousarray(with_channels(pixels, len(mode)))
-    image = Image.frombuffer(mode, (width, height), pixels, "raw", mode, 0, 1)
+    image = view(pixels, mode)
     file = _memory_file()
     file.seek(0)
-    image.save(file, "JPEG", quality=quality, subsampling="4:4:4" if channels == 1 else "4:2:0")
+    # The plugin that `image.save` would call, after a search that costs a tenth of the encoding.
+    image.encoderinfo = {"quality": quality, "subsampling": "4:4:4" if channels == 1 else "4:2:0"}
+    Image.SAVE["JPEG"](image, file, "")
     if isinstance(file, io.BytesIO):
         return file.getvalue()
     encoded = os.pread(file.fileno(), file.tell(), 0)

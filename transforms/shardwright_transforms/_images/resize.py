@@ -10,6 +10,7 @@ from PIL import Image
 
 from .geometry import Box
 from .picture import Pixels
+from .scratch import reuse, view
 
 try:
     import cykooz_resizer as simd
@@ -47,8 +48,9 @@ def _with_simd(pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alp
         mode = "L" if channels == 1 else "CMYK"  # four plain channels; the options say if alpha
         if _thread.pixels.shape != (*size, channels):
             _thread.pixels = np.empty((*size, channels), np.uint8)
-            _thread.target = core.PilImageWrapper(_view(_thread.pixels, mode))
-        source = core.PilImageWrapper(_view(pixels, mode))
+            reuse("resized", _thread.pixels)
+            _thread.target = core.PilImageWrapper(view(_thread.pixels, mode))
+        source = core.PilImageWrapper(view(pixels, mode))
         _thread.resizer.resize_pil(source, _thread.target, options)
         resized: Pixels = _thread.pixels
         return resized
@@ -71,12 +73,7 @@ def _with_pillow(
     pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alpha: bool
 ) -> Pixels:
     channels = pixels.shape[2]
-    image = _view(pixels, "L" if channels == 1 else "RGBA" if alpha else "RGBX")
+    image = view(pixels, "L" if channels == 1 else "RGBA" if alpha else "RGBX")
     corners = (box.left, box.top, box.left + box.width, box.top + box.height)
     resized = image.resize((size[1], size[0]), Image.Resampling[filter.upper()], corners)
     return np.asarray(resized).reshape(*size, channels)
-
-
-def _view(pixels: Pixels, mode: str) -> Image.Image:
-    rows, columns = pixels.shape[:2]
-    return Image.frombuffer(mode, (columns, rows), pixels, "raw", mode, 0, 1)

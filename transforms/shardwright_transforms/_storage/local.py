@@ -49,6 +49,17 @@ class LocalStore:
         return open(path, "rb")
 
     def read(self, path: str, offset: int, length: int | None) -> bytes:
+        if length is None and not offset:
+            # Half the system calls of `open`, and another thread may take the GIL at each one.
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                found = os.fstat(descriptor)
+                if stat.S_ISREG(found.st_mode):
+                    data = os.read(descriptor, found.st_size + 1)
+                    if len(data) == found.st_size:
+                        return data
+            finally:
+                os.close(descriptor)
         if length is None:
             with open(path, "rb", buffering=0) as raw:
                 if offset:

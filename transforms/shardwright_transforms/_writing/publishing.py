@@ -1,6 +1,7 @@
 """The last step: make a validated draft the current version, or say why not."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,10 @@ def publish(
                 raise DataError(
                     f"What was written is not valid, so it was not published:{problems}"
                 )
-            folder = commit(job, manifest)
+            with ThreadPoolExecutor(1) as pool:  # the commit mostly waits for the disk
+                if not storage.is_remote(plan.parts):
+                    pool.submit(storage.remove_tree, plan.parts)
+                folder = commit(job, manifest)
         outcome = {"folder": folder, "published": True}
         storage.remove_tree(plan.parts)
     if not job.recipe.dry_run:
