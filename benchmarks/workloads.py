@@ -13,6 +13,7 @@ OURS = [sys.executable, "-m", "shardwright"]
 PEERS = Path(__file__).parent / "peers"
 PHOTO_PEERS = {
     "tf.data script": "tfdata",
+    "antialiased tf.data": "antialiased",
     "Pillow process pool": "pillow",
     "TFDS builder": "tfds",
     "stock Beam": "beam",

@@ -1,6 +1,6 @@
 """Class folders to shuffled, split 224x224 JPEG records, as people write it without us.
 
-python photos.py tfdata|pillow|tfds|beam SOURCE OUTPUT
+python photos.py tfdata|antialiased|pillow|tfds|beam SOURCE OUTPUT
 """
 
 import io
@@ -75,12 +75,14 @@ def pillow_record(task: tuple[Item, int]) -> bytes:
     return checked(struct.pack("<Q", len(payload))) + checked(payload)
 
 
-def tfdata(source: Path, output: Path) -> None:
-    """It resizes without antialiasing and with the fast DCT, which are TensorFlow's defaults."""
+def tfdata(source: Path, output: Path, exact: bool = False) -> None:
+    """TensorFlow's defaults are the fast DCT and no antialiasing. `exact` gives our pixels."""
     import tensorflow as tf
 
     def convert(path: Any) -> Any:
-        image = tf.image.resize(tf.io.decode_jpeg(tf.io.read_file(path), 3), SIZE)
+        method = "INTEGER_ACCURATE" if exact else ""
+        image = tf.io.decode_jpeg(tf.io.read_file(path), 3, dct_method=method)
+        image = tf.image.resize(image, SIZE, antialias=exact)
         return tf.io.encode_jpeg(tf.cast(image, tf.uint8), quality=QUALITY)
 
     classes, splits = listing(source)
@@ -91,6 +93,10 @@ def tfdata(source: Path, output: Path) -> None:
         with tf.io.TFRecordWriter(str(output / f"{split}.tfrecord")) as writer:
             for image, item in zip(images, items, strict=True):
                 writer.write(example(tf.train, image, *item, len(classes)).SerializeToString())
+
+
+def antialiased(source: Path, output: Path) -> None:
+    tfdata(source, output, exact=True)
 
 
 def pillow(source: Path, output: Path) -> None:
@@ -167,6 +173,6 @@ def beam(source: Path, output: Path) -> None:
 if __name__ == "__main__":
     peer, source, output = sys.argv[1:]
     os.makedirs(output)
-    {"tfdata": tfdata, "pillow": pillow, "tfds": tfds, "beam": beam}[peer](
-        Path(source), Path(output)
-    )
+    {"tfdata": tfdata, "antialiased": antialiased, "pillow": pillow, "tfds": tfds, "beam": beam}[
+        peer
+    ](Path(source), Path(output))
