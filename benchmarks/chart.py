@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 TITLES = {
     "photos": "36,000 photos",
     "camera": "400 camera JPEGs",
-    "big_table": "CSV, 5 million rows",
+    "table": "CSV, 500,000 rows",
     "mnist": "MNIST",
 }
 
