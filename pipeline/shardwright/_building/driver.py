@@ -12,6 +12,7 @@ from shardwright_transforms._errors import ShardwrightError, UsageError
 from shardwright_transforms._images import libraries
 from shardwright_transforms._job import Job
 from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._planning.quotas import spelled
 from shardwright_transforms._recipe import OutputOptions, PixelOptions, Recipe, SplitOptions, flag
 from shardwright_transforms._release import RELEASE
 from shardwright_transforms._schema import Schema
@@ -138,5 +139,5 @@ def _check_same_splits(manifest: Manifest, declared: dict[str, Any], recipe: Rec
 
 def _spelled(value: Any) -> str:
     if isinstance(value, dict):
-        return ",".join(f"{name}={share}" for name, share in value.items())
+        return spelled(value)
     return "at its default" if value is None else str(value)

@@ -37,8 +37,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class Census:
-    # "inputs"; of those "usable", their "bytes" and the "pool" that is ours to split; earlier
-    # examples that are "gone", and of those "named_again"; and "digest", a sum over the inputs.
+    # "inputs"; of those "usable", and the "pool" that is ours to split; earlier examples that are
+    # gone but "named_again"; and "digest", a sum over the inputs.
     counts: Counter[str] = field(default_factory=Counter)
     rejects: Counter[str] = field(default_factory=Counter)
     classes: Counter[str] = field(default_factory=Counter)

@@ -35,9 +35,8 @@ def match(bucket: Bucket, job: Job, scope: Scope) -> Iterator[object]:
         yield from reject(copies, np.ones(len(copies), np.bool_), job)
     if len(old):
         new, gone = _with_history(new, old.combine_chunks(), job)
-        died = present(gone, "old")
-        named_again = died & flags(column(gone, "named_again"))
-        yield Tally(Census(Counter(gone=int(died.sum()), named_again=int(named_again.sum()))))
+        named_again = present(gone, "old") & flags(column(gone, "named_again"))
+        yield Tally(Census(Counter(named_again=int(named_again.sum()))))
         assert job.previous is not None
         when = numbers(gone, "deleted_in", job.previous.manifest.version + 1)
         if not job.recipe.resplit:
@@ -95,6 +94,7 @@ def _with_twins(block: Block, job: Job) -> Block:
     if not len(repeated):
         return block
     sets = blocks.find(contents, repeated)
+    singles = block.filter(sets < 0)
     twins, sets = block.filter(sets >= 0), sets[sets >= 0]
     names = ["id", "label", "split", "group", "extra", "file", "row"]
     # An input that the user put outside `train` comes first, so it is the one that `drop` keeps.
@@ -107,7 +107,6 @@ def _with_twins(block: Block, job: Job) -> Block:
         twins=np.bincount(sets)[sets].astype(np.int32),
         occurrence=blocks.sums_before(sets).astype(np.int32),
     )
-    singles = block.filter(blocks.find(contents, repeated) < 0)
     return blocks.concat([singles, twins]).combine_chunks()
 
 
@@ -218,7 +217,6 @@ def _census(block: Block, job: Job, scope: Scope) -> Census:
     sizes = twins[(twins > 0) & (numbers(block, "occurrence") == 0)]
     counts = Counter(
         usable=len(block),
-        bytes=int(numbers(block, "size").sum()),
         pool=int((~given(block, recipe)).sum()),
         digest=digest_of(block, recipe),
     )
