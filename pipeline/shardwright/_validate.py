@@ -72,7 +72,7 @@ def _run(
 
     runner = choose_runner(options, workers)
     runner.check(version.folder)
-    if not getattr(runner, "waits", True):
+    if not runner.waits:
         raise UsageError("validate has to wait for its job. Leave out the option not to.")
     with workspace(runner, None) as scratch:
         stage = ValidateFolder(scratch, version.folder, deep)

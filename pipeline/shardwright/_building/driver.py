@@ -66,7 +66,7 @@ def run_build(
     runner.check(
         dataset, *filter(None, [recipe.source, recipe.image_root]), *recipe.add_split.values()
     )
-    if recipe.dry_run and not getattr(runner, "waits", True):
+    if recipe.dry_run and not runner.waits:
         raise UsageError("--dry-run has to wait for its plan. Leave out the option not to.")
     check_target(dataset)
     with ExitStack() as stack:

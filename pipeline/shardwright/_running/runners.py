@@ -6,30 +6,44 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 import apache_beam as beam
 from apache_beam.options import pipeline_options as views
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from shardwright_transforms._beam.steps import wait_for_steps
+from shardwright_transforms._crew import crew
 from shardwright_transforms._errors import ShardwrightError, UsageError
 from shardwright_transforms._scratch import Scratch
-from shardwright_transforms._work import worker_processes
 
 from .options import BeamOptions, as_pipeline_options
 
 _LOCAL_NAMES = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
-# The codecs release the GIL, and the Python between them keeps about this many threads busy.
-_MOST_THREADS = 4
+
+
+class Runner(Protocol):
+    is_local: bool
+    workers: int
+    waits: bool  # for the job's end
+    left_running: bool  # the job may go on without the driver
+
+    def check(self, *paths: str) -> None:
+        """Refuse paths that the workers cannot reach."""
+
+    def temporary_folder(self) -> str | None:
+        """One that all workers see. None if this machine's own will do."""
+
+    def run(self, graph: Callable[[Any], Any], scratch: Scratch, name: str, verbose: bool) -> bool:
+        """Whether the job was seen to its end."""
 
 
 class LocalRunner:
     """Beam's `FnApiRunner`, pinned, because `DirectRunner` first tries to download Prism."""
 
-    is_local = True
+    is_local = waits = True
+    left_running = False
 
     def __init__(self, options: Any, workers: int | None) -> None:
         self.options = options
@@ -37,32 +51,31 @@ class LocalRunner:
         options.__dict__["view_as"] = cache(options.view_as)
         direct, given = options.view_as(views.DirectOptions), options.get_all_options(True)
         self.workers: int = workers or given.get("direct_num_workers") or _cores()
-        direct.direct_num_workers = self.workers
-        usual = "multi_processing" if self.workers > _MOST_THREADS else None
-        self._processes = given.get("direct_running_mode", usual) == "multi_processing"
-        # In this mode the runner gives each worker a thread, and opens no port.
-        direct.direct_running_mode = "in_memory"
+        mode = given.get("direct_running_mode")
+        self._processes = None if mode is None else mode == "multi_processing"
+        # The crew does the work. In this mode the runner opens no port.
+        direct.direct_num_workers, direct.direct_running_mode = 1, "in_memory"
         options.view_as(views.TypeOptions).pipeline_type_check = False
 
     def check(self, *paths: str) -> None:
-        """Refuse paths that the workers cannot reach."""
+        pass
+
+    def temporary_folder(self) -> None:
+        return None
 
     def run(self, graph: Callable[[Any], Any], scratch: Scratch, name: str, verbose: bool) -> bool:
-        """Whether the job was seen to its end."""
-        processes = worker_processes(scratch) if self._processes else nullcontext()
-        with quiet(verbose), _stopping_on_interrupt(scratch), processes:
+        with quiet(verbose), _stopping_on_interrupt(scratch), crew(scratch, self._processes):
             pipeline = beam.Pipeline(FnApiRunner(), self.options)
             graph(pipeline)
             try:
                 pipeline.run(test_runner_api=False).wait_until_finish()
             except Exception as error:
                 scratch.stop()
-                wait_for_steps(scratch)
                 raise cause_of(error, scratch) from (error if verbose else None)
         return True
 
 
-def choose_runner(beam_options: BeamOptions | None, workers: int | None) -> Any:
+def choose_runner(beam_options: BeamOptions | None, workers: int | None) -> Runner:
     options = as_pipeline_options(beam_options)
     name = options.view_as(views.StandardOptions).runner or "direct"
     kind = name.rpartition(".")[2].lower().removesuffix("runner")

@@ -5,17 +5,18 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._scratch import Scratch
 
+from .runners import Runner
+
 
 @contextmanager
-def workspace(runner: Any, near: str | None) -> Iterator[Scratch]:
+def workspace(runner: Runner, near: str | None) -> Iterator[Scratch]:
     """Scratch in the folder `near`, or with None where the runner keeps temporary files."""
     with tempfile.TemporaryDirectory(prefix="shardwright-", ignore_cleanup_errors=True) as local:
-        home = near or (local if runner.is_local else runner.temporary_folder())
+        home = near or runner.temporary_folder() or local
         folder = storage.join(home, f"run-{os.urandom(8).hex()}")
         spill = None
         if runner.is_local:
@@ -26,7 +27,7 @@ def workspace(runner: Any, near: str | None) -> Iterator[Scratch]:
         try:
             yield scratch
         finally:
-            if not getattr(runner, "left_running", False):
+            if not runner.left_running:
                 _remove(folder)
 
 

@@ -1,7 +1,6 @@
 """Running a plain generator as a Beam step, and the few ways in which steps are connected."""
 
 import random
-import time
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,17 +9,16 @@ from apache_beam.metrics import Metrics
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.typehints.decorators import IOTypeHints
 
+from .._crew import start_work
 from .._flow import Bucket
 from .._job import Job
 from .._scratch import Scratch, Stopped
-from .._work import COUNTS, LISTS, MAIN, TALLIES, Function, start_work
+from .._work import COUNTS, LISTS, MAIN, TALLIES, Function
 from .._workers import check_worker
 
 PCollection = Any
 
 _CLUSTER_KEYS = 4096
-_PATIENCE_SECONDS = 30
-_RUNNING: set[tuple[str, object]] = set()
 
 # Side inputs.
 one = beam.pvalue.AsSingleton
@@ -58,7 +56,8 @@ class Stage(beam.PTransform):
         return Outputs(outputs.main, outputs[LISTS], outputs[TALLIES])
 
     def spread(self, label: str, items: PCollection) -> PCollection:
-        return items | label >> Spread(self.scratch)
+        """A local run needs no such step, because its crew shares out every element."""
+        return items if self.scratch.spill else items | label >> Spread()
 
 
 class Regroup(beam.PTransform):
@@ -73,12 +72,8 @@ class Regroup(beam.PTransform):
 class Spread(beam.PTransform):
     """Break fusion, and deal the elements evenly among the workers."""
 
-    def __init__(self, scratch: Scratch) -> None:
-        super().__init__()
-        self._keys = scratch.workers if scratch.spill else _CLUSTER_KEYS
-
     def expand(self, items: PCollection) -> PCollection:
-        return items | beam.ParDo(_Deal(self._keys)) | beam.GroupByKey() | beam.ParDo(_Values())
+        return items | beam.ParDo(_Deal()) | beam.GroupByKey() | beam.ParDo(_Values())
 
 
 class _Plain(beam.DoFn):
@@ -110,14 +105,11 @@ class _Values(_Plain):
 
 
 class _Deal(_Plain):
-    def __init__(self, keys: int) -> None:
-        self._keys = keys
-
     def start_bundle(self) -> None:
-        self._next = random.SystemRandom().randrange(self._keys)
+        self._next = random.SystemRandom().randrange(_CLUSTER_KEYS)
 
     def process(self, item: Any) -> Iterator[tuple[int, Any]]:
-        self._next = (self._next + 1) % self._keys
+        self._next = (self._next + 1) % _CLUSTER_KEYS
         yield self._next, item
 
 
@@ -146,8 +138,6 @@ class _Step(_Plain):
             yield windowed if tag == MAIN else beam.pvalue.TaggedOutput(tag, windowed)
 
     def _guarded(self, results: Iterator[Any]) -> Iterator[Any]:
-        token = self._scratch.folder, object()
-        _RUNNING.add(token)
         try:
             yield from results
         except Stopped:
@@ -156,12 +146,3 @@ class _Step(_Plain):
             self._scratch.fail(error)
             self._scratch.stop()
             raise
-        finally:
-            _RUNNING.discard(token)
-
-
-def wait_for_steps(scratch: Scratch) -> None:
-    """Beam reports the first failure while other threads of the same run are still writing."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline and scratch.folder in dict(_RUNNING.copy()):
-        time.sleep(0.01)

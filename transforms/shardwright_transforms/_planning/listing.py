@@ -44,6 +44,7 @@ def starts(job: Job) -> Iterator[Any]:
 
 def cut(start: Any, job: Job) -> Iterator[Shelved]:
     for chunk in job.source.chunks(start):
+        job.scratch.check_running()
         yield _shelve(chunk, job)
 
 
@@ -66,7 +67,7 @@ def resolve(job: Job, surveys: Iterable[_Surveyed]) -> Iterator[Scope]:
     workers = job.scratch.workers
     busy = min(found.rows // (128 if files else 8192), 2 * workers)
     buckets = max(1, busy, math.ceil(size / BUCKET_BYTES))
-    # The local runner deals buckets out in turn, and a worker that is done early stays idle.
+    # Buckets take equally long, so no worker is idle if their number is a multiple of the workers'.
     yield Scope(layout, math.ceil(buckets / workers) * workers if buckets > workers else buckets)
 
 
