@@ -9,10 +9,12 @@ from . import jpeg, jpeg_writer, png, png_writer, sampling
 from .colour import with_channels
 from .formats import identify
 from .geometry import Box, decoded_box, lay_out, upright_size
+from .jpeg_segments import read_header
 from .options import ImageOptions
 from .orientation import upright
 from .picture import Picture, Pixels
 from .resize import resize
+from .shortcut import route_for
 
 
 class Converted(NamedTuple):
@@ -29,6 +31,17 @@ class Converted(NamedTuple):
 
 def convert(data: bytes, options: ImageOptions) -> Converted:
     """Decode and check a file, and give what a record stores. Raises `BadInput` for a bad one."""
+    if options.size and data.startswith(b"\xff\xd8\xff"):
+        header = read_header(data)
+        if route := route_for(header, options):
+            try:
+                route.decode(data)
+            except ValueError:
+                pass
+            else:
+                route.resize()
+                source = header.height, header.width
+                return Converted(route.encode(), *route.size, "jpeg", *source, False)
     kind, picture = _decode(data, options)
     source = upright_size(picture.height, picture.width, picture.orientation)
     if (

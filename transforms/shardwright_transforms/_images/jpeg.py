@@ -15,7 +15,7 @@ from .jpeg_segments import ARITHMETIC, LOSSLESS, PROGRESSIVE, SEQUENTIAL, Header
 from .options import ImageOptions
 from .picture import Picture, Pixels
 
-_ORDINARY = (*SEQUENTIAL, PROGRESSIVE)
+ORDINARY = (*SEQUENTIAL, PROGRESSIVE)
 LONGEST_SIDE = 65500
 _SHORT_TAIL = re.compile(r" \d\d? extraneous bytes before marker 0xd9")
 
@@ -24,14 +24,14 @@ def decode(data: bytes, options: ImageOptions) -> Picture:
     """The pixels may lie in scratch memory."""
     header = read_header(data)
     _check(header, options.max_pixels)
-    shrink = _shrink_factor(header, options)
+    shrink = shrink_factor(header, options)
     try:
         pixels, clean = _with_turbo(data, header, options.channels, shrink, strict=True), True
     except ValueError:
         (pixels, shrink), clean = _second_look(data, header, options.channels, shrink), False
     keepable = (
         clean
-        and header.process in _ORDINARY
+        and header.process in ORDINARY
         and options.channels != 4
         and (
             header.components == options.channels
@@ -42,7 +42,7 @@ def decode(data: bytes, options: ImageOptions) -> Picture:
 
 
 def _check(header: Header, max_pixels: int) -> None:
-    if header.process not in (*_ORDINARY, *ARITHMETIC, LOSSLESS):
+    if header.process not in (*ORDINARY, *ARITHMETIC, LOSSLESS):
         raise rejects.unsupported("jpeg", "hierarchical or lossless arithmetic coding")
     if header.bits != 8:
         raise rejects.unsupported("jpeg", f"{header.bits} bits per sample")
@@ -53,7 +53,7 @@ def _check(header: Header, max_pixels: int) -> None:
         raise rejects.unsupported("jpeg", f"a side of more than {LONGEST_SIDE:,} pixels")
 
 
-def _shrink_factor(header: Header, options: ImageOptions) -> int:
+def shrink_factor(header: Header, options: ImageOptions) -> int:
     """How far the decoder may shrink and still leave the filter twice the pixels it puts out."""
     if options.size is None or options.filter in sampling.FILTERS:
         return 1

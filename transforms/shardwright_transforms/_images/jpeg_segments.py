@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from . import rejects
@@ -14,7 +14,9 @@ JFIF, EXIF, ADOBE = 0xE0, 0xE1, 0xEE
 FRAMES = frozenset(range(0xC0, 0xD0)) - {HUFFMAN_TABLES, 0xC8, 0xCC}
 
 # Not a stuffed zero, a restart or a fill byte, all of which belong to the coded data.
-_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
+_MARKERS = frozenset(range(0x02, 0xFF)) - frozenset(range(0xD0, 0xD9))
+_MARKER = re.compile(rb"\xff[%s]" % re.escape(bytes(sorted(_MARKERS))))
+_IN_HEADER = FRAMES | {EXIF, SCAN}
 
 
 class Header(NamedTuple):
@@ -26,19 +28,27 @@ class Header(NamedTuple):
     orientation: int
 
 
-def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """Each segment's marker and the span of its content, up to and including the end marker."""
-    end = 2
-    while match := _MARKER.search(data, end):
-        start = match.end()
+def segments(data: bytes, wanted: Container[int] = range(256)) -> Iterator[tuple[int, int, int]]:
+    """The `wanted` segments' markers and the spans of their content, and then the end marker."""
+    end, size = 2, len(data)
+    while True:
+        # Most segments follow the one before directly, and a search costs more than this test.
+        if end + 1 < size and data[end] == 0xFF and data[end + 1] in _MARKERS:
+            start = end + 2
+        elif match := _MARKER.search(data, end):
+            start = match.end()
+        else:
+            break
         marker = data[start - 1]
         if marker == END:
             yield marker, start, start
             return
-        end = start + max(2, int.from_bytes(data[start : start + 2]))
-        if end > len(data):
+        if start + 2 > size or (end := start + (data[start] << 8 | data[start + 1])) > size:
             break
-        yield marker, start + 2, end
+        if end < start + 2:
+            end = start + 2
+        if marker in wanted:
+            yield marker, start + 2, end
     if data.endswith(b"\xff\xd9"):
         raise rejects.corrupt("jpeg", "a segment has the wrong length")
     raise rejects.truncated("jpeg")
@@ -47,7 +57,7 @@ def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
 def read_header(data: bytes) -> Header:
     frame = None
     orientation = 0
-    for marker, start, end in segments(data):
+    for marker, start, end in segments(data, _IN_HEADER):
         if marker == SCAN:
             break
         if marker in FRAMES and frame is None and end - start >= 6:

@@ -1,16 +1,16 @@
 """The antialiased filters, on SIMD kernels where they are installed and on Pillow's otherwise."""
 
 import threading
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-import PIL
 from PIL import Image
 
 from .geometry import Box
 from .picture import Pixels
-from .scratch import reuse, view
+from .scratch import KNOWN_PILLOW, view
 
 try:
     import cykooz_resizer as simd
@@ -20,44 +20,50 @@ else:
     RESIZER = "cykooz"
 
 # The SIMD resizer works in place only on Pillow images, and reads their C structure to do so.
-# With a Pillow whose structure it may not know, it gets copies and gives the same pixels.
-IN_PLACE = PIL.__version__.split(".")[0] in ("12", "13")
+IN_PLACE = KNOWN_PILLOW
 
 _SIMD_FILTERS = {"bilinear": "bilinear", "bicubic": "catmull_rom", "lanczos": "lanczos3"}
 _thread = threading.local()
 
 
 def resize(pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alpha: bool) -> Pixels:
-    """Resize `box` to `size`. The result is valid until this thread resizes again.
-
-    With `alpha`, hidden colours do not bleed into visible ones.
-    """
+    """Resize `box` to `size`. With `alpha`, hidden colours do not bleed into visible ones."""
     backend = _with_simd if RESIZER == "cykooz" else _with_pillow
     return backend(np.ascontiguousarray(pixels), box, size, filter, alpha)
 
 
+def prepare(
+    source: Pixels, box: Box, target: Pixels, filter: str, alpha: bool
+) -> Callable[[], object]:
+    """A call that resizes whatever `source` then holds, for this thread. It needs `IN_PLACE`."""
+    mode = "L" if source.shape[2] == 1 else "CMYK"  # four plain channels; the options say if alpha
+    images = (simd.rust_lib.PilImageWrapper(view(pixels, mode)) for pixels in (source, target))
+    return partial(_resizer().resize_pil, *images, _options(source, box, filter, alpha))
+
+
 def _with_simd(pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alpha: bool) -> Pixels:
-    # The package's `Resizer` converts modes and copies its options on each call, all under the
-    # GIL. The layer below it only resizes.
-    core = simd.rust_lib
-    if not hasattr(_thread, "resizer"):
-        _thread.resizer, _thread.pixels = core.RustResizer(), np.empty(0)
     rows, columns, channels = pixels.shape
-    options = _simd_options(filter, None if box == (0, 0, rows, columns) else box, alpha)
     if IN_PLACE:
-        mode = "L" if channels == 1 else "CMYK"  # four plain channels; the options say if alpha
-        if _thread.pixels.shape != (*size, channels):
-            _thread.pixels = np.empty((*size, channels), np.uint8)
-            reuse("resized", _thread.pixels)
-            _thread.target = core.PilImageWrapper(view(_thread.pixels, mode))
-        source = core.PilImageWrapper(view(pixels, mode))
-        _thread.resizer.resize_pil(source, _thread.target, options)
-        resized: Pixels = _thread.pixels
+        resized = np.empty((*size, channels), np.uint8)
+        prepare(pixels, box, resized, filter, alpha)()
         return resized
     kind = (simd.PixelType.U8 if channels == 1 else simd.PixelType.U8x4).value
-    copy = core.Image(size[1], size[0], kind, None)
-    _thread.resizer.resize(core.Image(columns, rows, kind, pixels.tobytes()), copy, options)
+    source = simd.rust_lib.Image(columns, rows, kind, pixels.tobytes())
+    copy = simd.rust_lib.Image(size[1], size[0], kind, None)
+    _resizer().resize(source, copy, _options(pixels, box, filter, alpha))
     return np.frombuffer(copy.buffer(), np.uint8).reshape(*size, channels)
+
+
+def _resizer() -> Any:
+    # The package's `Resizer` converts modes and copies its options on each call, all under the
+    # GIL. The layer below it only resizes.
+    if not hasattr(_thread, "resizer"):
+        _thread.resizer = simd.rust_lib.RustResizer()
+    return _thread.resizer
+
+
+def _options(source: Pixels, box: Box, filter: str, alpha: bool) -> Any:
+    return _simd_options(filter, None if box == (0, 0, *source.shape[:2]) else box, alpha)
 
 
 @lru_cache(maxsize=256)
