@@ -130,16 +130,14 @@ def test_a_build_resumes_from_its_finished_parts(history, tmp_path, monkeypatch)
 
 
 def test_a_worker_process_that_dies_fails_the_job(history, tmp_path, monkeypatch):
-    from shardwright_transforms import _work
+    from shardwright_transforms._crew.members import ProcessMember
 
-    process = _work._Delegated.process
+    process = ProcessMember.process
 
     def kill_first(self, *arguments):
-        pool = _work._POOLS[self._scratch.folder]
-        pool.put(worker := pool.get())
-        worker.kill()
+        self._process.kill()
         return process(self, *arguments)
 
-    monkeypatch.setattr(_work._Delegated, "process", kill_first)
+    monkeypatch.setattr(ProcessMember, "process", kill_first)
     with pytest.raises(sw.ShardwrightError, match="A worker process ended with status -9"):
         sw.build(history / "in", tmp_path, beam_options={"direct_running_mode": "multi_processing"})

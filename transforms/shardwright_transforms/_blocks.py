@@ -45,8 +45,8 @@ _TYPES = {item.name: item.type for item in REFERENCE} | {
 
 
 def column(block: Block, name: str) -> Any:
-    if name in block.schema.names:
-        found = block[name]
+    if (position := block.schema.get_field_index(name)) >= 0:
+        found = block.column(position)
         return found.chunk(0) if found.num_chunks == 1 else found.combine_chunks()
     return pa.nulls(len(block), _TYPES[name.partition(".")[0]])
 

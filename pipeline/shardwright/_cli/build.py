@@ -7,7 +7,7 @@ import time
 from shardwright_transforms._allocation import keep_freed_memory
 from shardwright_transforms._recipe import Recipe
 
-from .._running.beam_import import import_beam
+from .._running.beam_import import hurry_local_runner, import_beam
 from .recipe_flags import add_recipe_flags, recipe_options
 
 TAKES_BEAM_OPTIONS = True
@@ -41,6 +41,7 @@ def run_recipe(recipe: Recipe, args: argparse.Namespace, typed: str | None) -> i
     started = time.monotonic()
     keep_freed_memory()
     import_beam()
+    hurry_local_runner()
     gc.freeze()  # so that no collection looks at the modules again, not even the one at exit
     from .._building.driver import run_build
     from .summary import print_outcome

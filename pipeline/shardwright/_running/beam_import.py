@@ -1,9 +1,11 @@
-"""Importing Beam, which is slow and complains of clients that we never use."""
+"""Importing Beam, which is slow and complains of clients that we never use, and tuning it."""
 
 import gc
 import logging
 import sys
 from importlib import import_module
+
+_SAMPLING_MILLISECONDS = 5
 
 
 def import_beam() -> None:
@@ -24,3 +26,15 @@ def import_beam() -> None:
             gc.enable()
         root.removeFilter(not_beam)
         root.handlers[:] = handlers
+
+
+def hurry_local_runner() -> None:
+    """Take a second of waiting out of a run. It alters Beam, so it is for the command alone."""
+    from apache_beam.runners.portability.fn_api_runner import worker_handlers
+    from apache_beam.runners.worker.statesampler import StateSampler
+
+    # Every stage ends by waiting for a thread that samples it, and sleeps for 200 ms at a time.
+    if len(StateSampler.__init__.__defaults__ or ()) == 1:
+        StateSampler.__init__.__defaults__ = (_SAMPLING_MILLISECONDS,)
+    # To weigh a side input, this cache goes through every module. A bundle keeps its own anyway.
+    worker_handlers.STATE_CACHE_SIZE_MB = 0

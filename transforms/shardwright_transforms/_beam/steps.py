@@ -18,7 +18,7 @@ from .._workers import check_worker
 
 PCollection = Any
 
-_CLUSTER_KEYS = 4096
+_KEYS = 4096
 
 # Side inputs.
 one = beam.pvalue.AsSingleton
@@ -56,8 +56,7 @@ class Stage(beam.PTransform):
         return Outputs(outputs.main, outputs[LISTS], outputs[TALLIES])
 
     def spread(self, label: str, items: PCollection) -> PCollection:
-        """A local run needs no such step, because its crew shares out every element."""
-        return items if self.scratch.spill else items | label >> Spread()
+        return items | label >> Spread()
 
 
 class Regroup(beam.PTransform):
@@ -106,10 +105,10 @@ class _Values(_Plain):
 
 class _Deal(_Plain):
     def start_bundle(self) -> None:
-        self._next = random.SystemRandom().randrange(_CLUSTER_KEYS)
+        self._next = random.SystemRandom().randrange(_KEYS)
 
     def process(self, item: Any) -> Iterator[tuple[int, Any]]:
-        self._next = (self._next + 1) % _CLUSTER_KEYS
+        self._next = (self._next + 1) % _KEYS
         yield self._next, item
 
 

@@ -1,7 +1,7 @@
 """The workers of a local run, which take each step's elements as they become free.
 
 Beam's local runner deals elements out in advance, and sets up every stage anew for each of its
-workers, on one core: 23 s for a build with 64. So it gets one worker, whose steps hand out the work.
+workers, on one core. So it gets a single worker, whose steps hand out the work.
 """
 
 from .._scratch import Scratch

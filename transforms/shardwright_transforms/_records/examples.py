@@ -5,7 +5,7 @@ only on the payload's length, and the payload.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,7 @@ class Framed(NamedTuple):
     offsets: NDArray[np.int64]
 
 
+@lru_cache(maxsize=1 << 14)
 def entry_header(key: str, kind: str, tagged: bool, length: int) -> bytes:
     """Everything in a `Features` map entry that comes before the payload."""
     head = b"" if tagged or (not length and kind != "bytes_list") else prefix(1, length)

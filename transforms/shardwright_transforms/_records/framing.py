@@ -67,9 +67,11 @@ def masked_crc(data: bytes | memoryview) -> int:
     return ((crc >> 15 | crc << 17) + _MASK_DELTA) & 0xFFFFFFFF
 
 
-def masked_crcs(buffer: memoryview, starts: Positions, stops: Positions) -> NDArray[np.uint32]:
-    spans = map(buffer.__getitem__, map(slice, starts.tolist(), stops.tolist()))
-    crcs = np.fromiter(map(google_crc32c.value, spans), np.uint32, len(starts))
+def masked_crcs(
+    buffer: bytes | memoryview, starts: Positions, stops: Positions
+) -> NDArray[np.uint32]:
+    crc, bounds = google_crc32c.value, zip(starts.tolist(), stops.tolist(), strict=True)
+    crcs = np.array([crc(buffer[start:stop]) for start, stop in bounds], np.uint32)
     return (crcs >> 15 | crcs << 17) + np.uint32(_MASK_DELTA)
 
 

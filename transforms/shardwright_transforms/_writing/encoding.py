@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from .. import _blocks as blocks
 from .. import _storage as storage
 from .._blocks import Block, Numbers, column
-from .._columns import Column
+from .._columns import Column, offsets_of, spans
 from .._errors import BadInput, DataError
 from .._hashing import fingerprint
 from .._images import png_writer
@@ -147,7 +146,8 @@ def _as_files(natural: Feature, job: Job, values: Column) -> Iterator[bytes]:
 
 def _picture_column(feature: Feature, pictures: list[Any]) -> Column:
     if feature.encoding in IMAGE_ENCODINGS:
-        return Column.of(pa.array(pictures, pa.large_binary()), len(pictures))
+        data = np.frombuffer(b"".join(pictures), np.uint8)
+        return Column.of(spans(data, offsets_of(np.array([*map(len, pictures)]))), len(pictures))
     return Column.from_arrays(pictures)
 
 

@@ -1,0 +1,92 @@
+"""How a local run shares out its work."""
+
+import os
+import threading
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import shardwright as sw
+from building import shard_hashes
+from shardwright_transforms._crew import crew, members, sharing, start_work
+from shardwright_transforms._errors import DataError
+from shardwright_transforms._flow import Routed, Tally
+from shardwright_transforms._scratch import Scratch
+
+
+def run(function, items, folder, *sides, workers=2, processes=None):
+    scratch = Scratch(str(folder), str(folder), workers)
+    with crew(scratch, processes):
+        work = start_work(function, scratch, movable=True)
+        results = [result for item in items for result in work.process(item, sides)]
+        return scratch, [*results, *work.finish()]
+
+
+def test_a_slow_element_holds_up_no_other(tmp_path):
+    last_is_done = threading.Event()
+
+    def step(number):
+        if number == 0:
+            assert last_is_done.wait(30)
+        if number == 49:
+            last_is_done.set()
+        yield number
+
+    _, results = run(step, range(50), tmp_path)
+    assert sorted(value for _, value in results) == list(range(50))
+
+
+def test_rows_and_tallies_are_gathered_across_elements(tmp_path):
+    def step(number, factor):
+        yield Routed(pa.table({"n": [number]}), np.zeros(1, np.int64))
+        yield Tally(number * factor)
+
+    scratch, results = run(step, range(100), tmp_path, 2, workers=3)
+    pieces = [scratch.get(value[1][1]) for tag, value in results if tag == "main"]
+    assert len(pieces) <= 3
+    assert sorted(pa.concat_tables(pieces)["n"].to_pylist()) == list(range(100))
+    assert sum(value for tag, value in results if tag == "tallies") == 9900
+
+
+def test_after_a_failure_nobody_is_still_working(tmp_path):
+    def step(number):
+        if number == 3:
+            raise DataError("three")
+        yield number
+
+    with pytest.raises(DataError, match="three"):
+        run(step, range(100), tmp_path)
+    assert not [t for t in threading.enumerate() if t.name.startswith("shardwright")]
+    assert str(tmp_path) not in sharing.CREWS
+
+
+@pytest.mark.parametrize(("workers", "processes"), [(4, 0), (5, 5)])
+def test_more_than_four_workers_are_processes(tmp_path, workers, processes):
+    with crew(Scratch(str(tmp_path), str(tmp_path), workers), None):
+        team = sharing.CREWS[str(tmp_path)]._members
+        children = [m._process.pid for m in team if isinstance(m, members.ProcessMember)]
+    assert len(children) == processes
+    for child in children:
+        with pytest.raises(ProcessLookupError):
+            os.kill(child, 0)
+
+
+def test_changing_to_processes_within_a_step_gives_the_same_bytes(tmp_path, monkeypatch):
+    (tmp_path / "in").mkdir()
+    for file in range(12):
+        rows = (f"{file},{row},c{row % 3}\n" for row in range(100))
+        (tmp_path / f"in/{file}.csv").write_text("a,b,label\n" + "".join(rows))
+    expected = shard_hashes(sw.build(tmp_path / "in", tmp_path / "one", workers=1))
+    steps = {members.Member: set(), members.ProcessMember: set()}
+    for kind, seen in steps.items():
+
+        def process(self, bundle, brief, item, seen=seen, original=kind.process):
+            seen.update([brief.function.__name__] if brief else [])
+            return original(self, bundle, brief, item)
+
+        monkeypatch.setattr(kind, "process", process)
+    monkeypatch.setattr(sharing, "_MOST_ROWS", 50)
+    assert shard_hashes(sw.build(tmp_path / "in", tmp_path / "two", workers=2)) == expected
+    assert all("read" in seen for seen in steps.values())
+    assert "pack" in steps[members.ProcessMember] - steps[members.Member]
