@@ -28,6 +28,7 @@ from shardwright_transforms._sources.base import Root, Setting
 from shardwright_transforms._storage.patterns import Selection
 
 CLASSES = 1000
+THREADS = ["--direct_running_mode=multi_threading"]  # no other process sees the made-up files
 FOLDER = "/a/folder/with/a/path/of/the/usual/length"
 
 
@@ -66,7 +67,7 @@ def main(count: int) -> None:
     storage.read_patiently = lambda path: b"\xff\xd8\xff" + path.encode()
     seen = Counter(classes=CLASSES)
     watch(seen)
-    recipe, runner = Recipe(source=FOLDER), choose_runner(None, 2)
+    recipe, runner = Recipe(source=FOLDER), choose_runner(THREADS, 2)
     source = images.ImageFiles(Setting((Root(Selection("folder", FOLDER)),), recipe))
     with tempfile.TemporaryDirectory() as dataset, workspace(runner, dataset) as scratch:
         job = Job(recipe, {}, source, dataset, None, scratch, "", {})
