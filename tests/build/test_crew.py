@@ -9,6 +9,7 @@ import pytest
 
 import shardwright as sw
 from building import shard_hashes
+from shardwright._running.beam_import import hurry_local_runner
 from shardwright_transforms._crew import crew, members, sharing, start_work
 from shardwright_transforms._errors import DataError
 from shardwright_transforms._flow import Routed, Tally
@@ -90,3 +91,18 @@ def test_changing_to_processes_within_a_step_gives_the_same_bytes(tmp_path, monk
     assert shard_hashes(sw.build(tmp_path / "in", tmp_path / "two", workers=2)) == expected
     assert all("read" in seen for seen in steps.values())
     assert "pack" in steps[members.ProcessMember] - steps[members.Member]
+
+
+def test_the_commands_tuning_still_reaches_beam(monkeypatch):
+    from apache_beam.runners.portability.fn_api_runner import worker_handlers
+    from apache_beam.runners.worker.statesampler import StateSampler
+    from apache_beam.utils.counters import CounterFactory
+
+    monkeypatch.setattr(StateSampler.__init__, "__defaults__", (200,))
+    monkeypatch.setattr(worker_handlers, "STATE_CACHE_SIZE_MB", 100)
+    hurry_local_runner()
+    assert StateSampler("stage", CounterFactory()).sampling_period_ms == 5
+    manager = worker_handlers.WorkerHandlerManager({}, None)
+    handler = worker_handlers.EmbeddedWorkerHandler(None, manager.state_servicer, None, manager)
+    states = handler.bundle_processor_cache.state_handler_factory.create_state_handler(None)
+    assert not states._state_cache.is_cache_enabled()

@@ -126,10 +126,7 @@ class _Step(_Plain):
             for job in (each for each in (item, *sides) if isinstance(each, Job)):
                 check_worker(job)
         for tag, value in self._guarded(self._work.process(item, sides)):
-            if tag == COUNTS:
-                Metrics.counter("shardwright", value.name).inc(value.amount)
-            else:
-                yield value if tag == MAIN else beam.pvalue.TaggedOutput(tag, value)
+            yield value if tag == MAIN else beam.pvalue.TaggedOutput(tag, value)
 
     def finish_bundle(self) -> Iterator[Any]:
         for tag, value in self._guarded(self._work.finish()):
@@ -137,8 +134,13 @@ class _Step(_Plain):
             yield windowed if tag == MAIN else beam.pvalue.TaggedOutput(tag, windowed)
 
     def _guarded(self, results: Iterator[Any]) -> Iterator[Any]:
+        """The results that are outputs. A failure stops the run, and is left for the driver."""
         try:
-            yield from results
+            for tag, value in results:
+                if tag == COUNTS:
+                    Metrics.counter("shardwright", value.name).inc(value.amount)
+                else:
+                    yield tag, value
         except Stopped:
             raise
         except Exception as error:
