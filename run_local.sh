@@ -23,11 +23,27 @@ use_environment .venv --editable '.[train,heif]'
 output=${SHARDWRIGHT_OUTPUT:-shardwright-output}
 step() { printf '\n== %s\n' "$1"; }
 
+# One name for each source, however its path is spelled. Inside the source the folder is hidden, or
+# the next build would take this run's pictures and tables for inputs.
+folder_for() {
+    python - "$1" "$output" <<'PYTHON'
+import re, sys, zlib
+from pathlib import Path
+
+source, output = (Path(path).resolve() for path in sys.argv[1:])
+place = sys.argv[1] if "://" in sys.argv[1] else str(source)
+searched = next(path for path in (source, *source.parents) if path.exists())
+is_glob = re.search(r"[*?[]", str(source.relative_to(searched)))
+inside = output.is_relative_to(searched if is_glob else source)
+name = re.sub(r"[^A-Za-z0-9._-]", "", source.name).lstrip(".") or "photos"
+print(f"{'.' * inside}{name}-{zlib.crc32(place.encode(errors='replace'))}")
+PYTHON
+}
+
 if ((${#options[@]})) && [[ "${options[0]}" != -* ]]; then
     source_path=${options[0]}
     options=("${options[@]:1}")
-    name=$(basename "$source_path" | tr -cd 'A-Za-z0-9._-')
-    work="$output/${name:-photos}-$(cd "$(dirname "$source_path")" 2> /dev/null && pwd | cksum | cut -d' ' -f1 || true)"
+    work="$output/$(folder_for "$source_path")"
 else
     work="$output/sample"
     source_path="$work/images"
