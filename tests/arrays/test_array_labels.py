@@ -98,3 +98,19 @@ def test_a_refresh_keeps_the_meaning(read):
     assert read((X, HOT), before).split().labels == ['["2"]', '["0"]', '["0"]', '["2"]']
     with pytest.raises(DataError, match="No labels were found"):
         read(X, before)
+
+
+@pytest.mark.parametrize(
+    ("target", "size", "warned"),
+    [
+        ((9, 12), 8, True),
+        ((9, 12, 2), 8, True),
+        ((9, 12), "9x12", False),
+        ((9, 12), None, False),
+        ((4,), 8, False),
+    ],
+)
+def test_a_mask_that_is_not_resized_with_its_image_is_mentioned(read, target, size, warned):
+    arrays = np.zeros((6, 9, 12, 3), np.uint8), np.full((6, *target), 0.5)
+    warnings = read(arrays, size=size).layout.warnings
+    assert any("no longer line up" in warning for warning in warnings) == warned

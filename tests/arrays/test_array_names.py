@@ -249,3 +249,10 @@ def test_prediction_yields_the_inputs_of_training(read, save, same):
         read(save({"a.npy": X}, "short"), trained, predicting=True)
     with pytest.raises(DataError, match=r"shape \(3, 2\), but the model was trained on \(2, 3\)"):
         read(save({"a.npy": X.reshape(12, 3, 2), "b.npy": Y}, "bad"), trained, predicting=True)
+
+
+def test_only_arrays_that_every_split_needs_are_asked_for(read):
+    arrays = {"x_train": X, "id_train": np.arange(len(X)), "y_train": np.arange(len(X)) % 2}
+    with pytest.raises(DataError, match="differ in their arrays") as raised:
+        read(arrays | {"x_test": X}, id_column="id")
+    assert ("'id'" in str(raised.value), "'y'" in str(raised.value)) == (True, False)

@@ -88,3 +88,15 @@ def test_class_folders_with_a_stray_table_are_class_folders(tmp_path, stray):
 def test_a_table_beside_unrelated_pictures_is_a_table(tmp_path):
     put(tmp_path, {"t.csv": b"n,label\n1,a\n2,b\n", "holiday/1.jpg": 1, "holiday/2.jpg": 2})
     assert read(tmp_path / "t.csv").values == {"n": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (b"file,kind,age\na.jpg,cat,1\nb.jpg,dog,2\n", "Name one of 'kind', 'age' with"),
+        (b"file\na.jpg\nb.jpg\n", "Add a column of labels"),
+    ],
+)
+def test_the_image_column_is_not_offered_as_the_label(tmp_path, text, advice):
+    put(tmp_path, {"m.csv": text, "a.jpg": 1, "b.jpg": 2})
+    assert advice in read(tmp_path / "m.csv").warnings

@@ -60,6 +60,7 @@ def lay_out(
         if task == "regress":
             known = before.get("target")
             features[LABEL] = _feature(LABEL, "label", label, setting, known)
+            warnings += _unresized(label.origin.name, features, recipe.size)
     elif named and not (recipe.unlabelled or setting.predicting):
         task = recipe.task or ("multilabel" if recipe.label_separator else "classify")
         if task == "regress":
@@ -92,6 +93,19 @@ def lay_out(
     return Layout(
         description, tuple(features.values()), task, classes, tuple(warnings), detected, plan
     )
+
+
+def _unresized(name: str, features: dict[str, Feature], size: tuple[int, int] | None) -> list[str]:
+    """A warning if the target has a value for each pixel of an image that is resized."""
+    sides = features[LABEL].shape[:2]
+    if size in (None, sides) or not any(
+        f.image and f.shape[:2] == sides for f in features.values()
+    ):
+        return []
+    return [
+        f"--size resizes the images but not the target {name!r}, so their pixels no longer line "
+        "up. Leave it out, and resize both when you read them."
+    ]
 
 
 def _check_complete(evidence: Evidence, setting: Setting, per_file: bool) -> None:

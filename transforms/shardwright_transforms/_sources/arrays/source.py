@@ -81,8 +81,8 @@ class ArraySource(Source):
 
     def _together(self, names: Mapping[str, str], origin: Origin) -> dict[tuple[str, ...], Origin]:
         """The slots that all examples must share. Labels, splits and groups may be absent."""
-        slots = set(names) - {LABEL, "split", "group"}
-        return {tuple(sorted(slots)): origin._replace(name=listed(names.values()))}
+        slots = sorted(set(names) - {LABEL, "split", "group"})
+        return {tuple(slots): origin._replace(name=listed([names[slot] for slot in slots]))}
 
     def _described(
         self, columns: Mapping[str, Column], layout: Layout, split: str | None, named: str | None

@@ -47,7 +47,10 @@ def choose_labelling(
             raise UsageError("For a table, --label-value is one class. Leave out --task.")
         return Labelling("classify")
     if not roles.label:
-        fix = f"Name one of {some(list(evidence.columns), 12)} with --label-column"
+        choices = [name for name in evidence.columns if name != roles.image]
+        fix = "Add a column of labels"
+        if choices:
+            fix = f"Name one of {some(choices, 12)} with --label-column"
         if recipe.task or recipe.classes or recipe.label_separator or recipe.label_as_id:
             raise DataError(f"No label was found in {recipe.source}. {fix}.")
         if not recipe.unlabelled:
