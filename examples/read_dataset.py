@@ -13,7 +13,7 @@ def main(path: str) -> None:
         batches = sw.load(dataset, name, batch_size=32, size=224 if varying else None, as_dict=True)
         first = next(iter(batches))
         shapes = ", ".join(f"{key} {tuple(value.shape)}" for key, value in first.items())
-        print(f"{name}: {split.examples:,} examples in {len(batches):,} batches of {shapes}")
+        print(f"{name}: {split.examples:,} examples; the first batch has {shapes}")
 
 
 if __name__ == "__main__":
