@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import shardwright as sw
@@ -121,6 +122,18 @@ def test_inputs_that_do_not_suit_the_model(photos, run, points, points_run, tmp_
     ]:
         with pytest.raises(sw.ShardwrightError, match=message):
             sw.predict(folder, inputs, **options)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [pd.DataFrame({"x": [1]}), {"x": [1]}, np.zeros((2, 4)), b"\xff" * 999, [b"\xff" * 999], None],
+    ids=lambda inputs: type(inputs).__name__,
+)
+def test_data_in_memory_is_not_taken_for_paths(points_run, inputs):
+    with pytest.raises(sw.UsageError, match=r"^predict takes paths.{,150}$"):
+        sw.predict(points_run, inputs)
+    with pytest.raises(sw.UsageError, match=r"(?s)^.{,200} is not a path"):
+        sw.predict(inputs, "a.jpg")
 
 
 def test_a_run_of_format_1_still_predicts(tmp_path):

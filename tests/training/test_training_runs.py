@@ -209,6 +209,23 @@ def test_wrong_options_write_nothing(points, tmp_path, capsys, options, message)
     assert not (tmp_path / "run").exists()
 
 
+def test_numpy_scalars_are_options_like_any_other():
+    plain = {"steps": 3, "seed": 1, "learning_rate": 0.5, "eval_train": True}
+    scalars = {name: np.array(value)[()] for name, value in plain.items()}
+    scalars["learning_rate"] = np.float32(0.5)
+    assert json.dumps(checked(**scalars).to_json()) == json.dumps(checked(**plain).to_json())
+
+
+def test_importing_a_model_leaves_the_python_path_as_it_was(tmp_path, monkeypatch):
+    from shardwright._training.own_models import import_own
+
+    monkeypatch.chdir(tmp_path)
+    for before in (list(sys.path), [str(tmp_path), *sys.path]):
+        monkeypatch.setattr(sys, "path", list(before))
+        import_own("json")
+        assert sys.path == before
+
+
 @pytest.mark.parametrize("name", ["notes.txt", "run.json", "metrics.json"])
 def test_a_folder_of_other_files_is_refused(points, tmp_path, name):
     (tmp_path / name).write_text('{"format_version": 1}')

@@ -1,6 +1,7 @@
 """One version of a dataset, as users hold it."""
 
 import os
+import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -123,7 +124,7 @@ def open(path: str | os.PathLike[str], version: int | None = None) -> Dataset:
 
 def as_path(path: Any) -> str:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise UsageError(f"{path!r} is not a path. Give a dataset's folder or URL.")
+        raise UsageError(f"{reprlib.repr(path)} is not a path. Give a dataset's folder or URL.")
     return storage.absolute(path)
 
 

@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
@@ -149,7 +149,7 @@ def stream_predictions(
         raise DataError(f"{folder.folder} {state}. Give the --out of `shardwright train`.")
     if not folder.has(MODEL):
         raise DataError(f"{folder.path(MODEL)} is missing. Repeat the train command to finish.")
-    paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    paths = _paths(inputs)
     if not paths and split is None:
         raise UsageError("There is nothing to predict. Give files, or --split NAME.")
     if all_scores and record.manifest.schema.task == "regress":
@@ -161,6 +161,20 @@ def stream_predictions(
 
     named = [os.fspath(path) for path in paths] or [record.dataset]
     return predictions(folder, record, named, split, all_scores)
+
+
+def _paths(inputs: Any) -> list[Path]:
+    # A table or a dict would be iterated as its columns' names, and those taken for paths.
+    columnar = isinstance(inputs, Mapping) or hasattr(inputs, "columns")
+    several = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes | os.PathLike)
+    paths = list(inputs) if several and not columnar else [inputs]
+    for path in paths:
+        if not isinstance(path, str | os.PathLike):
+            raise UsageError(
+                f"predict takes paths, and was given a value of type {type(path).__name__}. "
+                "Save the data to a file, or give it to the run's model.keras."
+            )
+    return paths
 
 
 def _start_tensorflow() -> None:

@@ -20,7 +20,10 @@ _CONTRACT = "It is called as function(inputs, outputs), and returns a keras.Mode
 
 def import_own(name: str) -> ModuleType:
     """A module, which may be in the working directory, as with `python -m`."""
-    sys.path.append(os.getcwd())
+    here = os.getcwd()
+    listed = here in sys.path
+    if not listed:
+        sys.path.append(here)
     try:
         return import_module(name)
     except (ImportError, SyntaxError, TypeError, ValueError) as error:
@@ -29,7 +32,8 @@ def import_own(name: str) -> ModuleType:
             "put that on PYTHONPATH."
         ) from None
     finally:
-        sys.path.remove(os.getcwd())
+        if not listed:
+            sys.path.remove(here)
 
 
 def own_model(choice: str | Callable[..., Any], inputs: Any, objective: Objective) -> Any:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from shardwright_transforms._errors import UsageError
 from shardwright_transforms._schema import Feature
 from shardwright_transforms._versions import Version
@@ -65,7 +67,11 @@ def flag(name: str) -> str:
 
 def checked(**options: Any) -> Settings:
     """The options that are not None, if they make sense whatever the data is."""
-    given = {name: value for name, value in options.items() if value is not None}
+    given = {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in options.items()
+        if value is not None
+    }
     for name, value in given.items():
         if wanted := _lack(name, value):
             raise UsageError(f"{flag(name)} {value!r} is not valid. Give {wanted}.")
