@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 TITLES = {
     "photos": "36,000 photos",
     "camera": "400 camera JPEGs",
-    "table": "CSV, 500,000 rows",
+    "big_table": "CSV, 5 million rows",
     "mnist": "MNIST",
 }
 
