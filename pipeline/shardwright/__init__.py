@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from shardwright_transforms._errors import DataError, ShardwrightError, UsageError
+from shardwright_transforms._errors import BadInput, DataError, ShardwrightError, UsageError
 from shardwright_transforms._release import RELEASE as __version__
 
 if _TYPE_CHECKING:
@@ -21,6 +21,7 @@ if _TYPE_CHECKING:
     from ._validation import Validation
 
 __all__ = [
+    "BadInput",
     "DataError",
     "Dataset",
     "Feature",

@@ -91,3 +91,15 @@ def test_rare_classes_reach_train_and_too_few_examples_are_said(tmp_path):
     built = sw.build(photos(tmp_path / "in", **dict.fromkeys("abcdefghij", 1)), tmp_path / "out")
     assert sizes_of(built) == {"train": 10}
     assert any("too few examples" in warning for warning in built.warnings)
+
+
+def test_unshuffled_class_folders_get_a_warning_and_a_mixed_order_does_not(tmp_path):
+    source = photos(tmp_path / "in", cat=20, dog=20)
+    warnings = manifest_of(sw.build(source, tmp_path / "out", shuffle=False))["warnings"]
+    assert [w.partition(",")[0] for w in warnings] == [
+        "'validation' has only 1 of the 2 classes",
+        "'test' has only 1 of the 2 classes",
+    ]
+    table = tmp_path / "rows.csv"
+    table.write_text("x,label\n" + "".join(f"{n},{'ab'[n % 2]}\n" for n in range(40)))
+    assert not manifest_of(sw.build(table, tmp_path / "rows", shuffle=False))["warnings"]

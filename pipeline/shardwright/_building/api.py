@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._errors import UsageError
 from shardwright_transforms._recipe import Recipe
 from shardwright_transforms._versions import is_version, locate
 
@@ -87,7 +87,7 @@ def stored_recipe(dataset: str | os.PathLike[str], options: Mapping[str, Any]) -
     stored = checked(version.manifest.recipe, f"In the manifest of {version.folder}: ")
     recipe = make_recipe(stored, {**options, "dataset": folder})
     if recipe.source is None:
-        raise DataError(
+        raise UsageError(
             f"{folder} was built from data in memory, so there is nothing to read again. Call "
             "shardwright.build with the new data and the same dataset."
         )

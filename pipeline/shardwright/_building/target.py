@@ -23,11 +23,11 @@ def check_target(dataset: str) -> None:
             f"{storage.parent(dataset)}."
         )
     if storage.stat(dataset) is not None:
-        raise DataError(f"{dataset} is a file. Give a new or empty folder as DATASET.")
+        raise UsageError(f"{dataset} is a file. Give a new or empty folder as DATASET.")
     if not is_ours(dataset):
         names = (child.name for child in storage.children(dataset))
         if other := next((n for n in names if n not in _HARMLESS and not is_draft(n)), None):
-            raise DataError(
+            raise UsageError(
                 f"{dataset} holds {other!r} and is not a Shardwright dataset, so nothing is "
                 "written there. Give a new or empty folder as DATASET."
             )

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._wording import counted
 
 from .terminal import note, plain, say, say_json, size_text, table
 
@@ -57,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
             if group["described"] < group["examples"]:
                 note(f"warning: {_sampled(group)}")
     if result["extracted"] is not None:
-        note(f"Saved {_count(result['extracted'], 'image')} in {plain(args.extract)}.")
+        note(f"Saved {counted(result['extracted'], 'image')} in {plain(args.extract)}.")
     if result["problems"]:
         raise DataError(plain(damage_text(result)))
     return 0
@@ -66,8 +67,8 @@ def run(args: argparse.Namespace) -> int:
 def _lines(result: Json, most: int | None) -> Iterator[str]:
     size = size_text(sum(file["bytes"] for file in result["files"]))
     damaged = " before the damage" if result["problems"] and result["version"] is None else ""
-    counts = f"{_count(result['examples'], 'example' if result['version'] else 'record')}{damaged}"
-    yield f"{plain(result['path'])}: {counts} in {_count(len(result['files']), 'file')}, {size}"
+    counts = f"{counted(result['examples'], 'example' if result['version'] else 'record')}{damaged}"
+    yield f"{plain(result['path'])}: {counts} in {counted(len(result['files']), 'file')}, {size}"
     if result["splits"]:
         yield "Splits: " + ", ".join(f"{plain(s)} {n:,}" for s, n in result["splits"].items())
     if classes := result["classes"]:
@@ -184,7 +185,3 @@ def _shape(shape: Sequence[int | None]) -> str:
 def _range(span: Sequence[int] | None) -> str:
     least, most = span or (0, 0)
     return f"{least:,}" if least == most else f"{least:,}-{most:,}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -6,6 +6,7 @@ from typing import Any
 from shardwright_transforms._manifest import Manifest
 from shardwright_transforms._schema import Schema
 from shardwright_transforms._versions import Version
+from shardwright_transforms._wording import counted
 
 from .._building.driver import Outcome
 from .._building.plan import Plan
@@ -81,14 +82,16 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     found = manifest.duplicates
     if found["sets"]:
         yield (
-            f"Duplicates: {found['examples']:,} examples in {found['sets']:,} identical sets "
+            f"Duplicates: {found['examples']:,} examples "
+            f"in {counted(found['sets'], 'identical set')} "
             f"({found['conflicts']:,} with conflicting labels, {found['leaks']:,} across splits). "
             "See duplicates.csv."
         )
     shards = sum(len(split.shards) for split in manifest.splits.values())
     yield (
-        f"Validated and published {plain(version.folder)}: {manifest.counts['written']:,} examples "
-        f"in {shards:,} shard{'s' * (shards != 1)}, {size_text(_size(manifest))}, {seconds:.1f} s."
+        f"Validated and published {plain(version.folder)}: "
+        f"{counted(manifest.counts['written'], 'example')} in {counted(shards, 'shard')}, "
+        f"{size_text(_size(manifest))}, {seconds:.1f} s."
     )
     split = "train" if "train" in manifest.splits else next(iter(manifest.splits))
     varying = any(f.image and None in f.shape for f in manifest.schema.inputs)

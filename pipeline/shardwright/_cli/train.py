@@ -3,6 +3,8 @@
 import argparse
 from typing import Any
 
+from shardwright_transforms._wording import counted
+
 from .terminal import plain, say, say_json, table
 
 _MOST_CLASSES = 30
@@ -65,7 +67,7 @@ def _summary(metrics: dict[str, Any]) -> str:
     for split in ("validation", "test"):
         if figures := metrics[split]:
             told = [f"{name} {v:.4g}" for name, v in figures.items() if isinstance(v, float)]
-            lines.append(f"{split}: {', '.join(told)} ({figures['examples']:,} examples)")
+            lines.append(f"{split}: {', '.join(told)} ({counted(figures['examples'], 'example')})")
         else:
             lines.append(f"{split}: not evaluated, as there is no such split with labels")
     per_class = (metrics["test"] or {}).get("per_class", {})

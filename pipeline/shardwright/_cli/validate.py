@@ -2,6 +2,8 @@
 
 import argparse
 
+from shardwright_transforms._wording import counted
+
 from .terminal import note, plain, say, say_json
 
 TAKES_BEAM_OPTIONS = True
@@ -34,6 +36,6 @@ def run(args: argparse.Namespace) -> int:
         say(plain(problem))
     for warning in result.warnings:
         note(f"warning: {plain(warning)}")
-    read = f"{result.examples:,} examples in {result.files:,} file{'s' * (result.files != 1)}"
+    read = f"{counted(result.examples, 'example')} in {counted(result.files, 'file')}"
     say(f"{plain(result.path)} is {'valid:' if result else 'NOT valid. Read'} {read}.")
     return 0 if result else 1

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shardwright_transforms import _storage as storage
+from shardwright_transforms import _wording
 from shardwright_transforms._errors import DataError
 from shardwright_transforms._records.files import (
     Compression,
@@ -23,7 +24,7 @@ from shardwright_transforms._records.framing import (
 from shardwright_transforms._storage.patterns import select
 
 _HEAD_BYTES = 1 << 17  # past the longest gzip header
-_MOST_NAMED = 5
+INDEX_ENDING = ".idx"
 _RECORD_NAME = re.compile(
     r"(\.(tf_?records?|tfrecs?|tfr|records?)([-_.][0-9]+)?|[0-9]-of-[0-9]+)(\.(gz|gzip|zz|zlib|z))?$",
     re.IGNORECASE,
@@ -92,7 +93,8 @@ def find(path: str) -> Found:
         held = f"only other files: {some(others)}" if others else "no files"
         verb = "matches" if selection.kind == "glob" else "holds"
         raise DataError(f"{path} {verb} {held}. Give TFRecord files, plain, gzip or zlib.")
-    if others:
+    indexes = {file.name + INDEX_ENDING for file in found.files}
+    if others := [name for name in others if name not in indexes]:
         found.warnings.append(f"Skipped, as they are not TFRecord files: {some(others)}.")
     if selection.kind != "file":
         _check_series(found, selection.folder)
@@ -100,9 +102,7 @@ def find(path: str) -> Found:
 
 
 def some(names: Iterable[str]) -> str:
-    listed = list(names)
-    more = len(listed) - _MOST_NAMED
-    return ", ".join(listed[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return _wording.some(names, shown=str)
 
 
 def _is_hidden(name: str) -> bool:

@@ -8,10 +8,8 @@ from shardwright_transforms._records.framing import FRAMING_BYTES
 from shardwright_transforms._versions import is_ours, locate
 
 from .._outputs import enclosing_version, output_path
-from .finding import File, Found, find
+from .finding import INDEX_ENDING, File, Found, find
 from .published import file_of, shards_of
-
-_ENDING = ".idx"
 
 
 def files_to_index(path: str, version: int | None) -> Found:
@@ -41,14 +39,14 @@ def write_indexes(files: list[File], output: str | None) -> Iterator[tuple[File,
         if folder is not None:
             target = storage.join(folder, file.name)
         elif version := versions[storage.parent(file.path)]:
-            target = storage.join(version + _ENDING, storage.basename(file.path))
+            target = storage.join(version + INDEX_ENDING, storage.basename(file.path))
         else:
             target = file.path
         count = 0
-        with storage.create(target + _ENDING) as index:
+        with storage.create(target + INDEX_ENDING) as index:
             for batch in file.batches():
                 sizes = batch.stops - batch.starts + FRAMING_BYTES
                 lines = map("{} {}\n".format, batch.offsets.tolist(), sizes.tolist())
                 index.write("".join(lines).encode())
                 count += len(batch)
-        yield file, target + _ENDING, count
+        yield file, target + INDEX_ENDING, count

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._wording import counted
 
 _IMBALANCE = 10
 _MOST_WARNINGS = 50
@@ -24,7 +25,7 @@ def judge(manifest: Manifest, damage: Sequence[str]) -> Verdict:
     if manifest.duplicates.get("leaks") or manifest.duplicates.get("group_leaks"):
         return Verdict("bad", "Valid, but examples leak between splits", shown)
     if warnings:
-        count = f"{len(warnings):,} warning{'s' * (len(warnings) != 1)}"
+        count = counted(len(warnings), "warning")
         return Verdict("warn", f"Ready to train, with {count}", shown)
     return Verdict("good", "Ready to train", [])
 

@@ -7,6 +7,7 @@ from .._errors import DataError
 from .._job import Job
 from .._labels import MAX_CLASSES, in_order, is_number
 from .._sources.base import Layout
+from .._wording import some
 
 
 def choose_classes(job: Job, layout: Layout, seen: Counter[str]) -> tuple[str, ...]:
@@ -69,8 +70,3 @@ def class_warnings(job: Job, classes: Sequence[str], seen: Counter[str]) -> Iter
         spellings.setdefault(name.strip().casefold(), []).append(name)
     if alike := [name for names in spellings.values() if len(names) > 1 for name in names]:
         yield f"Some classes differ only in case or spaces: {some(alike)}."
-
-
-def some(names: Sequence[str], most: int = 5) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more

@@ -54,6 +54,7 @@ def checked_options(**given: Any) -> ImageOptions:
     except ValidationError as error:
         first = error.errors()[0]
         name, problem = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+        problem = problem.replace(", 'raw' or 'original'", " or 'raw'")
         raise UsageError(f"{name}={given[name]!r} is not valid: {problem}.") from None
     return ImageOptions(**{name: getattr(valid, name) for name in given})
 
@@ -73,5 +74,5 @@ _CHANNELS = ((1,), (3,), (4,))
 
 
 def _own(pixels: Any, channels: int) -> Pixels:
-    # Always a copy: the decoder and the resizer use their memory again.
+    # Always a copy: the decoder uses its memory again.
     return np.array(with_channels(pixels, channels), np.uint8, order="C")

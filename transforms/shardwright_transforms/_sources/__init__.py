@@ -32,8 +32,9 @@ def open_source(
 ) -> Source:
     """The source that a recipe names. `previous` is the `detected` of an earlier manifest."""
     assert recipe.source is not None
-    added = [_root(path, split) for split, path in recipe.add_split.items()]
-    roots = (_root(recipe.source, None), *added)
+    moved = " If it has moved, refresh with --source PATH." if previous and dataset else ""
+    added = [_root(path, split, "") for split, path in recipe.add_split.items()]
+    roots = (_root(recipe.source, None, moved), *added)
     setting = Setting(roots, recipe, dataset, previous and previous["layout"], predicting)
     seen = glimpse(roots[0], setting)
     kind = recipe.source_type or (previous and previous["source"])
@@ -47,9 +48,11 @@ def open_source(
     )
 
 
-def _root(path: str, split: str | None) -> Root:
+def _root(path: str, split: str | None, hint: str) -> Root:
     files = select(storage.absolute(path))
     if files is None:
         what = f"The source of --add-split {split}" if split else "The source"
-        raise DataError(f"{what}, {path}, does not exist. Check the path, and that it is mounted.")
+        raise DataError(
+            f"{what}, {path}, does not exist. Check the path, and that it is mounted.{hint}"
+        )
     return Root(files, split)

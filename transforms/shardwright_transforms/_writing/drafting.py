@@ -10,8 +10,8 @@ from .._job import Job
 from .._manifest import Manifest, Split
 from .._planning import guards
 from .._planning.blueprint import Blueprint
-from .._planning.classes import some
 from .._versions import Version
+from .._wording import some
 from . import output
 from .packing import Cutting, Written
 from .parts import PASSING_REASONS
@@ -126,6 +126,13 @@ def _warnings(manifest: Manifest, job: Job, plan: Blueprint) -> Iterator[str]:
         counts = zip(manifest.classes, everywhere, splits["train"].class_counts, strict=True)
         if absent := [name for name, anywhere, here in counts if anywhere and not here]:
             yield f"Classes without an example in `train`: {some(absent)}."
+    for name, split in splits.items() if not job.recipe.shuffle else ():
+        held, classes = sum(map(bool, split.class_counts)), sum(map(bool, everywhere))
+        if name != "train" and name in plan.shares and 0 < 2 * held <= min(classes, split.examples):
+            yield (
+                f"{name!r} has only {held:,} of the {classes:,} classes, because --no-shuffle "
+                "keeps the source's order. If that is by class, leave the option out."
+            )
 
 
 def _sets(count: int) -> str:

@@ -3,7 +3,7 @@
 import re
 
 from ..._errors import DataError, ShardwrightError
-from ..._planning.classes import some
+from ..._wording import some
 from ..base import Setting
 from ..listing import Glimpse
 from ..tables.files import asks_for_table, has_images, is_image, split_in

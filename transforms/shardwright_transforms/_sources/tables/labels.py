@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from ..._blocks import categories
 from ..._errors import DataError, UsageError
 from ..._labels import label_text
-from ..._planning.classes import some
 from ..._recipe.amounts import split_name
 from ..._schema import Task
+from ..._wording import some
 from ..base import Setting
 from .evidence import SEPARATORS, Evidence
 from .kinds import Kind

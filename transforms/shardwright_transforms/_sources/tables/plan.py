@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from ..._errors import DataError, UsageError
-from ..._planning.classes import some
 from ..._recipe import FeatureOptions
 from ..._schema import Feature, Role, Task, default_encoding
+from ..._wording import counted, some
 from ..base import Layout, Setting
 from .cargo import Cargo
 from .evidence import Evidence
@@ -246,7 +246,7 @@ def _describe(evidence: Evidence, roles: Roles, task: Task | None) -> str:
     parts: list[Any] = [
         f"Images listed in the column {roles.image!r}"
         if roles.image
-        else f"A table of {count:,} column{'s' * (count != 1)}",
+        else f"A table of {counted(count, 'column')}",
         roles.label and f"{'target' if task == 'regress' else 'label'} {some(roles.label, 3)}",
         not task and "no label",
         roles.split and f"split by {roles.split!r}",
