@@ -23,7 +23,6 @@ class Entry:
     prepare: Callable[[], object] | None = None
     # For a command whose last line is the seconds that count, such as a reader's epoch.
     reports_seconds: bool = False
-    cold: Path | None = None  # a folder that is to be read from the disk
 
 
 def compare(entries: Mapping[str, Entry], rounds: int) -> dict[str, dict[str, float]]:
@@ -49,8 +48,6 @@ def run_once(entry: Entry) -> tuple[float, float]:
         entry.prepare()
     _warm(entry)
     os.sync()  # so that nobody waits for the writes of the one before
-    if entry.cold:
-        _evict(entry.cold)
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
         started, peak = time.perf_counter(), 0
         process = psutil.Popen(list(map(str, entry.command)), stdout=out, stderr=errors)
@@ -73,17 +70,11 @@ def run_once(entry: Entry) -> tuple[float, float]:
 
 def _warm(entry: Entry) -> None:
     """Read the inputs once, so that the first in a round does not fill the cache for the rest."""
-    for path in (w for w in entry.command[1:] if isinstance(w, Path) and w != entry.cold):
+    for path in (word for word in entry.command[1:] if isinstance(word, Path)):
         for file in filter(Path.is_file, [path, *path.rglob("*")]):
             with file.open("rb", buffering=0) as stream:
                 while stream.read(1 << 20):
                     pass
-
-
-def _evict(folder: Path) -> None:
-    for file in filter(Path.is_file, folder.rglob("*")):
-        with file.open("rb", buffering=0) as stream:
-            os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _resident(process: psutil.Process) -> int:

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -32,12 +32,6 @@ class Workloads:
         """36,000 photos to 224x224 JPEG."""
         tenth = self._build(self._flowers(3600), "--size=224")
         return self._photos(self._flowers(36_000), *PHOTO_PEERS) | {"shardwright, 3,600": tenth}
-
-    def cold_photos(self) -> Entries:
-        """36,000 photos that are not in the page cache."""
-        source = self._flowers(36_000)
-        entries = self._photos(source, "tf.data script", "Pillow process pool")
-        return {name: replace(entry, cold=source) for name, entry in entries.items()}
 
     def camera(self) -> Entries:
         """400 camera JPEGs of 8 megapixels or more, to 224x224 JPEG."""
