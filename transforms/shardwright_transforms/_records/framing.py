@@ -176,7 +176,7 @@ def _first_damage(buffer: bytes, starts: Positions, stops: Positions) -> tuple[i
     lengths, which = np.unique(stops - starts, return_inverse=True)
     expected = np.array([masked_crc(_LENGTH.pack(n)) for n in lengths.tolist()], np.uint32)
     bad_length = words[starts - 4] != expected[which]
-    bad = bad_length | (words[stops] != masked_crcs(memoryview(buffer), starts, stops))
+    bad = bad_length | (words[stops] != masked_crcs(buffer, starts, stops))
     if not bad.any():
         return len(starts), ""
     first = int(bad.argmax())
