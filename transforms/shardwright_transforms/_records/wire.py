@@ -17,14 +17,7 @@ def varint(value: int) -> bytes:
 
 def prefix(field: int, length: int) -> bytes:
     """What comes before `length` bytes of a length-delimited field."""
-    tag = field << 3 | 2
-    if length < 1 << 7:
-        return bytes((tag, length))
-    if length < 1 << 14:
-        return bytes((tag, length & 0x7F | 0x80, length >> 7))
-    if length < 1 << 21:
-        return bytes((tag, length & 0x7F | 0x80, length >> 7 & 0x7F | 0x80, length >> 14))
-    return bytes((tag,)) + varint(length)
+    return bytes((field << 3 | 2,)) + varint(length)
 
 
 def varints(values: NDArray[np.uint64]) -> tuple[NDArray[np.uint8], NDArray[np.uint8] | None]:
