@@ -1,6 +1,7 @@
 """Where an array's values are, from the headers of .npy and .npz files. Nothing is unpickled."""
 
 import gzip
+import io
 import lzma
 import math
 import struct
@@ -26,6 +27,8 @@ _GZIP = b"\x1f\x8b"
 _ZIP = b"PK"
 _MOST_BYTES = 1 << 30  # of one example; a record cannot pass 2 GiB
 _STEP = 1 << 22
+_MAX_HEADER_BYTES = 1 << 16  # NumPy refuses a long header too, but only after reading it
+_MAX_DEFLATE_RATIO = 1032
 _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, struct.error)
 
 
@@ -151,6 +154,8 @@ def header(place: Place) -> Array:
     with archive_of(place.path) as archive, unpacked(archive, place) as file:
         array, entry = parse_header(file, place), archive.getinfo(place.member)
         _check_length(array, entry.file_size - array.start)
+        if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            _check_claim(array, place.path)
         if entry.compress_type != zipfile.ZIP_STORED:
             return array
         name_and_extra = struct.unpack("<HH", storage.read(place.path, entry.header_offset + 26, 4))
@@ -160,6 +165,7 @@ def header(place: Place) -> Array:
 def located(array: Array, file: IO[bytes]) -> Array:
     """An array that has a file to itself. Gzip tells its length only once it has been read."""
     if isinstance(file, gzip.GzipFile):
+        _check_claim(array, array.place.path)
         return array
     _check_length(array, file.seek(0, 2) - array.start)
     return replace(array, offset=array.start)
@@ -172,7 +178,7 @@ def load(array: Array) -> NDArray[Any]:
 
 
 def read_values(file: IO[bytes], array: Array) -> NDArray[Any]:
-    check_example_size(array, array.nbytes)
+    check_example_size(array, max(array.nbytes, math.prod(array.shape)))
     with reading(array.place):
         data = read_exactly(file, array.nbytes, array)
         check_end(file, array)
@@ -223,9 +229,11 @@ def parse_header(file: IO[bytes], place: Place) -> Array:
         what = "a pickle, which is never loaded" if magic[0] == 0x80 else "not in NumPy's format"
         raise BadInput("not-an-array", f"{place} is {what}; save it with numpy.save")
     read = npy.read_array_header_1_0 if magic[6] == 1 else npy.read_array_header_2_0
+    length = file.read(2 if magic[6] == 1 else 4)
+    text = file.read(min(int.from_bytes(length, "little"), _MAX_HEADER_BYTES))
     try:
         with warnings.catch_warnings(action="ignore"):  # about files from Python 2
-            shape, fortran, dtype = read(file)
+            shape, fortran, dtype = read(io.BytesIO(length + text))
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 2**60 or dtype.shape:
             raise ValueError(shape)
     except (ValueError, SyntaxError, TypeError, TokenError, RecursionError):
@@ -241,6 +249,17 @@ def parse_header(file: IO[bytes], place: Place) -> Array:
         raise BadInput("bad-dtype", f"{place} {problem}")
     strided = fortran and sum(side > 1 for side in shape) > 1 and 0 not in shape
     return Array(place, dtype, shape, strided and dtype.itemsize > 0, file.tell(), None)
+
+
+def _check_claim(array: Array, path: str) -> None:
+    """Refuse a shape that a compressed file of this size cannot hold, before work is planned."""
+    found = storage.stat(path) if array.nbytes > _MOST_BYTES else None
+    if found and array.nbytes > found.size * _MAX_DEFLATE_RATIO:
+        raise BadInput(
+            "truncated",
+            f"{array.place} is cut off or damaged: {array.dtype.name} of shape {array.shape} "
+            f"cannot fit a file of {found.size:,} bytes; copy or download it again",
+        )
 
 
 def _check_length(array: Array, found: int) -> None:

@@ -1,5 +1,6 @@
 """Arrays whose first axis counts examples, side by side, and how they are cut into runs."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -18,6 +19,7 @@ from .unnamed import scan, stream_examples
 
 _RUN_BYTES = 8 << 20
 _RUN_ROWS = 1 << 17
+_MAX_EMPTY_EXAMPLES = 10_000
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ def runs(stack: Stack) -> Iterator[tuple[Run, Any]]:
     count = next(iter(stack.parts.values())).count
     if not count:
         return
+    _check_holds_values(stack.parts, count)
     shapes = {slot: _example_shapes(part) for slot, part in stack.parts.items() if part.shapes}
     starts = {slot: offsets_of(each.prod(axis=1)) for slot, each in shapes.items()}
     cuts = _cuts(stack, count, starts)
@@ -116,7 +119,9 @@ def _cuts(stack: Stack, count: int, starts: Mapping[str, NDArray[np.int64]]) -> 
     even = 0
     for slot, part in stack.parts.items():
         longest = int(np.diff(starts[slot]).max()) if slot in starts else 1
-        check_example_size(part.array, longest * part.array.row_bytes)
+        # Text of width 0 takes no bytes in the file, but a byte for each value once it is read.
+        row_bytes = max(part.array.row_bytes, math.prod(part.array.shape[1:]))
+        check_example_size(part.array, longest * row_bytes)
         even += 0 if slot in starts else part.array.row_bytes
     cuts = [*range(0, count, max(1, min(_RUN_ROWS, _RUN_BYTES // max(1, even)))), count]
     for slot, offsets in starts.items():
@@ -139,6 +144,18 @@ def _check_lengths(parts: Mapping[str, Part]) -> None:
             f"The arrays differ in their number of examples: {facts}. Save them with equal first "
             "axes, or leave one out with --drop-columns. If each file is an example, use "
             "--per-file; if each is a class, --label-pattern."
+        )
+
+
+def _check_holds_values(parts: Mapping[str, Part], count: int) -> None:
+    """Empty examples take no bytes, so the file's size puts no bound on their number."""
+    if count > _MAX_EMPTY_EXAMPLES and not any(
+        (p.shapes or p.array).nbytes for p in parts.values()
+    ):
+        array = next(iter(parts.values())).array
+        raise DataError(
+            f"{array.place} has the shape {array.shape}: {count:,} examples without a single "
+            "value. Check the code that saved it."
         )
 
 
