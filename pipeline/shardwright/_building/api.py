@@ -36,7 +36,7 @@ def build(
     with a job that was submitted without waiting, None.
 
     Args:
-        source: A folder, file, glob or URL; or a pandas DataFrame, or NumPy arrays.
+        source: A folder, file, glob or URL; or a DataFrame, an Arrow table or NumPy arrays.
         dataset: A new or empty folder, or an existing dataset.
         recipe: A `Recipe` or a TOML file. `options` override it.
         beam_options: Beam's flags, a dict of them, or its `PipelineOptions`.

@@ -82,7 +82,12 @@ def run_build(
             _check_same_splits(previous.manifest, declared, recipe)
         if stage:
             recipe = stage(recipe, scratch.path("input"))
-        source = open_source(recipe, dataset=dataset, previous=_still_holds(previous, declared))
+        source = open_source(
+            recipe,
+            dataset=dataset,
+            previous=_still_holds(previous, declared),
+            working_folder=storage.absolute(".") if stage else None,
+        )
         job = Job(
             recipe,
             declared,

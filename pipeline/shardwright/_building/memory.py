@@ -19,7 +19,7 @@ from shardwright_transforms._sources.arrays.naming import SHAPES
 _STEP_BYTES = 16 << 20
 _ACCEPTED = (
     "Give a path, a NumPy array, a tuple (x, y), a dict of arrays, a list with an array for each "
-    "example, or a pandas DataFrame."
+    "example, a pandas DataFrame or an Arrow table."
 )
 
 
@@ -38,6 +38,10 @@ def stage_source(value: Any, recipe: Recipe, folder: str) -> Recipe:
         from shardwright_transforms._sources.tables import save_frame
 
         return recipe.model_copy(update={"source": save_frame(value, folder)})
+    if _is_arrow_table(value):
+        from shardwright_transforms._sources.tables.arrow_tables import save_table
+
+        return recipe.model_copy(update={"source": save_table(value, folder)})
     if recipe.source_type not in (None, "arrays") or recipe.per_file:
         raise UsageError("`source_type` and `per_file` are for files. Leave them out for arrays.")
     arrays = [saved for name, each in _named(value).items() for saved in _arrays(name, each)]
@@ -182,6 +186,11 @@ def _write(archive: zipfile.ZipFile, saved: _Saved) -> None:
             rows = max(1, _STEP_BYTES // max(1, math.prod(piece.shape[1:]) * piece.itemsize))
             for start in range(0, len(piece), rows):
                 file.write(piece[start : start + rows].astype(saved.dtype, copy=False).tobytes())
+
+
+def _is_arrow_table(value: Any) -> bool:
+    """A table, batch or reader of any library. A single column has a stream, but no schema."""
+    return hasattr(type(value), "__arrow_c_stream__") and hasattr(type(value), "schema")
 
 
 def _is_frame(value: Any) -> bool:

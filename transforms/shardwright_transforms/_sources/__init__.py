@@ -29,13 +29,15 @@ def open_source(
     dataset: str | None = None,
     previous: dict[str, Any] | None = None,
     predicting: bool = False,
+    working_folder: str | None = None,
 ) -> Source:
     """The source that a recipe names. `previous` is the `detected` of an earlier manifest."""
     assert recipe.source is not None
     moved = " If it has moved, refresh with --source PATH." if previous and dataset else ""
     added = [_root(path, split, "") for split, path in recipe.add_split.items()]
     roots = (_root(recipe.source, None, moved), *added)
-    setting = Setting(roots, recipe, dataset, previous and previous["layout"], predicting)
+    layout = previous and previous["layout"]
+    setting = Setting(roots, recipe, dataset, layout, predicting, working_folder)
     seen = glimpse(roots[0], setting)
     kind = recipe.source_type or (previous and previous["source"])
     for name in [kind] if kind else _MODULES:

@@ -35,6 +35,8 @@ class Setting:
     # For prediction: yield exactly the inputs of `previous`. Labels, splits and groups are absent
     # or left unread.
     predicting: bool = False
+    # When SOURCE is a copy of data in memory: the folder that relative paths in it start from.
+    working_folder: str | None = None
 
 
 class Chunk(NamedTuple):

@@ -46,7 +46,9 @@ class Manifest(Tables):
         self._loose: dict[int, bool] = {}  # roots of images alone, and whether in class folders
 
     def base_of(self, root: int, name: str) -> str:
-        return self.recipe.image_root or storage.parent(self.setting.roots[root].files.path(name))
+        working = None if root else self.setting.working_folder
+        beside = storage.parent(self.setting.roots[root].files.path(name))
+        return self.recipe.image_root or working or beside
 
     def cells_of(self, rows: Rows, column: str) -> list[str]:
         """Some paths, from all over the rows."""
@@ -59,7 +61,10 @@ class Manifest(Tables):
 
     def hits(self, root: int, name: str, cells: list[str], bare: bool) -> int:
         """How many cells have a file. `bare` ones could be any ids, so they need images nearby."""
-        return self._locate(root, name, cells)[1] if not bare or self._near(root, name) else 0
+        # Images that happen to lie in the working directory say nothing about a table in memory.
+        if bare and (self.setting.working_folder or not self._near(root, name)):
+            return 0
+        return self._locate(root, name, cells)[1]
 
     def settle(self, listing: dict[str, str]) -> None:
         """`listing` has the column of paths for each table that has one."""

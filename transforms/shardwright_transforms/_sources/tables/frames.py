@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ... import _storage as storage
 from ..._errors import DataError
+from .arrow_tables import write_parquet
 from .limits import check_width
 from .names import check_distinct
 
-_ROW_GROUP = 65_536
 _FAILURES = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
@@ -28,10 +27,7 @@ def save(frame: Any, folder: str) -> str:
     check_width(len(names), "The DataFrame")
     check_distinct(names, "The DataFrame", "Rename one.")
     arrays = [_array(name, values) for name, (_, values) in zip(names, pairs, strict=True)]
-    path = storage.join(folder, "DataFrame.parquet")
-    with storage.create(path) as file:
-        pq.write_table(pa.table(arrays, names), file, _ROW_GROUP, compression="none")
-    return path
+    return write_parquet(pa.table(arrays, names), storage.join(folder, "DataFrame.parquet"))
 
 
 def _array(name: str, values: Any) -> Any:
