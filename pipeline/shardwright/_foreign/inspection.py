@@ -8,6 +8,7 @@ from typing import Any
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, UsageError
 from shardwright_transforms._problems import Problem
+from shardwright_transforms._records.memory import enough_memory
 from shardwright_transforms._schema import Feature
 from shardwright_transforms._versions import Version, is_ours, is_version, locate, published
 
@@ -66,7 +67,15 @@ def describe(
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise UsageError(f"{path!r} is not a path. Give a file, a folder or a glob.")
     folder = None if extract is None else output_path(extract, "--extract", folder=True)
-    place, shown = storage.absolute(path), _HEAD if head is None else head
+    place = storage.absolute(path)
+    with enough_memory(place):
+        return _describe(place, head, folder, full, version)
+
+
+def _describe(
+    place: str, head: int | None, folder: str | None, full: bool, version: int | None
+) -> dict[str, Any]:
+    shown = _HEAD if head is None else head
     known: list[Mapping[str, Feature]]
     # A dataset that lost its manifests is anyone's files again.
     unpublished = is_ours(place) and not is_version(place) and not published(place)

@@ -181,7 +181,8 @@ def _dense(value: Any) -> Any:
 
 
 def _list_names(lists: Sequence[str], context: Sequence[str]) -> dict[str, str]:
-    return {key: f"feature_lists/{key}" if key in context else key for key in lists}
+    taken = set(context)
+    return {key: f"feature_lists/{key}" if key in taken else key for key in lists}
 
 
 def _is_spec_dict(value: Any) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from shardwright_transforms._problems import Problem
 from shardwright_transforms._records.framing import DamagedRecord
+from shardwright_transforms._records.memory import enough_memory
 
 from .finding import File, some
 from .survey import MAX_KEYS, Survey
@@ -68,16 +69,17 @@ def scan(files: Sequence[File], *, head: int = 0, everything: bool = False) -> S
         group = families[file.family]
         group.counts[file] = 0
         try:
-            for batch in file.batches():
-                first = batch.first_record
-                group.counts[file] += len(batch)
-                for place in range(min(head - len(group.head), len(batch))):
-                    group.head.append(Sample(file, first + place, batch[place]))
-                place = 0
-                while place < len(batch):
-                    work += group.survey.add(batch[place])
-                    every = everything or work < _WORK or group.survey.records < _LEAST_RECORDS
-                    place += 1 if every else _SAMPLE_STEP
+            with enough_memory(file.path):
+                for batch in file.batches():
+                    first = batch.first_record
+                    group.counts[file] += len(batch)
+                    for place in range(min(head - len(group.head), len(batch))):
+                        group.head.append(Sample(file, first + place, batch[place]))
+                    place = 0
+                    while place < len(batch):
+                        work += group.survey.add(batch[place])
+                        every = everything or work < _WORK or group.survey.records < _LEAST_RECORDS
+                        place += 1 if every else _SAMPLE_STEP
         except DamagedRecord as error:
             result.problems.append(as_problem(error))
     # Families without records come last, so that they join a group and never start one.

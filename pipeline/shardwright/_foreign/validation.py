@@ -9,6 +9,7 @@ from shardwright_transforms._checking.findings import MAX_PROBLEMS
 from shardwright_transforms._errors import BadInput
 from shardwright_transforms._problems import Problem
 from shardwright_transforms._records.framing import DamagedRecord, RecordBatch
+from shardwright_transforms._records.memory import enough_memory
 
 from .._validation import Validation
 from .contents import byte_strings, parse_record, recognise
@@ -27,6 +28,11 @@ _STREAM = re.compile(
 
 
 def validate_files(path: str, *, deep: bool = False, expect: int | None = None) -> Validation:
+    with enough_memory(path):
+        return _validate_files(path, deep, expect)
+
+
+def _validate_files(path: str, deep: bool, expect: int | None) -> Validation:
     found = find(path)
     problems = [Problem(gap) for gap in found.gaps]
     warnings, empty = found.warnings, []

@@ -1,5 +1,6 @@
 """TFRecord framing: length, CRC of the length, payload, CRC of the payload."""
 
+import io
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import DataError
+from .memory import enough_memory
 
 HEADER_BYTES = 12
 FOOTER_BYTES = 4
@@ -114,13 +116,19 @@ def at_every_byte(buffer: bytes | memoryview, dtype: str) -> NDArray[np.unsigned
     return np.ndarray((count,), dtype, buffer, strides=(1,))
 
 
-def read_batches(stream: BinaryIO, file: str, size: int | None = None) -> Iterator[RecordBatch]:
-    """Every record of an uncompressed stream of `size` bytes, up to the first damage."""
+def read_batches(
+    stream: BinaryIO, file: str, size: int | None = None, least_bytes: int = 0
+) -> Iterator[RecordBatch]:
+    """Every record of an uncompressed stream of `size` bytes, up to the first damage.
+
+    A batch has about `least_bytes`, or a few megabytes if that is more.
+    """
     record = offset = 0
     buffer = b""
     while True:
         wanted = _bytes_of_next_record(buffer, file, record, offset, size)
-        buffer, failure = _extend(stream, buffer, wanted)
+        with enough_memory(f"{file}, record {record} ({wanted:,} bytes)"):
+            buffer, failure = _extend(stream, buffer, max(wanted, least_bytes))
         if len(buffer) < wanted:
             if failure or buffer:
                 problem = failure or f"the file ends {len(buffer)} bytes into this record"
@@ -153,14 +161,15 @@ def _bytes_of_next_record(head: bytes, file: str, record: int, at: int, size: in
 
 def _extend(stream: BinaryIO, buffer: bytes, wanted: int) -> tuple[bytes, str]:
     # Reading in steps keeps memory to what the file really holds, whatever a length claims.
-    pieces, held, failure = [buffer], len(buffer), ""
+    # `BytesIO` grows in place, where joining the pieces would hold a large record twice.
+    held, failure = io.BytesIO(), ""
+    held.write(buffer)
     try:
-        while held < wanted and (piece := stream.read(_READ_BYTES)):
-            pieces.append(piece)
-            held += len(piece)
+        while held.tell() < wanted and (piece := stream.read(_READ_BYTES)):
+            held.write(piece)
     except DataError as error:
         failure = str(error)
-    return b"".join(pieces), failure
+    return held.getvalue(), failure
 
 
 def _bounds(buffer: bytes) -> Positions:
