@@ -123,7 +123,6 @@ def test_numbers_can_be_names(table, header):
         ("a\n1,5\n2,5\n", "--delimiter", {"delimiter": ";"}, [1.5, 2.5]),
         ("0,1\n2,3\n", "--no-header", {"header": False, "column_names": "a,b"}, [0, 2]),
         ("a,a\n1,2\n", "--column-names", {"column_names": "a,b"}, [1]),
-        ("a,b\nщит,1\n".encode("cp1251"), "--text-encoding", {"text_encoding": "cp1251"}, ["щит"]),
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(
@@ -137,7 +136,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(
 def test_malformed_rows_are_rejects_with_their_lines(table):
     rows = [b"a,b,label", b'1,"two\nlines",x', b"", b"2,short", b"3,c,x,long", b'4,"open,x']
     rows += ['5,5" pipé é,y'.encode(), b"6,\xff,y", b'7,"so" she said,y', b"8,h,"]
-    found = table(b"\r\n".join([*rows, *[b"9,i,y"] * 4, b""]))
+    found = table(b"\r\n".join([*rows, *[b"9,i,y"] * 4, b""]), text_encoding="utf-8")
     assert {place: reason for place, (reason, _) in found.rejects.items()} == {
         **{f"t.csv:{line}": "malformed-row" for line in (5, 6, 7, 9)},
         "t.csv:11": "no-label",
@@ -180,6 +179,23 @@ def test_a_row_past_the_limit_is_refused(table, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 1 << 18)
     with pytest.raises(DataError, match=r"line 6 of .* longer than 1 MiB"):
         table(CLEAN + '"Ed' + "x,1,2,a\n" * 300_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "short", "long"),
+    [
+        ("t.csv", "a,1\n", "x" * 110_000 + ",2\n"),
+        ("t.csv", "a,1\n", '"' + "x\n" * 55_000 + '",2\n'),
+        ("t.jsonl", '{"a": "b"}\n', '{"a": "' + "x" * 110_000 + '"}\n'),
+    ],
+    ids=["one line", "many lines", "json"],
+)
+@pytest.mark.parametrize("after", [0, 3])
+def test_a_row_just_past_the_limit_is_refused(table, monkeypatch, name, short, long, after):
+    monkeypatch.setattr(pieces, "MAX_ROW_BYTES", 100_000)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 1 << 16)
+    with pytest.raises(DataError, match=r"line 21 of .* longer than"):
+        table(short * 20 + long + short * after, name, header=False)
 
 
 def test_an_unknown_column_is_named_with_the_likely_one(table):

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from shardwright_transforms import _storage as storage
+from shardwright_transforms._encodings import detect_encoding
 from shardwright_transforms._errors import UsageError
 from shardwright_transforms._recipe import FeatureOptions, Recipe, flag
 from shardwright_transforms._recipe.fields import as_pairs
@@ -49,11 +50,13 @@ def _read(path: str) -> dict[str, Any]:
 def _text(path: str, what: str) -> str:
     try:
         data = storage.read(path)
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"{what} {path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise UsageError(f"{what} {path} cannot be read: {error.strerror}.") from None
+    encoding = detect_encoding(data)
+    # No option names these files' encoding, so a wrong guess could not be corrected.
+    if encoding is None or encoding.guessed:
+        raise UsageError(f"{what} {path} is not UTF-8 text. Save it as UTF-8.")
+    return data.decode(encoding.name).removeprefix("\ufeff")
 
 
 def _anchored(values: Mapping[str, Any], folder: str) -> dict[str, Any]:

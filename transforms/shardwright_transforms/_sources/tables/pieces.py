@@ -1,11 +1,13 @@
 """A table file cut into pieces that workers read side by side."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from ... import _storage as storage
@@ -16,7 +18,7 @@ from ..base import Chunk
 from . import borders, delimited
 from .dialect import Dialect, sniff
 from .files import Format, ending, format_of
-from .limits import MAX_ROW_BYTES
+from .limits import MAX_COLUMNS, MAX_ROW_BYTES
 from .rows import Rows
 from .text import Text
 from .typed import with_gaps
@@ -24,7 +26,8 @@ from .typed import with_gaps
 PIECE_BYTES = 8 << 20
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 8
-_WIDE = 1000  # columns
+_WIDE = 2000  # columns
+_JSON_KEY = re.compile(rb'"[^"]*+"\s*:')
 
 
 @dataclass(frozen=True)
@@ -101,8 +104,8 @@ def _cut_text(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -
     done = 0 if piece.line == 1 else int([*ends[piece.line - 2 : piece.line - 1], len(data)][0])
     data, line = data[done:], piece.line
     quoted = piece.dialect.delimiter if piece.dialect and piece.dialect.quoted else None
-    # Each column of a piece has a fixed cost, so a very wide table has larger pieces.
-    least = size * min(len(piece.dialect.names) // _WIDE, 6) if piece.dialect else 0
+    # Each column of a piece has a fixed cost, so pieces grow with the table's width.
+    least = size * (_width(piece, head) // _WIDE)
     for block in chain(blocks, [b""]):
         # Blank lines at the end stay with the last row, which may be one of totals.
         blank = len(data) < 2 * size and not block.strip(b" \t\r\n,;")
@@ -112,7 +115,8 @@ def _cut_text(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -
         end = borders.last_border(data, quoted) if block else len(data)
         if end or not block:
             whole = data[:end]
-            notes = (_guess_note(piece),) if text.guessed else ()
+            _check_rows(whole, quoted, piece, line)
+            notes = _encoding_notes(piece, text)
             note = replace(piece, line=line, last=not block, notes=piece.notes + notes)
             if text.offset is None:
                 yield Chunk(note, pa.table({"text": pa.array([whole], pa.large_binary())}))
@@ -140,10 +144,31 @@ def _described(piece: Piece, head: bytes, recipe: Recipe, known: Collection[str]
     return replace(piece, format="delimited", dialect=dialect, line=line, notes=notes)
 
 
-def _guess_note(piece: Piece) -> str:
-    return (
-        f"{piece.file} is not UTF-8, and was read as Windows-1252. --text-encoding overrides that."
-    )
+def _width(piece: Piece, head: bytes) -> int:
+    """About how many columns the file has."""
+    if piece.dialect:
+        return len(piece.dialect.names)
+    return min(len(set(_JSON_KEY.findall(head.lstrip().partition(b"\n")[0]))), MAX_COLUMNS)
+
+
+def _encoding_notes(piece: Piece, text: Text) -> tuple[str, ...]:
+    if not (text.encoding and text.encoding.guessed):
+        return ()
+    name = "Windows-1252" if text.encoding.name == "cp1252" else "UTF-16"
+    return (f"{piece.file} is not UTF-8, and was read as {name}. --text-encoding overrides that.",)
+
+
+def _check_rows(data: bytes, delimiter: str | None, piece: Piece, line: int) -> None:
+    """Hold some whole rows to the limit. Without a delimiter, rows are lines."""
+    if len(data) <= MAX_ROW_BYTES:
+        return
+    data += b"" if data.endswith((b"\n", b"\r")) else b"\n"
+    regular = borders.regular(data, delimiter)[0] if delimiter else data
+    firsts = borders.first_lines(regular, bool(delimiter))
+    starts = np.concatenate(([0], borders.line_ends(data) + 1))[firsts]
+    lengths = np.diff(starts, append=len(data)) - 1
+    longest = int(lengths.argmax())
+    _check_row(int(lengths[longest]), piece, line + int(firsts[longest]))
 
 
 def _check_row(length: int, piece: Piece, line: int) -> None:

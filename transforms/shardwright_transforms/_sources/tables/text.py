@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from ... import _storage as storage
+from ..._encodings import TextEncoding, detect_encoding
 from ..._errors import DataError
 
 _PACKED: dict[bytes, Any] = {
@@ -20,18 +21,8 @@ _PACKED: dict[bytes, Any] = {
     b"\xfd7zXZ": lzma.open,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
 }
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 _NOT_TEXT = {b"PK\x03\x04": "a workbook or a zip archive", b"\xd0\xcf\x11\xe0": "a workbook"}
-_HIGH = bytes(range(128, 256))
-_SEQUENCE = re.compile(
-    rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
-)
+_MAX_OVERRUN = 1 << 16
 
 
 class Text:
@@ -40,32 +31,54 @@ class Text:
     def __init__(self, path: str, encoding: str | None, block_bytes: int) -> None:
         self.path = path
         self.offset: int | None = 0
-        self.guessed = False  # to be Windows-1252
-        self._encoding = encoding
-        self._block_bytes = block_bytes
+        self.encoding = TextEncoding(encoding) if encoding else None
+        self._block_bytes = block_bytes + -block_bytes % 4
 
     def __iter__(self) -> Iterator[bytes]:
+        for number, block in enumerate(self._decoded()):
+            if not number and block.startswith(codecs.BOM_UTF8):
+                self.offset = None if self.offset is None else len(codecs.BOM_UTF8)
+                block = block.removeprefix(codecs.BOM_UTF8)
+            if not number and len(re.findall(rb"[\0-\x08]", block[:1000])) > 20:
+                raise DataError(
+                    f"{self.path} is not a text file. Check that it is a table, and if so name "
+                    "its encoding with --text-encoding."
+                )
+            yield block
+
+    def _decoded(self) -> Iterator[bytes]:
         decoder = None
         for number, block in enumerate(self._blocks()):
             if not number:
-                block = self._start(block)
-            # ASCII reads the same either way, so the first other byte decides.
-            if self._encoding is None and not block.isascii():
-                self._encoding = self._guess(block)
-            if self._encoding in (None, "utf-8"):
+                self._refuse_archives(block)
+            if not number or not self.encoding:
+                self._settle_encoding(block)
+            if not self.encoding or codecs.lookup(self.encoding.name).name == "utf-8":
                 yield block
                 continue
-            assert self._encoding is not None
             self.offset = None
-            decoder = decoder or codecs.getincrementaldecoder(self._encoding)()
+            decoder = decoder or codecs.getincrementaldecoder(self.encoding.name)()
             try:
                 block = decoder.decode(block, final=not block).encode()
             except UnicodeError as error:
                 raise DataError(
-                    f"{self.path} is not {self._encoding} text throughout, or is cut off "
+                    f"{self.path} is not {self.encoding.name} text throughout, or is cut off "
                     f"({getattr(error, 'reason', error)}). Name its encoding with --text-encoding."
                 ) from None
             yield block
+
+    def _settle_encoding(self, block: bytes) -> None:
+        """A byte order mark outranks --text-encoding. ASCII leaves it to a later block."""
+        found = detect_encoding(block)
+        if self.encoding and not (found and found.has_bom):
+            return
+        if found is None:
+            raise DataError(
+                f"{self.path} does not read as UTF-8, UTF-16 or Windows-1252 text. Name its "
+                "encoding, as in --text-encoding cp1252, cp1251, gbk or shift_jis. If it is "
+                "damaged or cut off, --text-encoding utf-8 or utf-16 shows where."
+            )
+        self.encoding = None if found.name == "ascii" else found
 
     def _blocks(self) -> Iterator[bytes]:
         """The last block is empty."""
@@ -78,7 +91,7 @@ class Text:
                 self.offset, file = None, stack.enter_context(packed(file))
             try:
                 while block := file.read(self._block_bytes):
-                    yield block
+                    yield block + _rest_of_character(block, file)
             except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
                 if not packed or getattr(error, "errno", None):
                     raise
@@ -87,43 +100,22 @@ class Text:
                 ) from None
         yield b""
 
-    def _start(self, block: bytes) -> bytes:
+    def _refuse_archives(self, block: bytes) -> None:
         for sign, what in _NOT_TEXT.items():
             if block.startswith(sign):
                 raise DataError(f"{self.path} is {what}, not text. Unpack it, or save it as CSV.")
-        marked = next((name for mark, name in _MARKS.items() if block.startswith(mark)), None)
-        self._encoding = marked or self._encoding
-        if self._encoding is None:
-            even, odd = (block[start:400:2] for start in (0, 1))
-            if max(even.count(0), odd.count(0)) > len(even) / 2 > min(even.count(0), odd.count(0)):
-                self._encoding = "utf-16-be" if even.count(0) > odd.count(0) else "utf-16-le"
-            elif len(re.findall(rb"[\0-\x08]", block[:1000])) > 20:
-                raise DataError(f"{self.path} is not a text file. Check that it is a table.")
-        if marked == "utf-8":
-            self.offset = None if self.offset is None else len(codecs.BOM_UTF8)
-            return block[len(codecs.BOM_UTF8) :]
-        return block
-
-    def _guess(self, block: bytes) -> str:
-        # A block may end within a character.
-        block = block.rstrip(_HIGH) if len(block) >= self._block_bytes else block
-        if is_utf8(block):
-            return "utf-8"
-        high = len(block) - len(block.translate(None, _HIGH))
-        if 2 * sum(map(len, _SEQUENCE.findall(block))) >= high:
-            return "utf-8"  # with damage, which makes rejects of the rows it is in
-        # Western text has its accents among plain letters. Other scripts have whole words of them.
-        in_words = sum(map(len, re.findall(rb"[\x80-\xff]{3,}", block)))
-        if in_words > high / 4 or re.search(rb"[\x81\x8d\x8f\x90\x9d]", block):
-            raise DataError(
-                f"{self.path} is neither UTF-8 nor Windows-1252 text. Name its encoding, as in "
-                "--text-encoding cp1251, gbk or shift_jis, or save it as UTF-8."
-            )
-        self.guessed = True
-        return "cp1252"
 
 
-def is_utf8(data: bytes) -> bool:
+def _rest_of_character(block: bytes, file: Any) -> bytes:
+    """Read on to two bytes below 128, which are in the middle of no UTF-8 or UTF-16 character."""
+    rest, last = bytearray(), block
+    while not last[-2:].isascii() and len(rest) < _MAX_OVERRUN:
+        last = file.read(4)
+        rest += last
+    return bytes(rest)
+
+
+def _is_utf8(data: bytes) -> bool:
     if data.isascii():
         return True
     try:
@@ -135,7 +127,7 @@ def is_utf8(data: bytes) -> bool:
 
 def mended(data: bytes) -> tuple[bytes, list[int]]:
     """Valid UTF-8 with the same lines, and which of them, from 0, had to be changed."""
-    if is_utf8(data):
+    if _is_utf8(data):
         return data, []
     lines = data.splitlines(keepends=True)
     valid = [line.decode(errors="replace").encode() for line in lines]
