@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -167,10 +168,14 @@ class Schema:
         return len(self.features)
 
     def __contains__(self, name: object) -> bool:
-        return any(name in (feature, feature.name) for feature in self.features)
+        return name in (self._by_name if isinstance(name, str) else self.features)
 
     def __getitem__(self, name: str) -> Feature:
-        return {feature.name: feature for feature in self.features}[name]
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Feature]:
+        return {feature.name: feature for feature in self.features}
 
     @property
     def inputs(self) -> tuple[Feature, ...]:

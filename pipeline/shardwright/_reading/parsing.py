@@ -33,7 +33,7 @@ def schema_parser(
     to_scale = pictures(schema, "scale") if options.scale else []
     factors = {feature.name: scale_factor(feature, photographs) for feature in to_scale}
     _check_batchable(wanted, to_resize, options)
-    singly = [f for f in wanted if schema.record == "tensor" or not decodes_in_batches(f)]
+    singly = {f for f in wanted if schema.record == "tensor" or not decodes_in_batches(f)}
     # Columns travel under numbers, because a name may be any text and shapes need places too.
     places = {feature.name: str(number) for number, feature in enumerate(wanted)}
 
@@ -42,8 +42,8 @@ def schema_parser(
             found = dict(zip(schema._streams, streams, strict=True))
             return {place: found[name] for name, place in places.items()}
         specs = {feature.key: stored_spec(feature) for feature in wanted}
-        for feature in singly:
-            if feature.shape_key:
+        for feature in wanted:
+            if feature in singly and feature.shape_key:
                 specs[feature.shape_key] = tf.io.FixedLenFeature([len(feature.shape)], tf.int64)
         stored = tf.io.parse_example(streams[0], specs)
         columns = {}

@@ -47,19 +47,19 @@ def scan(batch: RecordBatch, schema: Schema, wanted: set[str]) -> dict[str, Colu
         length, size, _ = reader.field_length(batch.starts)
         cursor = batch.starts + size
         _expect((cursor + length == batch.stops).all())
-        layout = b"", b""  # of a run of entries that are alike in every record
+        layouts: list[tuple[bytes, bytes]] = []  # of a run of entries alike in every record
         for key, feature in sorted(keys.items()):
             if feature and feature.name not in wanted and (fixed := _fixed_layout(feature)):
-                layout = layout[0] + fixed[0], layout[1] + fixed[1]
+                layouts.append(fixed)
                 continue
-            cursor, layout = reader.skip(cursor, *layout), (b"", b"")
+            cursor, layouts = reader.skip(cursor, layouts), []
             kind = feature._list_kind if feature else "int64_list"
             tagged = kind == "bytes_list" and feature is not None and _is_text_list(feature)
             starts, cursor = reader.entry(cursor, key, kind, tagged)
             if feature and scannable(feature):
                 found = reader.values(feature, starts, cursor - starts, feature.name in wanted)
                 columns[feature.name] = found
-        _expect((reader.skip(cursor, *layout) == batch.stops).all())
+        _expect((reader.skip(cursor, layouts) == batch.stops).all())
     except _Unrecognised:
         return None
     return {name: found for name, found in columns.items() if found is not None}
@@ -115,7 +115,8 @@ class _Reader:
             size, more = size + more, more & words >> 8 * (place + 1) + 7
         return length, size, words.view(np.uint64)
 
-    def skip(self, cursor: Numbers, expected: bytes, mask: bytes) -> Numbers:
+    def skip(self, cursor: Numbers, layouts: list[tuple[bytes, bytes]]) -> Numbers:
+        expected, mask = (b"".join(layout[part] for layout in layouts) for part in (0, 1))
         if expected:
             _expect((cursor + len(expected) <= self._stops).all())
             padding = bytes(-len(expected) % 8)

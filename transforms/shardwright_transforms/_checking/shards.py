@@ -10,6 +10,7 @@ import xxhash
 
 from .. import _blocks as blocks
 from .. import _storage as storage
+from .._batching import batch_bytes
 from .._blocks import Block, numbers
 from .._errors import DataError
 from .._flow import Routed, Tally
@@ -82,9 +83,10 @@ def check_shard(task: ShardTask, version: Version, deep: bool) -> Iterator[Route
 
 def _batches(file: "_Hashed", shard: Shard, version: Version, size: int) -> Iterator[RecordBatch]:
     stream, compression = cast(BinaryIO, file), version.manifest.compression
+    least = batch_bytes(0, len(version.manifest.schema)) if shard.stream is None else 0
     if compression:
-        return read_batches(inflate(stream, compression), shard.file)
-    return read_batches(stream, shard.file, size)
+        return read_batches(inflate(stream, compression), shard.file, least_bytes=least)
+    return read_batches(stream, shard.file, size, least_bytes=least)
 
 
 def _misplaced(batch: RecordBatch, rows: Block, end: str) -> list[tuple[int, str]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from .._batching import batch_bytes
 from .._errors import DataError
 from .._flow import BUCKET_BYTES, Tally, total
 from .._job import Job
@@ -66,7 +67,7 @@ def resolve(job: Job, surveys: Iterable[_Surveyed]) -> Iterator[Scope]:
         size += job.previous.manifest.counts["written"] * (_FILE_BYTES if files else _ROW_BYTES)
     workers = job.scratch.workers
     busy = min(found.rows // (128 if files else 8192), 2 * workers)
-    buckets = max(1, busy, math.ceil(size / BUCKET_BYTES))
+    buckets = max(1, busy, math.ceil(size / batch_bytes(BUCKET_BYTES, len(layout.features))))
     # Buckets take equally long, so no worker is idle if their number is a multiple of the workers'.
     yield Scope(layout, math.ceil(buckets / workers) * workers if buckets > workers else buckets)
 

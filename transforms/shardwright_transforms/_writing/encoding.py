@@ -115,15 +115,15 @@ def _columns(rows: Block, job: Job, plan: Blueprint) -> dict[str, Column]:
             columns["label_one_hot"] = plan.vocabulary.one_hot(columns["label"])
         if labels.null_count and "label" in schema and schema["label"].dtype.startswith(("u", "b")):
             columns["label"] = _placeholder(schema["label"], len(rows))
-    for feature in schema:
-        _check_shared_shape(feature, plan, columns)
+    _check_shared_shapes(plan, columns)
     return columns
 
 
-def _check_shared_shape(feature: Feature, plan: Blueprint, columns: dict[str, Column]) -> None:
-    for other in plan.schema if feature.shape_key and feature.name in columns else ():
-        shared = other.shape_key == feature.shape_key and other.name in columns
-        if shared and not np.array_equal(columns[other.name].shapes, columns[feature.name].shapes):
+def _check_shared_shapes(plan: Blueprint, columns: dict[str, Column]) -> None:
+    firsts: dict[str | None, Feature] = {}
+    for other in (f for f in plan.schema if f.shape_key and f.name in columns):
+        feature = firsts.setdefault(other.shape_key, other)
+        if not np.array_equal(columns[other.name].shapes, columns[feature.name].shapes):
             raise DataError(
                 f"{feature.name!r} and {other.name!r} differ in shape, so they cannot share the "
                 f"`shape_key` {feature.shape_key!r}. Give each its own."

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from .. import _blocks as blocks
 from .. import _storage as storage
+from .._batching import batch_bytes
 from .._blocks import Block, Numbers, column, numbers, present, with_columns
 from .._flow import Bucket, Counted, Listed, Tally
 from .._hashing import fingerprint
@@ -106,7 +107,8 @@ def _bounds(rows: Block, job: Job, plan: Blueprint) -> list[int]:
     if plan.pictures:
         share = plan.census.counts["usable"] // (_PARTS_PER_WORKER * job.scratch.workers)
         most = min(_PART_IMAGES, max(8, share))
-    count = max(math.ceil(costs[-1] / _PART_BYTES), math.ceil(len(rows) / most))
+    size = batch_bytes(_PART_BYTES, max(len(plan.schema), rows.num_columns))
+    count = max(math.ceil(costs[-1] / size), math.ceil(len(rows) / most))
     cuts = np.searchsorted(costs, np.linspace(0, costs[-1], count + 1)[1:-1], side="right")
     return sorted({0, *cuts.tolist(), len(rows)})
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ... import _storage as storage
+from ..._batching import batch_bytes
 from ..._errors import DataError
 from .limits import check_width
 from .names import check_distinct, numbered, tidy
@@ -17,7 +18,7 @@ from .typed import simplified
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
 
 
-def batches(path: str, batch_bytes: int) -> Iterator[Rows]:
+def batches(path: str, size: int) -> Iterator[Rows]:
     with storage.open_read(path) as file:
         try:
             reader = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
@@ -26,7 +27,8 @@ def batches(path: str, batch_bytes: int) -> Iterator[Rows]:
             groups = [about.row_group(number) for number in range(about.num_row_groups)]
             # The stated size is after dictionary encoding, so it may be far too small.
             sizes = [group.total_byte_size // group.num_rows for group in groups if group.num_rows]
-            count = max(1, batch_bytes // max(64, 8 * about.num_columns, *sizes))
+            size = batch_bytes(size, about.num_columns)
+            count = max(1, size // max(64, 8 * about.num_columns, *sizes))
             done = 0
             for batch in reader.iter_batches(count, use_threads=False):
                 batch.validate(full=True)

@@ -25,7 +25,7 @@ class Plan:
     spellings: dict[str, str]
     roles: Roles
     kinds: dict[str, Kind]
-    flags: tuple[str, ...]  # the features that have a `_missing` beside them
+    flags: frozenset[str]  # the features that have a `_missing` beside them
     labelling: Labelling
     inputs: Cargo
     others: Cargo
@@ -67,11 +67,12 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
     labelling = choose_labelling(evidence, setting, roles, kinds, warnings)
     flags = _flags(evidence, setting, roles, kinds, warnings)
     stored = {name: key for key, names in roles.features.items() for name in names}
-    inputs = {name: kinds[name] for name, key in stored.items() if key not in roles.carried}
+    carried = set(roles.carried)
+    inputs = {name: kinds[name] for name, key in stored.items() if key not in carried}
     others = {name: kinds[name] for name in stored if name not in inputs}
     target = {name: kinds[name] for name in roles.label if labelling.task == "regress"}
     cargoes = Cargo("inputs", inputs), Cargo("others", others), Cargo("target", target)
-    plan = Plan(spellings, roles, kinds, flags, labelling, *cargoes)
+    plan = Plan(spellings, roles, kinds, frozenset(flags), labelling, *cargoes)
     if not inputs and not image:
         raise DataError(
             f"No column of {recipe.source} is left to store beside the label. It has "
@@ -96,7 +97,8 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
 
 
 def _inputs_of(roles: Roles, has_ids: bool) -> Roles:
-    features = {key: names for key, names in roles.features.items() if key not in roles.carried}
+    carried = set(roles.carried)
+    features = {key: names for key, names in roles.features.items() if key not in carried}
     return Roles([], roles.id if has_ids else None, None, None, roles.image, features, roles.packed)
 
 
@@ -104,7 +106,7 @@ def _kinds(evidence: Evidence, setting: Setting, roles: Roles, judge: Judge) -> 
     declared = {} if setting.predicting else _declared(evidence, setting, roles)
     earlier = setting.previous["columns"] if setting.previous else {}
     kinds: dict[str, Kind] = {}
-    rows = evidence.counts["rows"]
+    rows, labels = evidence.counts["rows"], set(roles.label)
     was_classes = setting.previous is not None and setting.previous["task"] != "regress"
     for name in roles.used:
         facts = evidence.columns[name]
@@ -125,9 +127,11 @@ def _kinds(evidence: Evidence, setting: Setting, roles: Roles, judge: Judge) -> 
         elif name in (*roles.keys, roles.image):
             kinds[name] = Kind("string")
         else:
-            kinds[name] = judge.inferred(name, facts, quiet=_is_class(name, roles, setting))
-        if name not in earlier and (facts.counts["present"] < rows or name in roles.label):
-            loose = name not in roles.label or not kinds[name].dtype.startswith("float")
+            kinds[name] = judge.inferred(
+                name, facts, quiet=name in labels and _has_classes(setting)
+            )
+        if name not in earlier and (facts.counts["present"] < rows or name in labels):
+            loose = name not in labels or not kinds[name].dtype.startswith("float")
             shape = tuple(None if loose else side for side in kinds[name].shape)
             kinds[name] = replace(kinds[name], shape=shape)
     packs = [roles.features[key] for key in roles.packed]
@@ -136,9 +140,9 @@ def _kinds(evidence: Evidence, setting: Setting, roles: Roles, judge: Judge) -> 
     return kinds
 
 
-def _is_class(name: str, roles: Roles, setting: Setting) -> bool:
+def _has_classes(setting: Setting) -> bool:
     recipe = setting.recipe
-    return name in roles.label and bool(recipe.task or recipe.classes or recipe.label_separator)
+    return bool(recipe.task or recipe.classes or recipe.label_separator)
 
 
 def _declared(evidence: Evidence, setting: Setting, roles: Roles) -> dict[str, str]:
@@ -187,7 +191,7 @@ def _unify(
 def _flags(
     evidence: Evidence, setting: Setting, roles: Roles, kinds: dict[str, Kind], warnings: list[str]
 ) -> tuple[str, ...]:
-    earlier = setting.previous["flags"] if setting.previous else []
+    earlier = set(setting.previous["flags"] if setting.previous else ())
     if setting.predicting:
         return tuple(key for key in roles.features if key in earlier)
     gaps = {}
@@ -215,7 +219,7 @@ def _flags(
 
 
 def _features(plan: Plan, setting: Setting) -> list[Feature]:
-    roles, features = plan.roles, []
+    roles, features, carried = plan.roles, [], set(plan.roles.carried)
 
     def feature(key: str, names: list[str], packed: bool, role: Role) -> Feature:
         kind = plan.kinds[names[0]]
@@ -231,7 +235,7 @@ def _features(plan: Plan, setting: Setting) -> list[Feature]:
         return Feature(key, kind.dtype, shape, encoding, role)
 
     for key, names in roles.features.items():
-        role: Role = "id" if key == roles.id else "meta" if key in roles.carried else "input"
+        role: Role = "id" if key == roles.id else "meta" if key in carried else "input"
         features.append(feature(key, names, key in roles.packed, role))
         if key in plan.flags:
             shape = (len(names),) if key in roles.packed else ()

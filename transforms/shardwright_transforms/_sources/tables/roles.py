@@ -1,6 +1,6 @@
 """What each column is for: the label, an id, a split, a group, an image, or a feature."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -52,13 +52,14 @@ def assign(evidence: Evidence, recipe: Recipe, image: str | None, warnings: list
     if roles.split and not recipe.split_column and roles.split in {*dropped, *(chosen or ())}:
         roles.split = None
     unwanted = dropped | {name for name in _unwanted(evidence, chosen, warnings) if name}
-    free = [n for n in columns if n not in {*unwanted, *roles.keys, roles.image}]
+    taken = {*unwanted, *roles.keys, roles.image}
+    free = [name for name in columns if name not in taken]
     roles.label = _label(evidence, recipe, free, bool(image) and not chosen)
     if roles.split in roles.label and not recipe.split_column:
         roles.split = None
     taken = {*unwanted, *roles.keys, roles.image, *roles.label}
     rest = [name for name in chosen or columns if name not in taken]
-    packs = _packs(recipe, rest, list(columns), roles)
+    packs = _packs(recipe, rest, columns, roles)
     members = {name for names in packs.values() for name in names}
     singles = [name for name in rest if name not in members]
     keys = [name for name in roles.keys if name not in {*dropped, *roles.label, roles.image}]
@@ -74,7 +75,8 @@ def assign(evidence: Evidence, recipe: Recipe, image: str | None, warnings: list
 
 def check_present(evidence: Evidence, roles: Roles, refresh: bool) -> None:
     """Every file has every column that is needed from it."""
-    inputs = [n for key, names in roles.features.items() if key not in roles.carried for n in names]
+    carried = set(roles.carried)
+    inputs = [n for key, names in roles.features.items() if key not in carried for n in names]
     needed = [*inputs, *filter(None, [roles.id, roles.image])]
     for name in (name for name in roles.used if name not in evidence.columns):
         fix = "Mend the source, or build a new dataset" if refresh else "Add it"
@@ -108,9 +110,10 @@ def _split_column(evidence: Evidence, recipe: Recipe) -> str | None:
 def _unwanted(evidence: Evidence, chosen: list[str] | None, warnings: list[str]) -> Iterator[str]:
     if chosen:
         return
-    for name in sorted(evidence.signed("unnamed") & evidence.columns.keys()):
+    unnamed, index = evidence.signed("unnamed"), evidence.signed("index")
+    for name in sorted(unnamed & evidence.columns.keys()):
         facts = evidence.columns[name]
-        if name in evidence.signed("index") or not facts.counts["values"]:
+        if name in index or not facts.counts["values"]:
             yield name
             if facts.spots.keys() & {"text.", "fraction."}:
                 warnings.append(
@@ -122,7 +125,7 @@ def _unwanted(evidence: Evidence, chosen: list[str] | None, warnings: list[str])
         own = {name for header in training for name in header.names}
         extra = [name for name in evidence.columns if name not in own]
         yield from extra
-        if extra := [name for name in extra if name not in evidence.signed("unnamed")]:
+        if extra := [name for name in extra if name not in unnamed]:
             warnings.append(f"Only held-out files have {some(extra)}, which was left out.")
 
 
@@ -148,7 +151,9 @@ def _label(evidence: Evidence, recipe: Recipe, free: list[str], manifest: bool) 
     return named or (free if manifest and len(free) == 1 else [])
 
 
-def _packs(recipe: Recipe, rest: list[str], every: list[str], roles: Roles) -> dict[str, list[str]]:
+def _packs(
+    recipe: Recipe, rest: list[str], every: Collection[str], roles: Roles
+) -> dict[str, list[str]]:
     wanted = {n: o.columns for n, o in recipe.features.items() if o.columns and n != "label"}
     packs: dict[str, list[str]] = {}
     free = dict.fromkeys(rest)

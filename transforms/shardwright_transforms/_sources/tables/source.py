@@ -156,13 +156,13 @@ class Tables(Source):
 
     def columns(self, block: Any, layout: Layout) -> dict[str, Column]:
         plan: Plan = layout.private
-        roles, columns = plan.roles, {}
+        roles, columns, carried = plan.roles, {}, set(plan.roles.carried)
         inputs, others, target = (
             Unloaded(cargo, block) if cargo.kinds else None
             for cargo in (plan.inputs, plan.others, plan.target)
         )
         for key, names in roles.features.items():
-            held, packed = others if key in roles.carried else inputs, key in roles.packed
+            held, packed = others if key in carried else inputs, key in roles.packed
             assert held is not None
             columns[key] = held.packed(names) if packed else held.column(key)
             if key in plan.flags:
