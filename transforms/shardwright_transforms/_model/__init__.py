@@ -1,0 +1,1 @@
+"""What every stage agrees on: recipe, schema, features, references and manifest."""
