@@ -6,32 +6,42 @@ from typing import Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._manifest import MANIFEST, Manifest
+from shardwright_transforms._manifest import MANIFEST, DamagedManifest, Manifest
 from shardwright_transforms._versions import (
     MARKER,
     STAGING,
     folder_of,
     is_version,
     locate,
+    number_of,
     published,
 )
 
+# A manifest has this prefix and its version's name while that version's files are being removed.
+_WITHDRAWN = ".pruning-"
+
 
 def versions(dataset: str | os.PathLike[str]) -> list[dict[str, Any]]:
-    """Each version's number, path, time, examples, bytes and changes, oldest first."""
+    """Each version's number, path, time, examples, bytes and changes, oldest first.
+
+    An older version whose manifest cannot be read has None for all but its number and path.
+    """
     folder = _dataset(dataset)
-    found = [locate(folder_of(folder, number)) for number in published(folder)]
-    return [
-        {
-            "version": manifest.version,
-            "path": path,
-            "created": manifest.created,
-            "examples": manifest.counts["written"],
-            "bytes": sum(s.bytes for split in manifest.splits.values() for s in split.shards),
-            "changes": manifest.changes,
-        }
-        for path, manifest in found
-    ]
+    return [_summary(folder_of(folder, number), number) for number in published(folder)]
+
+
+def _summary(path: str, number: int) -> dict[str, Any]:
+    known = {"version": number, "path": path}
+    try:
+        manifest = Manifest.read(path)
+    except DamagedManifest:
+        return known | dict.fromkeys(("created", "examples", "bytes", "changes"))
+    return known | {
+        "created": manifest.created,
+        "examples": manifest.counts.get("written"),
+        "bytes": sum(s.bytes for split in manifest.splits.values() for s in split.shards),
+        "changes": manifest.changes,
+    }
 
 
 def prune(
@@ -58,8 +68,8 @@ def prune(
             return result
         for number in doomed:
             _withdraw(folder, number)
-        for name, _ in sorted(storage.children(_notes(folder))):
-            result["foreign"] += _erase(folder, name)
+        for name, note in _withdrawn(folder):
+            result["foreign"] += _erase(folder, name, note)
         for path in dead:
             storage.remove_tree(path)
             storage.remove(storage.join(folder, STAGING, "claims", storage.basename(path)))
@@ -77,25 +87,43 @@ def _dataset(path: str | os.PathLike[str]) -> str:
 
 
 def _notes(dataset: str) -> str:
+    """Where earlier releases put withdrawn manifests."""
     return storage.join(dataset, STAGING, "pruning")
 
 
 def _withdraw(dataset: str, number: int) -> None:
     """The manifest goes first, to where a later `prune` finds it if this one is killed."""
     folder = folder_of(dataset, number)
-    note = storage.join(_notes(dataset), storage.basename(folder))
-    storage.write(note, Manifest.read(folder).to_bytes(), durable=True)
-    storage.remove(storage.join(folder, MANIFEST))
+    manifest = storage.join(folder, MANIFEST)
+    note = storage.join(dataset, _WITHDRAWN + storage.basename(folder))
+    if storage.is_remote(dataset):
+        storage.copy(manifest, note)
+        storage.remove(manifest)
+    else:
+        os.replace(manifest, note)  # unlike a new file or folder, this works on a full disk
 
 
-def _erase(dataset: str, name: str) -> list[str]:
+def _withdrawn(dataset: str) -> list[tuple[str, str]]:
+    """The names of the versions that are being removed, each with the path of its manifest."""
+    notes = _notes(dataset)
+    found = [(name, storage.join(notes, name)) for name, _ in storage.children(notes)]
+    for child in storage.children(dataset):
+        name = child.name.removeprefix(_WITHDRAWN)
+        if name != child.name and number_of(name) is not None:
+            found.append((name, storage.join(dataset, child.name)))
+    return sorted(found)
+
+
+def _erase(dataset: str, name: str, note: str) -> list[str]:
     """Remove the files that a withdrawn manifest lists, and return any others."""
-    folder, note = storage.join(dataset, name), storage.join(_notes(dataset), name)
+    folder = storage.join(dataset, name)
     others = []
     if name.startswith("v") and not is_version(folder) and storage.is_dir(folder):
-        manifest = Manifest.from_bytes(storage.read(note), note)
-        shards = [shard.file for split in manifest.splits.values() for shard in split.shards]
-        ours = {*manifest.files, *shards}
+        shards, ours = [], set()
+        with suppress(DamagedManifest):  # then every file is left, and named
+            manifest = Manifest.from_bytes(storage.read(note), note)
+            shards = [shard.file for split in manifest.splits.values() for shard in split.shards]
+            ours = {*manifest.files, *shards}
         # Only what the folder really holds is removed, and never through a link.
         found = list(storage.walk(folder, lambda name: _is_link(storage.join(folder, name))))
         others = [storage.join(folder, entry.name) for entry in found if entry.name not in ours]

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 import shardwright as sw
+from shardwright_transforms._manifest import Manifest
 
 COUNT = 10
 KINDS = {
@@ -78,6 +79,7 @@ def main(archive):
             content = path.read_bytes()
             if path.name == "manifest.json":
                 content = content.replace(scratch.encode(), b"")
+                content = Manifest.from_bytes(content, str(path)).to_bytes()  # a new checksum
             out.writestr(path.relative_to(folder).as_posix(), content)
 
 

@@ -84,6 +84,13 @@ def test_disasters_at_many_points(crash, history, tmp_path, job, disaster):
     survive(crash, history, tmp_path / "out", job, disaster, 14)
 
 
+def test_prune_works_when_no_file_can_be_made(crash, history, tmp_path):
+    out = shutil.copytree(history / "out", tmp_path / "out")
+    status, _, errors = crash("full", 1, ["prune", str(out), "--keep=1"])
+    assert (status, errors) == (0, "")
+    assert sorted(os.listdir(out)) == [".shardwright", "v0002"]
+
+
 @pytest.mark.slow
 def test_a_disk_that_really_fills(history, tmp_path):
     disk = tmp_path / "disk"

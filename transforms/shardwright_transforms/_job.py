@@ -1,14 +1,18 @@
 """Everything that the driver decides before a build starts. It is small, whatever the input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from . import _storage as storage
 from ._manifest import Manifest
 from ._recipe import Recipe
+from ._recovery import Damage
 from ._scratch import Scratch
 from ._sources.base import Source
 from ._versions import Version
+
+PREVIOUS = "previous.json"  # in the scratch folder: the parent's manifest, as the driver checked it
 
 
 @dataclass(frozen=True)
@@ -21,10 +25,12 @@ class Job:
     scratch: Scratch
     created: str
     libraries: dict[str, str]
+    damage: Damage = field(default_factory=Damage)  # of the parent
 
     @property
     def previous(self) -> Version | None:
-        return _version(self.parent, self.scratch.folder) if self.parent else None
+        """The parent, without the parts of it that are damaged."""
+        return _version(self.parent, self.scratch.path(PREVIOUS)) if self.parent else None
 
     @property
     def draft(self) -> str:
@@ -33,6 +39,6 @@ class Job:
 
 
 @lru_cache(maxsize=2)
-def _version(folder: str, run: str) -> Version:
+def _version(folder: str, manifest: str) -> Version:
     # A manifest follows the number of shards, so workers read it rather than find it in the graph.
-    return Version(folder, Manifest.read(folder))
+    return Version(folder, Manifest.from_bytes(storage.read(manifest), manifest))

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
+import xxhash
+
 from . import _storage as storage
 from ._errors import DataError
 from ._schema import Schema
@@ -13,6 +15,14 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
 _T = TypeVar("_T", "Shard", "Split", "Manifest")
+REBUILD = (
+    "Restore it from a copy. Or, if it is the dataset's newest, run `shardwright build SOURCE "
+    "DATASET --repair` with the options that built it: examples keep their splits."
+)
+
+
+class DamagedManifest(DataError):
+    """A manifest that cannot be parsed."""
 
 
 @dataclass(frozen=True)
@@ -78,10 +88,14 @@ class Manifest:
         return result
 
     def to_bytes(self) -> bytes:
-        return json.dumps(self.to_json(), indent=1, ensure_ascii=False).encode() + b"\n"
+        value = self.to_json()
+        value["checksum"] = _checksum(value)
+        return json.dumps(value, indent=1, ensure_ascii=False).encode() + b"\n"
 
     @classmethod
-    def from_bytes(cls, data: bytes, place: str) -> "Manifest":
+    def from_bytes(
+        cls, data: bytes, place: str, fix: str = "Restore it from a copy."
+    ) -> "Manifest":
         try:
             value = json.loads(data)
             if value["format_version"] > FORMAT_VERSION:
@@ -92,17 +106,31 @@ class Manifest:
             splits = {name: _split(split) for name, split in value["splits"].items()}
             schema = Schema.from_json(value["schema"])
             lists = {key: tuple(value[key]) for key in ("classes", "warnings")}
+            for key in ("recipe", "detected", "libraries", "counts", "files"):
+                if not isinstance(value.get(key, {}), dict):
+                    raise TypeError(f"{key!r} is not an object")
             return _known(cls, value | lists | {"schema": schema, "splits": splits})
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise DataError(
+            raise DamagedManifest(
                 f"{place} is damaged, or is not a Shardwright manifest "
-                f"({type(error).__name__}: {error}). Restore it from a copy, or build again."
+                f"({type(error).__name__}: {error}). {fix}"
             ) from None
 
     @classmethod
     def read(cls, folder: str) -> "Manifest":
         path = storage.join(folder, MANIFEST)
-        return cls.from_bytes(storage.read(path), path)
+        return cls.from_bytes(storage.read(path), path, REBUILD)
+
+
+def has_valid_checksum(data: bytes) -> bool:
+    """Whether a manifest is as it was written. One from before there were checksums passes."""
+    value = json.loads(data)
+    return "checksum" not in value or value.pop("checksum") == _checksum(value)
+
+
+def _checksum(value: Mapping[str, Any]) -> str:
+    # Keys stay in their order, because that of the splits and their shares has a meaning.
+    return f"xxh3-128:{xxhash.xxh3_128_hexdigest(json.dumps(value).encode())}"
 
 
 def _split(value: Mapping[str, Any]) -> Split:

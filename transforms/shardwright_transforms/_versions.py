@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from . import _storage as storage
 from ._errors import DataError, UsageError
-from ._manifest import MANIFEST, Manifest
+from ._manifest import MANIFEST, REBUILD, Manifest
 
 MARKER = ".shardwright"
 STAGING = ".staging"
@@ -24,6 +24,11 @@ class Version(NamedTuple):
 
 def folder_of(dataset: str, number: int) -> str:
     return storage.join(dataset, f"v{number:04d}")
+
+
+def claim_of(dataset: str, number: int) -> str:
+    """On an object store, the file by which a run reserves a number while it copies its draft."""
+    return storage.join(dataset, STAGING, "claims", f"v{number:04d}")
 
 
 def number_of(name: str) -> int | None:
@@ -51,11 +56,6 @@ def is_ours(path: str) -> bool:
     return storage.stat(storage.join(path, MARKER)) is not None or bool(published(path))
 
 
-def current(dataset: str) -> Version | None:
-    numbers = published(dataset)
-    return _read(folder_of(dataset, numbers[-1])) if numbers else None
-
-
 def locate(path: str | os.PathLike[str], version: int | None = None) -> Version:
     """The version that a dataset's or a version's path means."""
     folder = storage.absolute(path)
@@ -66,6 +66,9 @@ def locate(path: str | os.PathLike[str], version: int | None = None) -> Version:
         return found
     numbers = published(folder)
     if not numbers:
+        first = storage.join(folder, "v0001")
+        if storage.is_dir(storage.join(first, "index")) and not storage.stat(claim_of(folder, 1)):
+            raise DataError(f"{storage.join(first, MANIFEST)} is missing. {REBUILD}")
         state = "holds no published version" if storage.is_dir(folder) else "is not a folder"
         raise DataError(
             f"{folder} {state}. Make a dataset with `shardwright build SOURCE DATASET`."

@@ -10,14 +10,15 @@ from typing import Any
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import ShardwrightError, UsageError
 from shardwright_transforms._images import libraries
-from shardwright_transforms._job import Job
-from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._job import PREVIOUS, Job
+from shardwright_transforms._manifest import MANIFEST, Manifest
 from shardwright_transforms._planning.quotas import spelled
 from shardwright_transforms._recipe import OutputOptions, PixelOptions, Recipe, SplitOptions, flag
+from shardwright_transforms._recovery import Damage, previous_version
 from shardwright_transforms._release import RELEASE
 from shardwright_transforms._schema import Schema
 from shardwright_transforms._sources import open_source
-from shardwright_transforms._versions import STAGING, Version, current, locate
+from shardwright_transforms._versions import STAGING, Version, locate
 
 from .._running.options import BeamOptions
 from .._running.progress import showing_progress
@@ -77,15 +78,18 @@ def run_build(
         near = None if recipe.dry_run else storage.join(dataset, STAGING)
         scratch = stack.enter_context(workspace(runner, near))
         scratch.tell("started", True)
-        previous = current(dataset)
+        previous, damage = previous_version(dataset, recipe) or (None, Damage())
+        trusted = None if MANIFEST in damage.files else previous
+        if trusted:
+            _check_same_splits(trusted.manifest, declared, recipe)
         if previous:
-            _check_same_splits(previous.manifest, declared, recipe)
+            storage.write(scratch.path(PREVIOUS), previous.manifest.to_bytes())
         if stage:
             recipe = stage(recipe, scratch.path("input"))
         source = open_source(
             recipe,
             dataset=dataset,
-            previous=_still_holds(previous, declared),
+            previous=_still_holds(trusted, declared),
             working_folder=storage.absolute(".") if stage else None,
         )
         job = Job(
@@ -97,6 +101,7 @@ def run_build(
             scratch,
             datetime.now(UTC).isoformat(timespec="seconds"),
             {"shardwright": RELEASE, **libraries()},
+            damage,
         )
         if progress:
             stack.enter_context(showing_progress(scratch))

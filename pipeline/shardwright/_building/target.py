@@ -55,7 +55,8 @@ def holding(dataset: str) -> Iterator[bool]:
         alone = _lock(descriptor, marker)
         try:
             if not os.fstat(descriptor).st_size:
-                os.write(descriptor, _NOTE)
+                with suppress(OSError):  # `prune` has to work on a full disk
+                    os.write(descriptor, _NOTE)
             yield alone
         finally:
             _tidy(dataset, made)

@@ -24,5 +24,5 @@ def run(args: argparse.Namespace) -> int:
     left = f", and {len(result['leftovers'])} folders of crashed runs" * bool(result["leftovers"])
     say(f"{verb} {removed or 'no version'}{left}. Kept {kept or 'none'}.")
     for path in result["foreign"]:
-        note(f"Left in place, because it is not ours: {plain(path)}")
+        note(f"Left in place, because no manifest lists it: {plain(path)}")
     return 0

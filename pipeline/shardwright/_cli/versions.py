@@ -22,6 +22,8 @@ def run(args: argparse.Namespace) -> int:
     rows = [
         [f"v{each['version']:04d}", each["created"], each["examples"], size_text(each["bytes"])]
         + [each["changes"][name] for name in _CHANGES]
+        if each["changes"]
+        else [f"v{each['version']:04d}", "damaged", *[""] * (2 + len(_CHANGES))]
         for each in found
     ]
     say(table([["version", "created", "examples", "size", *_CHANGES], *rows]))

@@ -9,10 +9,11 @@ from .. import _storage as storage
 from .._errors import DataError
 from .._flow import total
 from .._index import REJECTED, read_blocks
+from .._integrity import manifest_fault
 from .._manifest import Manifest
 from .._problems import Problem
 from .._scratch import Scratch
-from .._versions import Version
+from .._versions import Version, is_version
 from .._writing.output import checksum_of
 from .findings import Findings
 
@@ -31,6 +32,9 @@ def conclude(version: Version, *tallies: Iterable[Findings]) -> Iterator[Finding
         for kind, what in leaks.items()
         if (count := version.manifest.duplicates[kind])
     )
+    # A draft has no manifest file yet.
+    if is_version(version.folder) and (fault := manifest_fault(version)):
+        warnings += (f"The manifest was edited or damaged: {fault}. A refresh needs --repair.",)
     yield findings + Findings(warnings=warnings)
 
 

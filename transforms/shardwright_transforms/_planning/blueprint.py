@@ -76,6 +76,7 @@ def decide(job: Job, scope: Scope, *tallies: Iterable[Census]) -> Iterator[Bluep
     schema, pictures = make_schema(job.recipe, scope.layout, len(classes), encoding)
     guards.check_same_features(job, schema)
     warnings = [*scope.layout.warnings, *class_warnings(job, classes, census.classes)]
+    warnings += job.damage.warnings
     shares = _shares(job, census)
     totals = _totals(job, shares, census, warnings)
     together = _keeps_twins_together(job, census, totals, warnings)
@@ -96,7 +97,8 @@ def decide(job: Job, scope: Scope, *tallies: Iterable[Census]) -> Iterator[Bluep
     name = digest([job.declared, inputs, schema.to_json(), classes])
     previous = job.previous and job.previous.manifest
     same = previous is not None and previous.digest == name and not job.recipe.resplit
-    where = digest([name, job.parent, job.recipe.resplit, job.libraries, job.scratch.workers])
+    parent = job.parent, job.damage.files
+    where = digest([name, parent, job.recipe.resplit, job.libraries, job.scratch.workers])
     yield replace(
         bare,
         unchanged=same,

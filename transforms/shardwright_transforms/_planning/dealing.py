@@ -158,6 +158,8 @@ def standing(block: Block, job: Job, plan: Blueprint) -> Standing:
     if job.recipe.group_by:
         _follow(splits, hash_text(column(block, "group")), pool & present(block, "group"))
     _follow(splits, keys, pool & tied)
+    if job.damage.lost_split in plan.shares:  # any row that is still free may have been in it
+        splits[splits == FREE] = plan.splits.index(job.damage.lost_split)
     members = np.flatnonzero(tied & (splits == FREE))
     distinct, units = np.unique(keys[members], return_inverse=True)
     return Standing(pool, pinned, strata, splits, members, units, distinct)

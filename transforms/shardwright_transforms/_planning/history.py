@@ -32,8 +32,9 @@ def earlier_files(job: Job) -> Iterator[tuple[str, int | None]]:
     if job.previous:
         groups = shard_groups(job.previous.manifest)
         yield from ((group[0].index, number) for number, group in enumerate(groups))
-        yield DELETED, None
-        if job.source.has_image_files:
+        if DELETED not in job.damage.files:
+            yield DELETED, None
+        if job.source.has_image_files and REJECTED not in job.damage.files:
             yield REJECTED, None
 
 

@@ -168,6 +168,7 @@ class RunOptions(Options):
     workers: int | None = option(None, "Local workers. Default: all cores.", "N", ge=1)
     dry_run: bool = option(False, "Print the plan and a size estimate, and write nothing.")
     rehash: bool = option(False, "Read files again even if their size and time are the same.")
+    repair: bool = option(False, "Go on from a version whose index or manifest is damaged.")
     resplit: bool = option(False, "Forget the splits of the previous version.")
     max_loss: _LimitText = option(
         "20%", "Stop if more of the previous version's examples are gone.", "SHARE|N"

@@ -18,7 +18,7 @@ from .. import _storage as storage
 from .._errors import DataError
 from .._job import Job
 from .._manifest import MANIFEST, Manifest
-from .._versions import STAGING, folder_of, is_version, number_of, published
+from .._versions import STAGING, claim_of, folder_of, is_version, number_of, published
 
 
 @contextmanager
@@ -67,10 +67,6 @@ def finish_commit(dataset: str) -> None:
     storage.remove(record)
 
 
-def claim_of(dataset: str, number: int) -> str:
-    return storage.join(dataset, STAGING, "claims", f"v{number:04d}")
-
-
 def _record(dataset: str, parent: int) -> str:
     return storage.join(dataset, STAGING, "commits", f"after-v{parent:04d}")
 
@@ -108,7 +104,9 @@ def _sync(path: str) -> None:
 
 
 def _copy(job: Job, manifest: Manifest) -> str:
-    parent, run = manifest.version - 1, storage.basename(job.scratch.folder).encode()
+    # This is the version before, unless that has lost its manifest.
+    parent = max((n for n in published(job.dataset) if n < manifest.version), default=0)
+    run = storage.basename(job.scratch.folder).encode()
     number = next(number for number in count(manifest.version) if _claim(job, number, run))
     folder, data = folder_of(job.dataset, number), replace(manifest, version=number).to_bytes()
 

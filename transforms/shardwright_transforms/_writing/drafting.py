@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from .. import _storage as storage
 from .._flow import total
+from .._index import REJECTED
 from .._job import Job
 from .._manifest import Manifest, Split
 from .._planning import guards
@@ -45,7 +46,7 @@ def draft(
     rejects = plan.census.rejects + receipts.rejects
     changes = guards.changes_of(job, plan.census, receipts.changes)
     stop = guards.too_many_rejects(job, rejects, inputs)
-    if job.previous and not stop:
+    if job.previous and not stop and REJECTED not in job.damage.files:
         new = Counter(_by_reason(written, "new"))
         arrived = changes["added"] + changes["changed"] + new.total()
         stop = guards.too_many_rejects(job, new, arrived, "new ")

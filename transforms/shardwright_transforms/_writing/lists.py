@@ -103,8 +103,9 @@ def _sorted_if_small(found: Iterator[Block], order: tuple[str, ...]) -> Iterator
 
 def _earlier_rejects(job: Job) -> Counter[int]:
     known = Counter[int]()
-    for block in read_blocks(job.previous, REJECTED) if job.previous else ():
-        known.update(_identities(block, job).tolist())
+    if job.previous and REJECTED not in job.damage.files:
+        for block in read_blocks(job.previous, REJECTED):
+            known.update(_identities(block, job).tolist())
     return known
 
 

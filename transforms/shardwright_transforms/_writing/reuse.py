@@ -60,6 +60,8 @@ class Earlier:
         if not self._job.source.has_image_files:
             groups = np.where(whole, groups, -1)
         for group in np.unique(groups[groups >= 0]).tolist():
+            if any(shard.file in self._job.damage.files for shard in self._groups[group]):
+                continue
             members = np.flatnonzero(groups == group)
             with suppress(FileNotFoundError):
                 streams = [
