@@ -32,6 +32,35 @@ for options in json.loads(sys.argv[1]):
         assert sw.train(**options)["test"] == metrics["test"]
 """
 
+OVERFLOW_ON_EACH_DEVICE = """
+import sys
+import keras
+import tensorflow as tf
+import shardwright as sw
+
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_visible_devices([], "GPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+class SteepOnOneReplica(keras.layers.Layer):
+    def call(self, values, training=False):
+        if not training:
+            return values
+        here = tf.distribute.get_replica_context().replica_id_in_sync_group
+        factor = tf.cast(tf.where(tf.equal(here, replica), 1024.0, 1.0), values.dtype)
+        steep = tf.custom_gradient(lambda x: (tf.identity(x), lambda slope: slope * factor))
+        return steep(values)
+
+def model(inputs, outputs):
+    signs = keras.ops.cast(inputs > 0, "int32")  # an embedding's gradient is sparse
+    embedded = keras.layers.Flatten()(keras.layers.Embedding(2, 2)(signs))
+    return keras.Model(inputs, SteepOnOneReplica()(keras.layers.Dense(outputs)(embedded)))
+
+dataset, out = sys.argv[1:]
+for replica in (0, 1):
+    sw.train(dataset, f"{out}/{replica}", model=model, precision="mixed_float16", steps=20)
+"""
+
 
 def linear(inputs, outputs):
     import keras
@@ -70,6 +99,19 @@ def test_mirrored_and_mixed_precision(points, from_arrays, tmp_path):
     alone = sw.train(points, tmp_path / "alone", model=linear, steps=20, batch_size=7)
     assert found["shared"]["history"][0]["loss"] == pytest.approx(alone["history"][0]["loss"], 1e-4)
     assert found["shared"]["test"]["loss"] == pytest.approx(alone["test"]["loss"], 1e-4)
+
+
+@pytest.mark.slow
+def test_an_overflow_on_either_device_skips_the_step(points, tmp_path):
+    command = [sys.executable, "-c", OVERFLOW_ON_EACH_DEVICE, points, tmp_path]
+    subprocess.run(command, check=True, timeout=600)
+    for replica in "01":
+        with np.load(tmp_path / replica / "checkpoint.npz") as file:
+            assert all(np.isfinite(file[name]).all() for name in file.files)
+            # Each overflow halves the scale, from 2**15. Every other step updates the weights.
+            skipped, applied = 15 - np.log2(file["loss_scale/0"]), file["optimizer/0"]
+        assert 0 < skipped < 20
+        assert applied == 20 - skipped
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,7 @@ def make_step(
     model: Any, optimizer: Any, objective: Objective, strategy: Any, batch_size: int
 ) -> Callable[[Any], Any]:
     """A function that learns from one batch, and returns its loss."""
+    scales_loss = isinstance(optimizer, keras.optimizers.LossScaleOptimizer)
 
     def on_replica(features: Any, label: Any, mask: Any) -> Any:
         with tf.GradientTape() as tape:
@@ -61,7 +62,10 @@ def make_step(
                 loss += tf.cast(penalty, tf.float32) / strategy.num_replicas_in_sync
             scaled = optimizer.scale_loss(loss)
         variables = model.trainable_variables
-        optimizer.apply(tape.gradient(scaled, variables), variables)
+        gradients = tape.gradient(scaled, variables)
+        if scales_loss and strategy.num_replicas_in_sync > 1:
+            gradients = _share_overflow(gradients)
+        optimizer.apply(gradients, variables)
         return loss
 
     def step(batch: Any) -> Any:
@@ -69,6 +73,23 @@ def make_step(
 
     unconverted = tf.autograph.experimental.do_not_convert(on_replica)
     return step
+
+
+def _share_overflow(gradients: list[Any]) -> list[Any]:
+    """Make every replica's gradients NaN if any replica's overflowed, so that all skip the step.
+
+    `LossScaleOptimizer` looks for an overflow before the replicas' gradients are added up, and
+    only on the first replica. Exchanging one flag costs less than adding them up a second time.
+    """
+    present = [each for each in gradients if each is not None]
+    values = [each.values if isinstance(each, tf.IndexedSlices) else each for each in present]
+    finite = tf.reduce_all([tf.reduce_all(tf.math.is_finite(each)) for each in values])
+    overflows = tf.distribute.get_replica_context().all_reduce("sum", tf.where(finite, 0.0, 1.0))
+    factor = tf.where(overflows > 0, math.nan, 1.0)
+    return [
+        None if each is None else tf.math.scalar_mul(tf.cast(factor, each.dtype), each)
+        for each in gradients
+    ]
 
 
 def run_steps(
