@@ -109,6 +109,13 @@ def test_bad_files_keep_their_place_and_names_stay_text(run, tmp_path, monkeypat
     assert "\\x1b[31m" in lines[0]
 
 
+def test_without_an_input_the_test_split_is_predicted(points, points_run, capsys):
+    assert main(["predict", str(points_run), "--json"]) == 0
+    rows = json.loads(capsys.readouterr().out)
+    assert len(rows) == 30
+    assert rows == sw.predict(points_run) == sw.predict(points_run, points, split="test")
+
+
 def test_inputs_that_do_not_suit_the_model(photos, run, points, points_run, tmp_path):
     np.save(tmp_path / "wide.npy", np.zeros((2, 5), "float32"))
     for folder, inputs, options, message in [
@@ -117,7 +124,7 @@ def test_inputs_that_do_not_suit_the_model(photos, run, points, points_run, tmp_
         (run, points, {}, "Build it like the training set"),
         (run, tmp_path / "nothing.jpg", {}, "does not exist"),
         (run, photos, {"split": "test"}, "is not one"),
-        (run, (), {}, "nothing to predict"),
+        (run, (), {}, "No input was given, and .*dataset/v0001, .* is no longer there"),
         (tmp_path, photos, {}, "is not a training run"),
     ]:
         with pytest.raises(sw.ShardwrightError, match=message):

@@ -10,7 +10,7 @@ from typing import Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, ShardwrightError, UsageError
-from shardwright_transforms._versions import locate
+from shardwright_transforms._versions import is_version, locate
 
 from .._cli.terminal import note
 from .._reading.dataset import as_path, as_version
@@ -150,8 +150,11 @@ def stream_predictions(
     if not folder.has(MODEL):
         raise DataError(f"{folder.path(MODEL)} is missing. Repeat the train command to finish.")
     paths = _paths(inputs)
-    if not paths and split is None:
-        raise UsageError("There is nothing to predict. Give files, or --split NAME.")
+    if not paths and not is_version(record.dataset):
+        raise DataError(
+            f"No input was given, and {record.dataset}, which the model was trained on, is no "
+            "longer there. Give files to predict, or the dataset's new path."
+        )
     if all_scores and record.manifest.schema.task == "regress":
         raise UsageError("--all-scores needs classes, and this model has none. Leave it out.")
     for path in paths:

@@ -32,7 +32,9 @@ def encode(
         if kind in ("tokens", "category"):
             tokens = statistics.vocabularies[feature.name].tokens
             if (embedded := _embedded(feature, values, tokens)) is None:
-                note(f"warning: no value of {feature.name!r} repeats in train, so it is not used.")
+                has_flag = f"{feature.name}_missing" in inputs
+                outcome = "only whether it is empty is used" if has_flag else "it is not used"
+                note(f"warning: no value of {feature.name!r} repeats in train, so {outcome}.")
             elif kind == "tokens":
                 encoded.sequences.append((embedded[0], _mask(feature, embedded[1])))
             else:

@@ -1,6 +1,7 @@
 """A finished run's model, applied to raw inputs."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -19,6 +20,7 @@ from .own_models import import_own
 from .raw_inputs import Item, items_of
 from .run_folder import MODEL, Record, RunFolder
 from .saving import model_from
+from .used_inputs import blanks, unused_inputs, without_inputs
 
 _LEAST_BATCH = 32
 
@@ -26,12 +28,14 @@ _LEAST_BATCH = 32
 def predictions(
     run: RunFolder, record: Record, paths: Sequence[str], split: str | None, all_scores: bool
 ) -> Iterator[dict[str, Any]]:
-    manifest = record.manifest
-    items = items_of(paths, record, split)
-    forward = tf.function(partial(_load(run, record), training=False), reduce_retracing=True)
+    model = _load(run, record)
+    unused = unused_inputs(model)
+    manifest = without_inputs(record.manifest, unused)
+    items = items_of(paths, replace(record, manifest=manifest), split)
+    forward = tf.function(partial(model, training=False), reduce_retracing=True)
     while batch := list(islice(items, max(_LEAST_BATCH, record.settings["batch_size"]))):
         good = [item for item in batch if item.error is None]
-        outputs = iter(forward(features_of(good, manifest)).numpy() if good else ())
+        outputs = iter(forward(features_of(good, manifest, unused)).numpy() if good else ())
         for item in batch:
             output = None if item.error else next(outputs)
             yield _row(item, output, manifest, all_scores)
@@ -48,11 +52,14 @@ def _load(run: RunFolder, record: Record) -> Any:
             return model_from(data, import_own(module))
 
 
-def features_of(items: Sequence[Item], manifest: Manifest) -> Any:
-    """A batch as `shardwright.load` would make it."""
+def features_of(
+    items: Sequence[Item], manifest: Manifest, unused: dict[str, Any] | None = None
+) -> Any:
+    """A batch as `shardwright.load` would make it, with blanks for the `unused` inputs."""
     names = [feature.name for feature in manifest.schema.inputs]
     features = {name: _stacked([item.values[name] for item in items]) for name in names}
-    return features if len(names) > 1 else features[names[0]]
+    features |= blanks(unused or {}, len(items))
+    return features if len(features) > 1 else features[names[0]]
 
 
 def _stacked(arrays: Sequence[NDArray[Any]]) -> Any:

@@ -107,7 +107,7 @@ def listed(names: Collection[str]) -> str:
 def _as_trained(names: Sequence[str], setting: Setting, place: str) -> dict[str, str]:
     assert setting.previous is not None
     inputs = setting.previous["inputs"]
-    if len(inputs) == len(names) == 1:
+    if ONLY_INPUT in inputs and len(names) == 1:
         return {ONLY_INPUT: names[0]}
     slots = {}
     for slot, known in inputs.items():

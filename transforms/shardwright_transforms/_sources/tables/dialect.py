@@ -13,6 +13,7 @@ from .files import ending
 from .headers import Row, Sample, is_number
 from .limits import MAX_COLUMNS, check_width
 from .names import check_distinct, numbered, tidy
+from .trained_columns import TrainedColumns
 
 _DELIMITERS = "\t;,|"  # a tie goes to the earlier: commas are also in text and numbers
 _SAMPLE_ROWS = 100
@@ -33,7 +34,13 @@ class Dialect:
     notes: tuple[str, ...]
 
 
-def sniff(head: bytes, file: str, recipe: Recipe, known: Collection[str]) -> Dialect | None:
+def sniff(
+    head: bytes,
+    file: str,
+    recipe: Recipe,
+    known: Collection[str],
+    trained: TrainedColumns | None = None,
+) -> Dialect | None:
     """None if there is nothing in the file. `known` are column names that are expected."""
     lines = head.splitlines(keepends=True)
     told = re.fullmatch(rb'"?sep=([ -/:-@|\t])"?\s*', lines[0]) if lines else None
@@ -46,12 +53,16 @@ def sniff(head: bytes, file: str, recipe: Recipe, known: Collection[str]) -> Dia
             raise UsageError(f"{file} has no rows from line {start} on. Give an earlier line.")
         return None
     check_width(max(len(row.cells) for row in rows), file)
+    if trained:
+        recipe = trained.with_header_option(recipe, next(row.cells for row in rows if row.filled))
     sample = Sample(rows, file, recipe, known)
     header, data_line = sample.header_and_data()
     names = [""] * sample.width if header is None else sample.names_in(header)
     unnamed = {n for n, name in enumerate(names) if header and _UNNAMED.fullmatch(tidy(name))}
     names = [numbered(n) if n in unnamed or not header else tidy(s) for n, s in enumerate(names)]
-    if recipe.column_names:
+    if trained:
+        names, unnamed = trained.names_for(names, header is not None, file), set()
+    elif recipe.column_names:
         if len(recipe.column_names) != len(names):
             raise UsageError(
                 f"--column-names has {len(recipe.column_names)} names, but {file} has "

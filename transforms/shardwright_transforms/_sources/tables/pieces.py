@@ -21,6 +21,7 @@ from .files import Format, ending, format_of
 from .limits import MAX_COLUMNS, MAX_ROW_BYTES
 from .rows import Rows
 from .text import Text
+from .trained_columns import TrainedColumns
 from .typed import with_gaps
 
 PIECE_BYTES = 8 << 20
@@ -46,6 +47,7 @@ class Piece:
     span: tuple[int, int, bytes] | None = None  # offset, length and fingerprint
     notes: tuple[str, ...] = ()
     as_numbers: tuple[str, ...] = ()  # columns of which the block has the numbers, not the text
+    trained: TrainedColumns | None = None  # in a prediction
 
 
 def cut(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -> Iterator[Chunk]:
@@ -137,7 +139,7 @@ def _described(piece: Piece, head: bytes, recipe: Recipe, known: Collection[str]
 
         check_start(head, piece.path)
         return replace(piece, format="jsonl")
-    dialect = sniff(head, piece.file, recipe, known)
+    dialect = sniff(head, piece.file, recipe, known, piece.trained)
     if dialect is None:
         return piece
     line, notes = dialect.data_line, dialect.notes

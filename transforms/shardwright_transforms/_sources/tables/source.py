@@ -24,6 +24,7 @@ from .pieces import Piece
 from .plan import Plan, make_layout
 from .reading import Reading
 from .rows import Rows
+from .trained_columns import trained_columns
 
 _MAX_LANES = 16
 _IGNORED_PER_CHUNK = 4096
@@ -46,6 +47,7 @@ class Tables(Source):
         self._has_train = "train" in map(split_in, tables)
         self._image: str | None = None
         self._known = self._expected_names()
+        self._trained = trained_columns(setting)
         self._has_ids = bool(recipe.id_column)
         if setting.predicting:
             key = previous["roles"]["id"] if previous else None
@@ -179,7 +181,7 @@ class Tables(Source):
         place, shown = self.setting.roots[root], printable(name)
         split = place.split or (table_split(name) if self._by_name else None)
         file = f"{place.split}/{shown}" if place.split else shown
-        return Piece(root, shown, place.files.path(name), split, file)
+        return Piece(root, shown, place.files.path(name), split, file, trained=self._trained)
 
     def _why_not(self, root: int, name: str) -> str | None:
         place = self.setting.roots[root]
