@@ -22,8 +22,9 @@ WORKERS = (2, 16, 64)
 
 def build(arguments: list[str]) -> None:
     """Run the command in this process, and print its CPU time and that of each element."""
-    from shardwright._cli import main as command
     from shardwright_transforms._crew.members import Member
+
+    from shardwright._cli import main as command
 
     process, names, steps = Member.process, {}, defaultdict(list)
 

@@ -11,11 +11,23 @@ from typing import Any
 from shardwright_transforms._errors import ShardwrightError
 
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
+_in_command = False
+
+
+def configure_for_command() -> None:
+    """Let the import silence TensorFlow, which affects the whole process."""
+    global _in_command
+    _in_command = True
+
+
+def in_command() -> bool:
+    return _in_command
 
 
 def import_tensorflow(verbose: bool = False) -> Any:
-    """The `tensorflow` module. If the caller imported it first, its logging is left as it is."""
-    quiet = not verbose and "tensorflow" not in sys.modules and os.environ.get(_LOG_LEVEL) != "0"
+    """The `tensorflow` module."""
+    first = "tensorflow" not in sys.modules
+    quiet = _in_command and first and not verbose and os.environ.get(_LOG_LEVEL) != "0"
     try:
         with _silenced() if quiet else nullcontext():
             tensorflow = import_module("tensorflow")

@@ -9,11 +9,13 @@ from shardwright_transforms._problems import Problem
 from shardwright_transforms._versions import Version, is_ours, locate
 
 from ._running.beam_import import import_beam
+from ._running.host_program import preserving_host_state
 from ._running.options import BeamOptions
 from ._running.stores import reach_stores_with
 from ._validation import Validation
 
 
+@preserving_host_state()
 def validate(
     path: str | os.PathLike[str],
     *,

@@ -79,7 +79,7 @@ def test_hidden_colours_do_not_bleed(resizer):
 def test_the_resizer_gives_the_same_bytes_from_copies(channels, monkeypatch):
     file = saved(np.dstack([scene(noise=30), scene()[..., 0]]), "png")
     in_place = pixels_of(file, size=(20, 20), fit="crop", channels=channels)
-    monkeypatch.setattr(resize, "IN_PLACE", False)
+    monkeypatch.setattr(resize.scratch, "KNOWN_PILLOW", False)
     assert (pixels_of(file, size=(20, 20), fit="crop", channels=channels) == in_place).all()
 
 

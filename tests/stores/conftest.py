@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from shardwright_transforms._storage import objects
+from shardwright_transforms._storage import objects, remote
 from store_servers import serving
 
 
@@ -17,6 +17,7 @@ def front(server, monkeypatch):
     monkeypatch.setattr(objects, "_PAUSES", (0, 0, 0))
     yield server
     server.reset()
+    remote.use_options(None)
     if "apache_beam" in sys.modules:
         sys.modules["apache_beam.io.filesystems"].FileSystems.set_options(None)
 

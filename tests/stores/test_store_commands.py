@@ -15,6 +15,7 @@ from shardwright._cli import main
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._rows.files import read_images
 from shardwright_transforms._storage import objects
+from shardwright_transforms._storage.remote import use_options
 from store_servers import names_in, upload
 
 OPTIONS = {"size": 16, "max_rejects": "50%", "workers": 1}
@@ -128,8 +129,6 @@ def test_a_missing_bucket_stops_a_build(front, local, capsys):
 @pytest.mark.parametrize("server", ["s3"], indirect=True)
 @pytest.mark.slow
 def test_beams_s3_options_reach_the_driver_and_workers(front, bucket, local, monkeypatch):
-    from apache_beam.io.filesystems import FileSystems
-
     for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
         monkeypatch.setenv(name, f"{front.url}/wrong")
     wrong = front.inject("^[A-Z]+ /wrong", 400, math.inf)
@@ -137,7 +136,7 @@ def test_beams_s3_options_reach_the_driver_and_workers(front, bucket, local, mon
     flags = [*beam, "--direct_running_mode=multi_processing", "--workers=2"]
     build = ["build", str(local[0]), "--size=16", "--max-rejects=50%"]
     for command in (build, ["refresh"], ["validate"]):
-        FileSystems.set_options(None)
+        use_options(None)
         assert main([*command, f"{bucket}/out", *flags]) == 0
     assert not wrong.hits
     assert hashes(f"{bucket}/out") == shard_hashes(local[1])

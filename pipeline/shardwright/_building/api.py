@@ -12,6 +12,7 @@ from shardwright_transforms._versions import is_version, locate
 
 from .._reading import Dataset
 from .._running.beam_import import import_beam
+from .._running.host_program import preserving_host_state
 from .._running.options import BeamOptions
 from .._running.stores import reach_stores_with
 from .plan import Plan
@@ -20,6 +21,7 @@ from .recipes import RecipeLike, checked, make_recipe
 __all__ = ["Plan", "build", "refresh"]
 
 
+@preserving_host_state()
 def build(
     source: Any = None,
     dataset: str | os.PathLike[str] | None = None,
@@ -62,6 +64,7 @@ def build(
     return outcome.plan or (outcome.version and Dataset(outcome.version))
 
 
+@preserving_host_state()
 def refresh(
     dataset: str | os.PathLike[str],
     *,

@@ -13,6 +13,7 @@ from importlib import import_module
 
 from shardwright_transforms._errors import ShardwrightError, UsageError
 
+from .._tensorflow import configure_for_command
 from .terminal import note
 
 COMMANDS = {
@@ -78,14 +79,15 @@ def _dispatch(argv: list[str]) -> int:
         close = difflib.get_close_matches(name, COMMANDS, 1)
         hint = f"Did you mean {close[0]!r}?" if close else "See `shardwright --help`."
         raise UsageError(f"{name!r} is not a command. {hint}")
+    configure_for_command()
     module, parser = import_module(f".{name}", __name__), command_parser(name)
     if getattr(module, "TAKES_BEAM_OPTIONS", False):
+        from .._running.host_program import preserving_host_state
         from .beam_options import parse_with_beam_options
 
-        args = parse_with_beam_options(parser, rest)
-    else:
-        args = parser.parse_intermixed_args(rest)
-    status: int = module.run(args)
+        with preserving_host_state():  # which also keeps Beam's logs off the terminal
+            return int(module.run(parse_with_beam_options(parser, rest)))
+    status: int = module.run(parser.parse_intermixed_args(rest))
     return status
 
 

@@ -144,8 +144,11 @@ def _image(data: bytes) -> Content | None:
         return None
     from PIL import Image
 
+    from shardwright_transforms._images import MAX_PIXELS
+    from shardwright_transforms._images.pillow_settings import own_pillow_settings
+
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), own_pillow_settings(kind, MAX_PIXELS):
             image = Image.open(io.BytesIO(data), formats=[kind.upper()])
             alpha, grey = image.has_transparency_data, Image.getmodebase(image.mode) == "L"
     except Exception:  # Pillow's readers raise many kinds, and each means that it is no image

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from shardwright_transforms._errors import DataError
+from shardwright_transforms._errors import BadInput, DataError
+from shardwright_transforms._images import MAX_PIXELS
+from shardwright_transforms._images.pillow_settings import own_pillow_settings
 from shardwright_transforms._manifest import Manifest
 from shardwright_transforms._versions import Version
 
@@ -49,6 +51,7 @@ class Thumbnails:
                 self._left -= len(thumbnail.url)
         return made
 
+    @own_pillow_settings("image", MAX_PIXELS)
     def _make(self, example: Example, place: Place, most: int) -> Thumbnail | None:
         assert self.feature is not None
         stored = example[self.feature.name]
@@ -63,7 +66,7 @@ class Thumbnails:
             coarse = max(image.size) <= 48
             image.draft(None, (self._side, self._side))
             url = _url(_on_white(image), self._side, most, coarse)
-        except Image.DecompressionBombError:
+        except (BadInput, Image.DecompressionBombError):  # too large
             return None
         except (OSError, SyntaxError, ValueError) as error:
             raise DataError(

@@ -1,40 +1,49 @@
 """Importing Beam, which is slow and complains of clients that we never use, and tuning it."""
 
 import gc
+import inspect
 import logging
 import sys
+from contextlib import suppress
 from importlib import import_module
+
+from shardwright_transforms._process_state import ignoring_warnings
+
+from .host_program import is_not_from_beam, preserving_host_state
 
 _SAMPLING_MILLISECONDS = 5
 
 
 def import_beam() -> None:
     if "apache_beam" in sys.modules:
+        import_module("apache_beam")  # which waits, if another thread is still importing it
         return
     root, collecting = logging.getLogger(), gc.isenabled()
-    handlers = list(root.handlers)
-
-    def not_beam(record: logging.LogRecord) -> bool:
-        return "apache_beam" not in record.pathname
-
-    root.addFilter(not_beam)
+    root.addFilter(is_not_from_beam)
     gc.disable()  # it makes a million objects and no garbage
     try:
-        import_module("apache_beam")
+        with preserving_host_state(), ignoring_warnings():
+            import_module("apache_beam")
     finally:
         if collecting:
             gc.enable()
-        root.removeFilter(not_beam)
-        root.handlers[:] = handlers
+        root.removeFilter(is_not_from_beam)
 
 
 def hurry_local_runner() -> None:
-    """Take a second of waiting out of a run. It alters Beam, so it is for the command alone."""
-    from apache_beam.runners.portability.fn_api_runner import worker_handlers
-    from apache_beam.runners.worker.statesampler import StateSampler
+    """Take a second of waiting out of a run. It alters Beam, so it is for the command alone.
 
-    # Every stage ends by waiting for a thread that samples it, and sleeps for 200 ms at a time.
-    if len(StateSampler.__init__.__defaults__ or ()) == 1:
-        StateSampler.__init__.__defaults__ = (_SAMPLING_MILLISECONDS,)
-    # To weigh a side input, this cache goes through every module. A bundle keeps its own anyway.
-    worker_handlers.STATE_CACHE_SIZE_MB = 0
+    Beam has no options for these. In a release that has changed them, the run is only slower.
+    """
+    with suppress(ImportError, AttributeError, ValueError):
+        from apache_beam.runners.worker.statesampler import StateSampler
+
+        # Every stage ends by waiting for a thread that samples it, and sleeps 200 ms at a time.
+        parameters = inspect.signature(StateSampler.__init__).parameters.values()
+        if [p.name for p in parameters if p.default is not p.empty] == ["sampling_period_ms"]:
+            StateSampler.__init__.__defaults__ = (_SAMPLING_MILLISECONDS,)
+    with suppress(ImportError):
+        from apache_beam.runners.portability.fn_api_runner import worker_handlers
+
+        # To weigh a side input, this cache goes through every module. Each bundle keeps its own.
+        worker_handlers.STATE_CACHE_SIZE_MB = 0

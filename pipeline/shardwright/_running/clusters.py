@@ -18,9 +18,11 @@ from apache_beam.runners.runner import PipelineState
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import ShardwrightError, UsageError
 from shardwright_transforms._scratch import Scratch
+from shardwright_transforms._temporary import temporary_folder
 
 from . import flink
-from .runners import _cores, quiet
+from .host_program import preserving_host_state, running_beam
+from .runners import _cores, new_pipeline
 from .services import worker_pool
 from .shipping import write_wheel
 from .traces import root_cause
@@ -43,7 +45,7 @@ class ClusterRunner:
         self.options, self.kind = options, kind
         self.left_running = False
         self._paths: tuple[str, ...] = ()
-        with quiet(False):
+        with preserving_host_state():
             self._standard = options.view_as(views.StandardOptions)
             self._portable = options.view_as(views.PortableOptions)
             self._flink = options.view_as(views.FlinkRunnerOptions)
@@ -132,10 +134,10 @@ class ClusterRunner:
 
     def run(self, graph: Callable[[Any], Any], scratch: Scratch, name: str, verbose: bool) -> bool:
         """Whether the job was seen to its end."""
-        with quiet(verbose), ExitStack() as stack:
+        with running_beam(verbose), ExitStack() as stack:
             self._prepare(name, stack, verbose)
             try:
-                pipeline = beam.Pipeline(self._runner, self.options)
+                pipeline = new_pipeline(self._runner, self.options)
             except ValueError as error:
                 faults = " ".join(str(error).splitlines()[1:]) or error
                 raise UsageError(f"Beam's options are not complete: {faults}") from None
@@ -173,7 +175,7 @@ class ClusterRunner:
             given = self.options.get_all_options(drop_default=True)
             self._portable.environment_config = stack.enter_context(worker_pool(given, verbose))
         elif not self._brings_own_package():
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="shardwright-"))
+            folder = stack.enter_context(temporary_folder())
             schemes = {path.partition("://")[0] for path in self._paths}
             wheel = write_wheel(folder, [_EXTRAS[each] for each in schemes if each in _EXTRAS])
             self._setup.extra_packages = [*(self._setup.extra_packages or ()), str(wheel)]

@@ -14,6 +14,7 @@ import apache_beam as beam
 from apache_beam.options import pipeline_options as views
 
 from shardwright_transforms._errors import ShardwrightError, UsageError
+from shardwright_transforms._temporary import temporary_folder
 
 from .services import free_port, serving
 
@@ -65,7 +66,7 @@ def job_server(options: Any, verbose: bool = False) -> Iterator[str]:
         )
     jars = _given_jar(options) or f"{fetch_jars(_version(options))}/*"
     embedded, port = flink.flink_master in EMBEDDED, server.job_port or free_port()
-    with tempfile.TemporaryDirectory(prefix="shardwright-", ignore_cleanup_errors=True) as folder:
+    with temporary_folder() as folder:
         command = [
             *(java, f"-Djava.io.tmpdir={folder}", *server.job_server_jvm_properties),
             *on_loopback(java, jars, _DRIVER),
@@ -138,7 +139,8 @@ def fetch_jars(flink_version: str = _USUAL_VERSION) -> Path:
 
 def _version(options: Any) -> str:
     # Beam's default is its newest Flink, and cannot be told from a choice once it is parsed.
-    flags = any(flag.startswith("--flink_version") for flag in options._flags or ())
+    typed = getattr(options, "_flags", None) or ()  # Beam has no public record of what was typed
+    flags = any(flag.startswith("--flink_version") for flag in typed)
     version: str = options.view_as(views.FlinkRunnerOptions).flink_version
     chosen = flags or version != views.FlinkRunnerOptions.PUBLISHED_FLINK_VERSIONS[-1]
     embedded = options.view_as(views.FlinkRunnerOptions).flink_master in EMBEDDED

@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 
 from shardwright_transforms._errors import UsageError
 
+from .host_program import preserving_host_state
+
 BeamOptions = Sequence[str] | Mapping[str, Any] | Any
 
 
@@ -15,15 +17,24 @@ class _Strict(argparse.ArgumentParser):
         raise UsageError(f"{message}.")
 
 
+class _NoHelp(argparse.Action):
+    """In place of the action that would print Beam's help and end the program."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        parser.error("--help is not one of Beam's options. `shardwright build --help` lists ours")
+
+
+@preserving_host_state()
 def beam_parser() -> argparse.ArgumentParser:
-    from apache_beam.options import pipeline_options
+    from apache_beam.options.pipeline_options import PipelineOptions
 
-    class Parser(_Strict, pipeline_options._BeamArgumentParser):
-        pass
-
-    parser = Parser(add_help=False, allow_abbrev=False, conflict_handler="resolve")
-    for kind in pipeline_options.PipelineOptions.__subclasses__():
-        kind._add_argparse_args(parser)
+    # Beam hands this callback a parser that has all of its options.
+    parsers: list[argparse.ArgumentParser] = []
+    PipelineOptions([]).get_all_options(add_extra_args_fn=parsers.append)
+    parser = _Strict(
+        parents=parsers, add_help=False, allow_abbrev=False, conflict_handler="resolve"
+    )
+    parser.add_argument("-h", "--help", action=_NoHelp, nargs=0, dest=argparse.SUPPRESS)
     # Only Flink's job server declares this, and it is not running yet when options are checked.
     parser.add_argument("--execution_mode_for_batch")
     return parser
@@ -36,6 +47,7 @@ def unknown_option(word: str, known: Iterable[str]) -> UsageError:
     return UsageError(f"{name} is not an option of this command, nor one of Beam's. {hint}")
 
 
+@preserving_host_state()
 def as_pipeline_options(given: BeamOptions | None) -> Any:
     """From flags, a mapping or Beam's `PipelineOptions`. The caller's object is left alone."""
     from apache_beam.options.pipeline_options import PipelineOptions

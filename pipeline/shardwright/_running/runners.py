@@ -1,12 +1,11 @@
 """Where a job runs."""
 
-import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, Protocol
 
@@ -14,10 +13,11 @@ import apache_beam as beam
 from apache_beam.options import pipeline_options as views
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from shardwright_transforms._crew import crew
+from shardwright_transforms._crew import worker_pool
 from shardwright_transforms._errors import ShardwrightError, UsageError
 from shardwright_transforms._scratch import Scratch
 
+from .host_program import running_beam
 from .options import BeamOptions, as_pipeline_options
 
 _LOCAL_NAMES = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
@@ -53,7 +53,7 @@ class LocalRunner:
         self.workers: int = workers or given.get("direct_num_workers") or _cores()
         mode = given.get("direct_running_mode")
         self._processes = None if mode is None else mode == "multi_processing"
-        # The crew does the work. In this mode the runner opens no port.
+        # Our own pool does the work. In this mode the runner opens no port.
         direct.direct_num_workers, direct.direct_running_mode = 1, "in_memory"
         options.view_as(views.TypeOptions).pipeline_type_check = False
 
@@ -64,8 +64,9 @@ class LocalRunner:
         return None
 
     def run(self, graph: Callable[[Any], Any], scratch: Scratch, name: str, verbose: bool) -> bool:
-        with quiet(verbose), _stopping_on_interrupt(scratch), crew(scratch, self._processes):
-            pipeline = beam.Pipeline(FnApiRunner(), self.options)
+        pool = worker_pool(scratch, self._processes)
+        with running_beam(verbose), _stopping_on_interrupt(scratch), pool:
+            pipeline = new_pipeline(FnApiRunner(), self.options)
             graph(pipeline)
             try:
                 pipeline.run(test_runner_api=False).wait_until_finish()
@@ -99,23 +100,12 @@ def cause_of(error: Exception, scratch: Scratch) -> ShardwrightError:
     return scratch.failure() or ShardwrightError(f"The job failed: {last} --verbose shows more.")
 
 
-@contextmanager
-def quiet(verbose: bool) -> Iterator[None]:
-    """Beam's logs only on request, and the caller's logging as it was afterwards."""
-    root, logger = logging.getLogger(), logging.getLogger("apache_beam")
-    handlers, level = list(root.handlers), logger.level
-
-    def not_beam(record: logging.LogRecord) -> bool:
-        return verbose or "apache_beam" not in record.pathname
-
-    logger.setLevel(logging.INFO if verbose else logging.CRITICAL)
-    root.addFilter(not_beam)
-    try:
-        yield
-    finally:
-        root.removeFilter(not_beam)
-        logger.setLevel(level)
-        root.handlers[:] = handlers
+def new_pipeline(runner: Any, options: Any) -> Any:
+    pipeline = beam.Pipeline(runner, options)
+    # Only cross-language transforms use this empty folder, and a killed run would leave it behind.
+    with suppress(AttributeError, OSError):
+        os.rmdir(pipeline.local_tempdir)
+    return pipeline
 
 
 @contextmanager

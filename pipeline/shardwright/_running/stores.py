@@ -1,13 +1,10 @@
 """Beam's options for object stores, such as `--s3_endpoint_url`."""
 
-import sys
+from shardwright_transforms._storage.remote import use_options
 
 from .options import BeamOptions, as_pipeline_options
 
 
 def reach_stores_with(options: BeamOptions | None) -> None:
-    """Beam does this when a pipeline is made, but the driver reads files before that."""
-    if options or "apache_beam" in sys.modules:  # where an earlier run's would otherwise hold
-        from apache_beam.io.filesystems import FileSystems
-
-        FileSystems.set_options(as_pipeline_options(options) if options else None)
+    """They hold until the next run, so that the dataset that this one returns can be read."""
+    use_options(as_pipeline_options(options) if options else None)

@@ -2,12 +2,12 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._scratch import Scratch
+from shardwright_transforms._temporary import remove_abandoned, temporary_folder
 
 from .runners import Runner
 
@@ -15,13 +15,15 @@ from .runners import Runner
 @contextmanager
 def workspace(runner: Runner, near: str | None) -> Iterator[Scratch]:
     """Scratch in the folder `near`, or with None where the runner keeps temporary files."""
-    with tempfile.TemporaryDirectory(prefix="shardwright-", ignore_cleanup_errors=True) as local:
-        home = near or runner.temporary_folder() or local
+    remove_abandoned()
+    with ExitStack() as stack:
+        home = near or runner.temporary_folder() or stack.enter_context(temporary_folder())
         folder = storage.join(home, f"run-{os.urandom(8).hex()}")
         spill = None
         if runner.is_local:
             # Beside the dataset if it can be: the temporary folder is often small, or is memory.
-            spill = os.path.join(local if storage.is_remote(folder) else folder, "spill")
+            local = stack.enter_context(temporary_folder()) if storage.is_remote(folder) else folder
+            spill = os.path.join(local, "spill")
             os.makedirs(spill)
         scratch = Scratch(folder, spill, runner.workers)
         try:

@@ -15,14 +15,16 @@ from shardwright_transforms._versions import is_version, locate
 from .._cli.terminal import note
 from .._reading.dataset import as_path, as_version
 from .._reading.options import Size
-from .._tensorflow import import_tensorflow
+from .._tensorflow import import_tensorflow, in_command
 from . import preflight
+from .host_program import preserving_host_state
 from .run_folder import CHECKPOINT, METRICS, MODEL, RunFolder
 from .settings import checked, settle
 
 Path = str | os.PathLike[str]
 
 
+@preserving_host_state()
 def train(
     dataset: Path,
     out: Path,
@@ -118,6 +120,7 @@ def train(
     return run_job(pinned, settings, run, require_gpu)
 
 
+@preserving_host_state()
 def predict(
     run: Path,
     inputs: Path | Sequence[Path] = (),
@@ -183,7 +186,7 @@ def _paths(inputs: Any) -> list[Path]:
 def _start_tensorflow() -> None:
     # TensorFlow turns oneDNN on by itself only for the newest x86 processors, though it speeds up
     # the gradients of convolutions on the others too.
-    if "tensorflow" not in sys.modules and platform.machine() == "x86_64":
+    if in_command() and "tensorflow" not in sys.modules and platform.machine() == "x86_64":
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     import_tensorflow()
     # Features go to a model by key, so it does no harm that some inputs have other names.

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.transforms.window import GlobalWindows
-from apache_beam.typehints.decorators import IOTypeHints
 
 from .._crew import start_work
 from .._flow import Bucket
@@ -80,8 +79,8 @@ class _Plain(beam.DoFn):
         # Beam would otherwise trace the bytecode of every step, which is slow.
         return beam.typehints.Any
 
-    def default_type_hints(self) -> Any:
-        return IOTypeHints.empty()
+    def default_type_hints(self) -> None:
+        return None
 
     def __dir__(self) -> list[str]:
         # Beam reads the signature of all that is listed here many times over, looking for state.

@@ -6,12 +6,12 @@ workers, on one core. So it gets a single worker, whose steps hand out the work.
 
 from .._scratch import Scratch
 from .._work import Function, Work
-from .sharing import CREWS, SharedWork, crew
+from .pool import POOLS, SharedWork, worker_pool
 
-__all__ = ["crew", "start_work"]
+__all__ = ["start_work", "worker_pool"]
 
 
 def start_work(function: Function, scratch: Scratch, movable: bool) -> Work | SharedWork:
-    if movable and scratch.folder in CREWS:
+    if movable and scratch.folder in POOLS:
         return SharedWork(function, scratch)
     return Work(function, scratch)

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 from PIL import Image
 
-from . import rejects
+from . import budget, rejects
 from .colour import scale_to_bytes
 
 _MASKS, _MASKS_WITH_ALPHA = 3, 6
@@ -29,7 +29,7 @@ def load_unusual(data: bytes, max_pixels: int) -> Image.Image | None:
     if coding not in (_MASKS, _MASKS_WITH_ALPHA) or bits not in (16, 32):
         return None
 
-    rejects.check_size("bmp", abs(height), width, max_pixels)
+    budget.admit("bmp", abs(height), width, max_pixels)
     stride = (width * bits + 31) // 32 * 4
     if len(data) < offset + stride * abs(height):
         raise rejects.truncated("bmp")

@@ -8,9 +8,36 @@ from PIL import Image
 
 from .picture import Pixels
 
+# Each step of a conversion makes a copy, so a larger image is converted a band of rows at a time.
+_BAND_PIXELS = 1 << 22
+
 
 def to_pixels(image: Image.Image, channels: int) -> Pixels:
     """The pixels of an 8-bit image. Grey stays in one channel: it is widened after resizing."""
+    rows = max(1, _BAND_PIXELS // image.width)
+    if rows >= image.height:
+        return _converted(image, channels)
+    pixels = None
+    for top in range(0, image.height, rows):
+        band = _converted(copy_rows(image, top, min(rows, image.height - top)), channels)
+        if pixels is None:
+            pixels = np.empty((image.height, *band.shape[1:]), np.uint8)
+        pixels[top : top + rows] = band
+    assert pixels is not None
+    return pixels
+
+
+def copy_rows(image: Image.Image, top: int, count: int) -> Image.Image:
+    """Like `crop`, which would apply the program's `Image.MAX_IMAGE_PIXELS`."""
+    rows = Image.new(image.mode, (image.width, count), None)
+    rows.paste(image, (0, -top))
+    if image.palette and image.mode in ("P", "PA"):
+        rows.putpalette(image.getpalette(image.palette.mode) or [], image.palette.mode)
+    rows.info = image.info.copy()
+    return rows
+
+
+def _converted(image: Image.Image, channels: int) -> Pixels:
     if image.has_transparency_data:
         if image.mode != "RGBA":
             image = image.convert("RGBA")

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import jpeg, jpeg_writer, png, png_writer, sampling
+from .budget import budgeted
 from .colour import with_channels
 from .formats import identify
 from .geometry import Box, decoded_box, lay_out, upright_size
-from .jpeg_segments import read_header
+from .jpeg_segments import Header, read_header
 from .options import ImageOptions
 from .orientation import upright
 from .picture import Picture, Pixels
@@ -29,20 +30,17 @@ class Converted(NamedTuple):
     kept: bool
 
 
+@budgeted
 def convert(data: bytes, options: ImageOptions) -> Converted:
     """Decode and check a file, and give what a record stores. Raises `BadInput` for a bad one."""
-    if options.size and data.startswith(b"\xff\xd8\xff"):
+    kind = identify(data)
+    if kind == "jpeg":
         header = read_header(data)
-        if route := route_for(header, options):
-            try:
-                route.decode(data)
-            except ValueError:
-                pass
-            else:
-                route.resize()
-                source = header.height, header.width
-                return Converted(route.encode(), *route.size, "jpeg", *source, False)
-    kind, picture = _decode(data, options)
+        if converted := _by_shortcut(data, header, options):
+            return converted
+        picture = jpeg.decode(data, header, options)
+    else:
+        picture = _decode_as(kind, data, options)
     source = upright_size(picture.height, picture.width, picture.orientation)
     if (
         options.size is None
@@ -58,6 +56,7 @@ def convert(data: bytes, options: ImageOptions) -> Converted:
     return Converted(_encode(pixels, options), height, width, kind, *source, kept=False)
 
 
+@budgeted
 def float_pixels(data: bytes, options: ImageOptions) -> tuple[NDArray[np.float32], Converted]:
     """The pixels before encoding, from 0 to 255. Only `tf-bilinear` gives fractions."""
     kind, picture = _decode(data, options)
@@ -67,16 +66,32 @@ def float_pixels(data: bytes, options: ImageOptions) -> tuple[NDArray[np.float32
     return pixels, Converted(b"", height, width, kind, *source, kept=False)
 
 
+def _by_shortcut(data: bytes, header: Header, options: ImageOptions) -> Converted | None:
+    route = route_for(header, options) if options.size else None
+    if route is None:
+        return None
+    try:
+        route.decode(data)
+    except ValueError:
+        return None
+    route.resize()
+    return Converted(route.encode(), *route.size, "jpeg", header.height, header.width, False)
+
+
 def _decode(data: bytes, options: ImageOptions) -> tuple[str, Picture]:
     kind = identify(data)
+    return kind, _decode_as(kind, data, options)
+
+
+def _decode_as(kind: str, data: bytes, options: ImageOptions) -> Picture:
     if kind == "jpeg":
-        return kind, jpeg.decode(data, options)
+        return jpeg.decode(data, read_header(data), options)
     if kind == "png":
-        return kind, png.decode(data, options)
+        return png.decode(data, options)
     # Most datasets are all JPEG and PNG, and then Pillow's other plugins are never set up.
     from . import other_formats
 
-    return kind, other_formats.decode(data, kind, options)
+    return other_formats.decode(data, kind, options)
 
 
 def _arrange(picture: Picture, options: ImageOptions) -> NDArray[Any]:

@@ -8,23 +8,26 @@ import numpy as np
 import simplejpeg
 from PIL import Image, JpegImagePlugin
 
-from . import jpeg_huffman, jpeg_streams, rejects, sampling, scratch
+from . import budget, jpeg_huffman, jpeg_streams, rejects, sampling, scratch
 from .colour import to_pixels
 from .geometry import lay_out, upright_size
-from .jpeg_segments import ARITHMETIC, LOSSLESS, PROGRESSIVE, SEQUENTIAL, Header, read_header
+from .jpeg_segments import ARITHMETIC, LOSSLESS, PROGRESSIVE, SEQUENTIAL, Header
 from .options import ImageOptions
 from .picture import Picture, Pixels
+from .pillow_settings import own_pillow_settings
 
 ORDINARY = (*SEQUENTIAL, PROGRESSIVE)
 LONGEST_SIDE = 65500
 _SHORT_TAIL = re.compile(r" \d\d? extraneous bytes before marker 0xd9")
 
 
-def decode(data: bytes, options: ImageOptions) -> Picture:
+def decode(data: bytes, header: Header, options: ImageOptions) -> Picture:
     """The pixels may lie in scratch memory."""
-    header = read_header(data)
-    _check(header, options.max_pixels)
+    check_header(header, options.max_pixels)
     shrink = shrink_factor(header, options)
+    # Only a sequential file shrinks as it is read. Of any other, the decoder holds it all first.
+    saving = shrink**2 if header.process in SEQUENTIAL else 1
+    budget.reserve(header.height * header.width // saving)
     try:
         pixels, clean = _with_turbo(data, header, options.channels, shrink, strict=True), True
     except ValueError:
@@ -41,7 +44,7 @@ def decode(data: bytes, options: ImageOptions) -> Picture:
     return Picture(pixels, header.height, header.width, header.orientation, 1 / shrink, keepable)
 
 
-def _check(header: Header, max_pixels: int) -> None:
+def check_header(header: Header, max_pixels: int) -> None:
     if header.process not in (*ORDINARY, *ARITHMETIC, LOSSLESS):
         raise rejects.unsupported("jpeg", "hierarchical or lossless arithmetic coding")
     if header.bits != 8:
@@ -131,12 +134,14 @@ def _with_pillow(parts: list[jpeg_streams.Part], header: Header, channels: int) 
 
     def load(padded: bool) -> Pixels:
         try:
-            image = JpegImagePlugin.JpegImageFile(io.BytesIO(jpeg_streams.join(parts, padded)))
-            image.load()
+            with own_pillow_settings("jpeg", header.height * header.width):
+                image = JpegImagePlugin.JpegImageFile(io.BytesIO(jpeg_streams.join(parts, padded)))
+                image.load()
         except (ValueError, OSError, SyntaxError):
             raise rejects.undecodable("jpeg") from None
         return to_pixels(image, channels)
 
+    budget.reserve(header.height * header.width)  # Pillow decodes at the full size
     pixels = load(padded=False)
     if header.process in SEQUENTIAL:
         jpeg_huffman.check_scans(parts, header)

@@ -1,21 +1,17 @@
 """Decode the first frame of BMP, GIF, TIFF, WebP, AVIF and HEIC, through Pillow."""
 
 import io
-import warnings
 from collections.abc import Callable
 
 from PIL import AvifImagePlugin, BmpImagePlugin, GifImagePlugin, Image, WebPImagePlugin, features
 
 from .._errors import BadInput
-from . import bmp, containers, rejects, tiff
+from . import bmp, budget, containers, rejects, tiff
 from .colour import to_pixels
 from .options import ImageOptions
 from .orientation import read_orientation
 from .picture import Picture
-
-# We have a pixel limit of our own. `catch_warnings` is not thread-safe, so the filter stays; it
-# goes last, so that the program's own filters win.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, append=True)
+from .pillow_settings import own_pillow_settings
 
 _PLUGINS: dict[str, Callable[[io.BytesIO], Image.Image]] = {
     "avif": AvifImagePlugin.AvifImageFile,
@@ -26,7 +22,7 @@ _PLUGINS: dict[str, Callable[[io.BytesIO], Image.Image]] = {
 
 
 class _WholeFile(io.BytesIO):
-    """Refuses to be read past its end, even where a script set `LOAD_TRUNCATED_IMAGES`."""
+    """Refuses to be read past its end."""
 
     def __init__(self, data: bytes, kind: str) -> None:
         super().__init__(data)
@@ -41,7 +37,8 @@ class _WholeFile(io.BytesIO):
 
 def decode(data: bytes, kind: str, options: ImageOptions) -> Picture:
     try:
-        image = _load(data, kind, options.max_pixels)
+        with own_pillow_settings(kind, options.max_pixels):
+            image = _load(data, kind, options.max_pixels)
         pixels = to_pixels(image, options.channels)
     except (BadInput, MemoryError, ImportError):
         raise
@@ -76,7 +73,7 @@ def _load(data: bytes, kind: str, max_pixels: int) -> Image.Image:
             "unsupported", f"this Pillow was built without {kind.upper()}; install its wheel"
         )
     image = _PLUGINS[kind](_WholeFile(data, kind))
-    rejects.check_size(kind, image.height, image.width, max_pixels)
+    budget.admit(kind, image.height, image.width, max_pixels)
     image.load()
     return image
 
@@ -85,6 +82,6 @@ def _load_heic(data: bytes, max_pixels: int) -> Image.Image:
     import pillow_heif  # an extra
 
     file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=True)
-    rejects.check_size("heic", file.size[1], file.size[0], max_pixels)
+    budget.admit("heic", file.size[1], file.size[0], max_pixels)
     pixels = file.data  # decoding may correct the size and stride, so it comes first
     return Image.frombytes(file.mode, file.size, pixels, "raw", file.mode, file.stride)

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from . import rejects
-from .colour import scale_to_bytes, to_pixels
+from . import budget, rejects
+from .colour import copy_rows, scale_to_bytes, to_pixels
 from .options import ImageOptions
 from .orientation import read_orientation
 from .picture import Picture
+from .pillow_settings import own_pillow_settings
 
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
@@ -58,7 +59,7 @@ def decode(data: bytes, options: ImageOptions) -> Picture:
         and _needs_no_conversion(png, options)
     )
     # Counting rows means inflating twice. A last row that was written to proves they all came.
-    last_row = image.crop((0, png.height - 1, png.width, png.height)).tobytes()
+    last_row = copy_rows(image, png.height - 1, 1).tobytes()
     if keepable or png.interlaced or not any(last_row):
         keepable &= check_rows(png)
     if image.mode == "I;16":
@@ -99,7 +100,7 @@ def parse(data: bytes, max_pixels: int) -> Png:
         raise rejects.corrupt("png", f"colour type {colour} with {depth} bits does not exist")
     if any(methods) or interlace > 1:
         raise rejects.corrupt("png", "its header names an unknown method")
-    rejects.check_size("png", height, width, max_pixels)
+    budget.admit("png", height, width, max_pixels)
     if not compressed:
         raise rejects.corrupt("png", "it has no picture data")
     if colour == _PALETTE and not chunks.get(b"PLTE"):
@@ -131,10 +132,11 @@ def check_rows(png: Png) -> bool:
 
 def load(png: Png, raw_mode: str | None = None) -> Image.Image:
     try:
-        image = PngImagePlugin.PngImageFile(io.BytesIO(png.bare))
-        if raw_mode:
-            image.tile = [image.tile[0]._replace(args=raw_mode)]
-        image.load()
+        with own_pillow_settings("png", png.height * png.width):
+            image = PngImagePlugin.PngImageFile(io.BytesIO(png.bare))
+            if raw_mode:
+                image.tile = [image.tile[0]._replace(args=raw_mode)]
+            image.load()
     except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error):
         raise rejects.undecodable("png") from None
     if png.colour != _PALETTE:

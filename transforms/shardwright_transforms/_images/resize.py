@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from . import scratch
 from .geometry import Box
 from .picture import Pixels
-from .scratch import KNOWN_PILLOW, view
 
 try:
     import cykooz_resizer as simd
@@ -18,9 +18,6 @@ except ImportError:
     RESIZER = "pillow"
 else:
     RESIZER = "cykooz"
-
-# The SIMD resizer works in place only on Pillow images, and reads their C structure to do so.
-IN_PLACE = KNOWN_PILLOW
 
 _SIMD_FILTERS = {"bilinear": "bilinear", "bicubic": "catmull_rom", "lanczos": "lanczos3"}
 _thread = threading.local()
@@ -35,15 +32,21 @@ def resize(pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alpha: 
 def prepare(
     source: Pixels, box: Box, target: Pixels, filter: str, alpha: bool
 ) -> Callable[[], object]:
-    """A call that resizes whatever `source` then holds, for this thread. It needs `IN_PLACE`."""
+    """A call that resizes whatever `source` then holds, for this thread.
+
+    It needs `scratch.KNOWN_PILLOW`: the SIMD resizer works in place only on Pillow images, and
+    reads their C structure to do so.
+    """
     mode = "L" if source.shape[2] == 1 else "CMYK"  # four plain channels; the options say if alpha
-    images = (simd.rust_lib.PilImageWrapper(view(pixels, mode)) for pixels in (source, target))
+    images = (
+        simd.rust_lib.PilImageWrapper(scratch.view(pixels, mode)) for pixels in (source, target)
+    )
     return partial(_resizer().resize_pil, *images, _options(source, box, filter, alpha))
 
 
 def _with_simd(pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alpha: bool) -> Pixels:
     rows, columns, channels = pixels.shape
-    if IN_PLACE:
+    if scratch.KNOWN_PILLOW:
         resized = np.empty((*size, channels), np.uint8)
         prepare(pixels, box, resized, filter, alpha)()
         return resized
@@ -79,7 +82,7 @@ def _with_pillow(
     pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alpha: bool
 ) -> Pixels:
     channels = pixels.shape[2]
-    image = view(pixels, "L" if channels == 1 else "RGBA" if alpha else "RGBX")
+    image = scratch.view(pixels, "L" if channels == 1 else "RGBA" if alpha else "RGBX")
     corners = (box.left, box.top, box.left + box.width, box.top + box.height)
     resized = image.resize((size[1], size[0]), Image.Resampling[filter.upper()], corners)
     return np.asarray(resized).reshape(*size, channels)

@@ -32,7 +32,7 @@ class Route(NamedTuple):
 
 
 def route_for(header: Header, options: ImageOptions) -> Route | None:
-    if resize.RESIZER != "cykooz" or not resize.IN_PLACE:
+    if resize.RESIZER != "cykooz" or not scratch.KNOWN_PILLOW:
         return None
     if getattr(_thread, "options", None) is not options:
         if getattr(_thread, "options", None) != options:
@@ -43,6 +43,7 @@ def route_for(header: Header, options: ImageOptions) -> Route | None:
 
 
 def _plan(header: Header, options: ImageOptions) -> Route | None:
+    jpeg.check_header(header, options.max_pixels)
     rows, columns = header.height, header.width
     if not (
         options.size
@@ -51,9 +52,8 @@ def _plan(header: Header, options: ImageOptions) -> Route | None:
         and options.channels == header.components == 3
         and header.orientation == 1
         and header.process in jpeg.ORDINARY
-        and header.bits == 8
-        and 0 < rows * columns <= min(options.max_pixels, scratch.LARGEST // 4)
-        and max(rows, columns, *options.size) <= jpeg.LONGEST_SIDE
+        and rows * columns <= scratch.LARGEST // 4
+        and max(options.size) <= jpeg.LONGEST_SIDE
         and options.size[0] * options.size[1] <= scratch.LARGEST // 4
         and jpeg.shrink_factor(header, options) == 1
     ):

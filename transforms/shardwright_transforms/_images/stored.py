@@ -5,8 +5,10 @@ from PIL import Image
 
 from .._errors import BadInput
 from . import jpeg, png
+from .budget import budgeted
 from .colour import with_channels
 from .formats import identify
+from .jpeg_segments import read_header
 from .options import ImageOptions
 from .picture import Pixels
 
@@ -16,12 +18,13 @@ _MAX_PIXELS = 2**30
 _LUMA = np.array([9797, 19234, 3737], np.uint32)
 
 
+@budgeted
 def decode_stored(data: bytes, channels: int) -> Pixels:
     """Height x width x `channels`. Like TensorFlow, this ignores EXIF and drops unwanted alpha."""
     kind = identify(data)
     if kind == "jpeg":
         options = ImageOptions(channels=1 if channels == 1 else 3, max_pixels=_MAX_PIXELS)
-        pixels = jpeg.decode(data, options).pixels
+        pixels = jpeg.decode(data, read_header(data), options).pixels
     elif kind == "png":
         pixels = _png(data, channels)
     else:

@@ -2,8 +2,8 @@
 
 import io
 import logging
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,10 @@ from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin, features
 from PIL.ExifTags import Base as Tag
 
-from . import libtiff, rejects, tiff_arrays
+from .._process_state import SharedChange, ignoring_warnings
+from . import budget, libtiff, rejects, tiff_arrays
 from .colour import guess_range, scale_to_bytes
 from .orientation import upright
-
-# Pillow remarks on odd tags. They are harmless, or the file is rejected with a reason.
-warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin", category=UserWarning, append=True)
-logging.getLogger(TiffImagePlugin.__name__).addHandler(logging.NullHandler())
 
 _UNSIGNED, _SIGNED = 1, 2
 _WHITE_IS_ZERO = 0
@@ -26,7 +23,27 @@ _REDUCED = 1
 _NATIVE_RAW_MODES = {"F;32BF": "F;32NF", "I;32BS": "I;32NS", "I;16BS": "I;16NS"}
 
 
+@contextmanager
+def _silence_pillow() -> Iterator[None]:
+    """Pillow remarks on odd tags. They are harmless, or the file is rejected with a reason."""
+    logger, handler = logging.getLogger(TiffImagePlugin.__name__), logging.NullHandler()
+    logger.addHandler(handler)
+    try:
+        with ignoring_warnings(module=r"PIL\.TiffImagePlugin"):
+            yield
+    finally:
+        logger.removeHandler(handler)
+
+
+_silenced = SharedChange(_silence_pillow)
+
+
 def load(data: bytes, max_pixels: int) -> Image.Image:
+    with _silenced:
+        return _load(data, max_pixels)
+
+
+def _load(data: bytes, max_pixels: int) -> Image.Image:
     tags = _first_directory(data)
     _check(data, tags, max_pixels)
     bits = tags.get(Tag.BitsPerSample, (1,))[0]
@@ -69,9 +86,7 @@ def _first_directory(data: bytes) -> Mapping[int, Any]:
 def _check(data: bytes, tags: Mapping[int, Any], max_pixels: int) -> None:
     if Tag.DNGVersion in tags or (Tag.SubIFDs in tags and tags.get(Tag.NewSubfileType) == _REDUCED):
         raise rejects.unsupported("tiff", "a camera's raw data behind a preview")
-    rejects.check_size(
-        "tiff", tags.get(Tag.ImageLength, 0), tags.get(Tag.ImageWidth, 0), max_pixels
-    )
+    budget.admit("tiff", tags.get(Tag.ImageLength, 0), tags.get(Tag.ImageWidth, 0), max_pixels)
     if Tag.TileWidth in tags:
         # A tile is decoded whole, however small the image is.
         rejects.check_size(

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from .._errors import UsageError
 from .._images import MAX_PIXELS, ImageOptions
+from .._images.budget import budgeted
 from .._images.colour import with_channels
 from .._images.conversion import _arrange, _decode, _encode
 from .._images.picture import Picture, Pixels
@@ -15,6 +16,7 @@ from .._recipe import PixelOptions
 Size = int | tuple[int, int] | str
 
 
+@budgeted
 def decode_image(data: bytes, *, channels: int = 3, max_pixels: int = MAX_PIXELS) -> Pixels:
     """An image file as upright uint8 pixels, height x width x `channels`.
 

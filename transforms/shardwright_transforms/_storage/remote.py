@@ -23,6 +23,9 @@ _VARIABLES = {
 }
 
 _lock = threading.Lock()
+# The options of our latest run, and those that Beam held when it began.
+_ours: Any = None
+_beams_before: Any = None
 
 
 def store_for(path: str) -> Store:
@@ -42,10 +45,24 @@ def settings_to_inherit() -> dict[str, str]:
     return {_INHERITED: json.dumps({name: _settings(name, _beam_options()) for name in _EXTRAS})}
 
 
+def use_options(options: Any) -> None:
+    """Reach stores with these `PipelineOptions`, or with none, until a pipeline has others."""
+    global _ours, _beams_before
+    _ours, _beams_before = options, beams_store_options()
+
+
+def beams_store_options() -> Any:
+    """The options of the latest pipeline in this process, or of the job that it is a worker of."""
+    filesystems = getattr(sys.modules.get("apache_beam.io.filesystems"), "FileSystems", None)
+    providers = sys.modules.get("apache_beam.options.value_provider")
+    # Beam has a setter for them but no getter. A cluster's workers also have a public copy.
+    in_worker = getattr(getattr(providers, "RuntimeValueProvider", None), "runtime_options", None)
+    return getattr(filesystems, "_pipeline_options", in_worker or None)
+
+
 def _beam_options() -> "_Same":
-    # Beam keeps the latest pipeline's options here, in a driver and in a cluster's workers.
-    beam = getattr(sys.modules.get("apache_beam.io.filesystems"), "FileSystems", None)
-    return _Same(getattr(beam, "_pipeline_options", None))
+    beams = beams_store_options()
+    return _Same(_ours if beams is None or beams is _beams_before else beams)
 
 
 def _service(scheme: str) -> Service:
@@ -83,17 +100,35 @@ def _settings(scheme: str, options: _Same) -> tuple[tuple[str, Any], ...]:
     """What Beam's options say about a store, as its client's keywords."""
     if options.value is None:
         return tuple(map(tuple, json.loads(os.environ.get(_INHERITED, "{}")).get(scheme, ())))
-    from apache_beam.io.aws.clients.client_options import get_client_kwargs, view_options
-    from apache_beam.options.pipeline_options import GoogleCloudOptions, S3Options
-
+    is_dict = isinstance(options.value, dict)
+    values = options.value if is_dict else options.value.get_all_options()
     if scheme == "gs":
-        cloud = view_options(options.value, GoogleCloudOptions)
-        given = {"no_auth": cloud.no_auth, "impersonate": cloud.impersonate_service_account}
-        return tuple((name, value) for name, value in given.items() if value)
-    given = get_client_kwargs(options.value, S3Options)
-    given["api_version"] = view_options(options.value, S3Options).s3_api_version
+        names = {"no_auth": "no_auth", "impersonate": "impersonate_service_account"}
+        return tuple((ours, values[name]) for ours, name in names.items() if values.get(name))
+    given = _s3_keywords(options.value, values)
+    given["api_version"] = values.get("s3_api_version")
     given["use_ssl"] = None if given["use_ssl"] else False
     return tuple((name, value) for name, value in given.items() if value is not None)
+
+
+def _s3_keywords(options: Any, values: dict[str, Any]) -> dict[str, Any]:
+    from apache_beam.options.pipeline_options import S3Options
+
+    try:
+        # This also fetches credentials from a secret manager, but Beam does not promise to keep it.
+        from apache_beam.io.aws.clients.client_options import get_client_kwargs
+    except ImportError:
+
+        def value(name: str) -> Any:
+            return values.get(f"s3_{name}") or values.get(f"aws_{name}")
+
+        credentials = ("access_key_id", "secret_access_key", "session_token")
+        return {
+            **{f"aws_{name}": value(name) for name in credentials},
+            **{name: value(name) for name in ("region_name", "endpoint_url", "verify")},
+            "use_ssl": not value("disable_ssl"),
+        }
+    return dict(get_client_kwargs(options, S3Options))
 
 
 @lru_cache(maxsize=4)

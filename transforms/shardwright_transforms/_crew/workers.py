@@ -9,7 +9,7 @@ import threading
 import traceback
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from .._errors import ShardwrightError
 from .._scratch import Scratch, Stopped
@@ -23,7 +23,7 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 Results = list[tuple[str, Any]]
 
 
-class Brief(NamedTuple):
+class BundleSetup(NamedTuple):
     """What stays the same throughout a bundle."""
 
     function: Function
@@ -31,44 +31,54 @@ class Brief(NamedTuple):
     sides: tuple[Any, ...]
 
 
-class Member:
-    """It may have a share in several bundles at once, as fused steps do."""
+class Worker(Protocol):
+    """It may work on several bundles at once, because Beam fuses steps."""
+
+    def process(self, bundle: int, setup: BundleSetup | None, item: Any) -> Results:
+        """`setup` comes with the first element that this worker gets of a bundle."""
+
+    def finish(self, bundle: int) -> Results:
+        """The results that were held back until the bundle's end."""
+
+    def stop(self) -> None: ...
+
+
+class ThreadWorker:
+    """Does the work in the thread that calls it."""
 
     def __init__(self) -> None:
-        self._shares: dict[int, tuple[Work, Brief]] = {}
+        self._bundles: dict[int, tuple[Work, BundleSetup]] = {}
         self.most_rows = 0  # that it has routed in one bundle
 
-    def process(self, bundle: int, brief: Brief | None, item: Any) -> Results:
-        """`brief` comes with the first element of a bundle."""
-        if brief:
-            self._shares[bundle] = Work(brief.function, brief.scratch), brief
-        work, brief = self._shares[bundle]
-        results = list(work.process(item, brief.sides))
+    def process(self, bundle: int, setup: BundleSetup | None, item: Any) -> Results:
+        if setup:
+            self._bundles[bundle] = Work(setup.function, setup.scratch), setup
+        work, setup = self._bundles[bundle]
+        results = list(work.process(item, setup.sides))
         self.most_rows = max(self.most_rows, work.rows_routed)
         return results
 
     def finish(self, bundle: int) -> Results:
-        return list(self._shares.pop(bundle)[0].finish())
+        return list(self._bundles.pop(bundle)[0].finish())
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         """A thread cannot be made to stop. It gives up at its next look at the scratch folder."""
 
 
-class ProcessMember(Member):
-    """For when threads would queue for the GIL.
+class ProcessWorker:
+    """Does the work in a child process, for when threads would queue for the GIL.
 
     Beam's own worker processes each import Beam and listen on a port, and its runner waits for
     ever when one of them dies. These talk through pipes, and leave when the driver does.
     """
 
     def __init__(self) -> None:
-        super().__init__()
         code = (
             f"from {_PACKAGE}._allocation import keep_freed_memory; keep_freed_memory(); "
             f"from {__name__} import serve; serve()"
         )
         path = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        self._turn = threading.Lock()
+        self._pipes_lock = threading.Lock()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", code],
             env=os.environ | path | _ONE_THREAD | settings_to_inherit(),
@@ -77,22 +87,22 @@ class ProcessMember(Member):
             start_new_session=True,  # it leaves Ctrl-C to the driver, which stops it in order
         )
 
-    def process(self, bundle: int, brief: Brief | None, item: Any) -> Results:
-        return self._ask("process", bundle, brief, item)
+    def process(self, bundle: int, setup: BundleSetup | None, item: Any) -> Results:
+        return self._ask("process", bundle, setup, item)
 
     def finish(self, bundle: int) -> Results:
         return self._ask("finish", bundle)
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         self._process.kill()
-        with self._turn, suppress(BrokenPipeError), self._process:
+        with self._pipes_lock, suppress(BrokenPipeError), self._process:
             pass
 
     def _ask(self, *request: Any) -> Results:
         process = self._process
         assert process.stdin is not None
         assert process.stdout is not None
-        with self._turn:
+        with self._pipes_lock:
             try:
                 process.stdin.write(pickle.dumps(request))
                 process.stdin.flush()
@@ -114,11 +124,11 @@ def serve() -> None:
     # Arrow imports pandas on first use. All workers do so now, at once, and no stage waits for it.
     for name in ("pandas", f"{_PACKAGE}._writing.packing"):
         import_module(name)
-    member = Member()
+    worker = ThreadWorker()
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         method, *arguments = pickle.load(sys.stdin.buffer)
         try:
-            answer = pickle.dumps(getattr(member, method)(*arguments))
+            answer = pickle.dumps(getattr(worker, method)(*arguments))
         except (ShardwrightError, OSError, Stopped) as error:
             answer = pickle.dumps(error)
         except Exception as error:

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 
 import shardwright as sw
-from building import shard_hashes
+from building import photos, shard_hashes, sizes_of
 from shardwright._running.beam_import import hurry_local_runner
-from shardwright_transforms._crew import crew, members, sharing, start_work
+from shardwright_transforms._crew import pool, start_work, worker_pool, workers
 from shardwright_transforms._errors import DataError
 from shardwright_transforms._flow import Routed, Tally
 from shardwright_transforms._scratch import Scratch
@@ -18,7 +18,7 @@ from shardwright_transforms._scratch import Scratch
 
 def run(function, items, folder, *sides, workers=2, processes=None):
     scratch = Scratch(str(folder), str(folder), workers)
-    with crew(scratch, processes):
+    with worker_pool(scratch, processes):
         work = start_work(function, scratch, movable=True)
         results = [result for item in items for result in work.process(item, sides)]
         return scratch, [*results, *work.finish()]
@@ -59,18 +59,45 @@ def test_after_a_failure_nobody_is_still_working(tmp_path):
     with pytest.raises(DataError, match="three"):
         run(step, range(100), tmp_path)
     assert not [t for t in threading.enumerate() if t.name.startswith("shardwright")]
-    assert str(tmp_path) not in sharing.CREWS
+    assert str(tmp_path) not in pool.POOLS
 
 
-@pytest.mark.parametrize(("workers", "processes"), [(4, 0), (5, 5)])
-def test_more_than_four_workers_are_processes(tmp_path, workers, processes):
-    with crew(Scratch(str(tmp_path), str(tmp_path), workers), None):
-        team = sharing.CREWS[str(tmp_path)]._members
-        children = [m._process.pid for m in team if isinstance(m, members.ProcessMember)]
+@pytest.fixture
+def children(monkeypatch):
+    """The ids of the worker processes that get started."""
+    ids, start = [], workers.ProcessWorker.__init__
+
+    def record(self):
+        start(self)
+        ids.append(self._process.pid)
+
+    monkeypatch.setattr(workers.ProcessWorker, "__init__", record)
+    return ids
+
+
+def test_a_small_build_starts_no_process(tmp_path, children):
+    dataset = sw.build(photos(tmp_path / "in", a=50, b=50), tmp_path / "out", workers=16)
+    assert (sum(sizes_of(dataset).values()), children) == (100, [])
+
+
+def test_a_process_is_started_only_for_an_element_and_ends_with_the_run(tmp_path, children):
+    _, results = run(range, [3], tmp_path, workers=16, processes=True)
+    assert [value for _, value in results] == [0, 1, 2]
+    (child,) = children
+    with pytest.raises(ProcessLookupError):
+        os.kill(child, 0)
+
+
+@pytest.mark.parametrize(("size", "processes"), [(4, 0), (5, 1)])
+def test_more_than_four_workers_become_processes_in_a_long_job(
+    monkeypatch, children, size, processes
+):
+    monkeypatch.setattr(pool, "_SMALL_JOB_SECONDS", -1)
+    started = pool.WorkerPool(size, None)
+    for _ in range(3):
+        started.submit(lambda worker: []).result()
+    started.stop()
     assert len(children) == processes
-    for child in children:
-        with pytest.raises(ProcessLookupError):
-            os.kill(child, 0)
 
 
 def test_changing_to_processes_within_a_step_gives_the_same_bytes(tmp_path, monkeypatch):
@@ -79,18 +106,18 @@ def test_changing_to_processes_within_a_step_gives_the_same_bytes(tmp_path, monk
         rows = (f"{file},{row},c{row % 3}\n" for row in range(100))
         (tmp_path / f"in/{file}.csv").write_text("a,b,label\n" + "".join(rows))
     expected = shard_hashes(sw.build(tmp_path / "in", tmp_path / "one", workers=1))
-    steps = {members.Member: set(), members.ProcessMember: set()}
+    steps = {workers.ThreadWorker: set(), workers.ProcessWorker: set()}
     for kind, seen in steps.items():
 
-        def process(self, bundle, brief, item, seen=seen, original=kind.process):
-            seen.update([brief.function.__name__] if brief else [])
-            return original(self, bundle, brief, item)
+        def process(self, bundle, setup, item, seen=seen, original=kind.process):
+            seen.update([setup.function.__name__] if setup else [])
+            return original(self, bundle, setup, item)
 
         monkeypatch.setattr(kind, "process", process)
-    monkeypatch.setattr(sharing, "_MOST_ROWS", 50)
+    monkeypatch.setattr(pool, "_MOST_ROWS", 50)
     assert shard_hashes(sw.build(tmp_path / "in", tmp_path / "two", workers=2)) == expected
     assert all("read" in seen for seen in steps.values())
-    assert "pack" in steps[members.ProcessMember] - steps[members.Member]
+    assert "pack" in steps[workers.ProcessWorker] - steps[workers.ThreadWorker]
 
 
 def test_the_commands_tuning_still_reaches_beam(monkeypatch):
