@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
+from .._allocation import return_freed_memory
 from .._temporary import machine_lock
 from . import rejects
 
@@ -90,4 +91,5 @@ def _take(shares: int) -> ExitStack:
 def _release() -> None:
     if locks := _thread.locks:
         _thread.locks, _thread.shares = None, 0
-        locks.close()
+        with locks:
+            return_freed_memory()  # before the next worker takes the room
