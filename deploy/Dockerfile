@@ -1,7 +1,8 @@
 # One image for Beam's workers and for Dataflow's Flex Template launcher. From the repository's root:
 #
-#   docker build --file deploy/Dockerfile --tag IMAGE .
+#   docker build --platform linux/amd64 --file deploy/Dockerfile --tag IMAGE .
 #
+# Without --platform, an Arm machine builds an image that Dataflow's x86-64 workers cannot start.
 # BEAM is the version in constraints.txt, and PYTHON that of the machine that submits jobs.
 ARG BEAM=2.78.0
 ARG PYTHON=3.11
