@@ -28,7 +28,8 @@ _NUMBERS = itertools.count()  # every moto server in a process has the same buck
 
 @dataclass
 class Rule:
-    """`action` is a status, "lost" (done, but not answered), "cut" (half a body) or a function."""
+    """`action` is a status, a status with S3's error code, "lost" (done, but not answered), "cut"
+    (half a body) or a function."""
 
     pattern: str
     action: object
@@ -48,6 +49,7 @@ class Front(ThreadingHTTPServer):
 
     def reset(self):
         self.rules, self.log, self.delay = [], [], 0
+        self.hides_missing = False  # as S3 does from those who may not list the whole bucket
 
     def inject(self, pattern, action, times=1):
         """`pattern` is searched for in "METHOD /path?query", and for a small write its body too."""
@@ -99,8 +101,13 @@ class _Handler(BaseHTTPRequestHandler):
             action = action()
         if isinstance(action, int):
             return self.reply(action, {}, b"")
+        if isinstance(action, tuple):
+            error = f"<Error><Code>{action[1]}</Code></Error>".encode()
+            return self.reply(action[0], {}, b"" if self.command == "HEAD" else error)
         with front.lock:
             status, headers, data = self.ask(body, named and named[1].decode())
+        if status == 404 and front.hides_missing and self.command in ("GET", "HEAD"):
+            return self.reply(403, {}, b"")
         self.close_connection = action is not None
         if action != "lost":
             self.reply(status, headers, data, action == "cut")

@@ -63,6 +63,31 @@ def test_workers_with_other_libraries_fail_the_job(source, tmp_path, monkeypatch
     assert not list(tmp_path.glob("v0*")) + list(tmp_path.glob(".staging/run-*"))
 
 
+def test_workers_may_not_have_heif_unless_the_driver_has(source, tmp_path, monkeypatch):
+    installed = _workers._installed() | {"pillow-heif": "1.0.0"}
+    monkeypatch.setattr(_workers, "_installed", lambda: installed)
+    monkeypatch.setattr("shardwright_transforms._images.versions.has_heif", lambda: False)
+    with pytest.raises(sw.ShardwrightError, match=r"^A worker has pillow-heif .*\[heif\]"):
+        sw.build(source, tmp_path, beam_options=IN_PROCESS)
+
+
+@pytest.mark.parametrize(
+    ("flags", "refused"),
+    [
+        ([], True),
+        (["--sdk_container_image=ours", "--extra_package=mine.whl"], True),
+        (["--sdk_container_image=ours"], False),
+        (["--artifacts_dir=/shared"], False),
+    ],
+)
+def test_flink_must_be_able_to_open_what_is_staged(source, tmp_path, flags, refused):
+    cluster = [FLINK, "--flink_master=flink.invalid:8081", "--experiments=shared_file_system"]
+    # Without Java, a job that is accepted stops at the next step.
+    flags = [*cluster, EXTERNAL, "--job_server_java_launcher=no-java", *flags]
+    with pytest.raises(sw.UsageError, match="Give --artifacts_dir" if refused else "needs Java"):
+        sw.build(source, tmp_path, beam_options=flags)
+
+
 def test_the_resizer_does_not_matter_when_nothing_is_resized(source, tmp_path, monkeypatch):
     installed = _workers._installed() | {"resizer": "another"}
     monkeypatch.setattr(_workers, "_installed", lambda: installed)

@@ -144,6 +144,16 @@ def test_every_kind_of_source_translates(sources, uploaded, bucket, api, graphs,
     assert store_servers.names_in(bucket) == ["out/.shardwright"]
 
 
+def test_s3_credentials_that_stay_behind_are_warned_of(sources, bucket, api, capsys):
+    keys = ["--s3_access_key_id=testing", "--s3_secret_access_key=testing"]
+    with store_servers.serving("s3") as front:
+        source = store_servers.upload(sources[0] / "photos", f"{front.new_bucket()}/in")
+        for flags in ([], keys):
+            assert main(["build", source, f"{bucket}/out", *api.offline, *flags]) == 0
+            warned = "do not get this machine's AWS credentials" in capsys.readouterr().err
+            assert warned == (not flags)
+
+
 def test_the_graph_does_not_follow_the_input(bucket, api, graphs):
     for name, count in (("few", 2), ("lot", 200)):
         for number in range(count):

@@ -112,6 +112,19 @@ def test_refresh_versions_and_prune(front, built, bucket, capsys):
     assert {name for name, _ in storage.children(dataset)} == {".shardwright", "v0002"}
 
 
+@pytest.mark.parametrize("server", ["s3"], indirect=True)
+def test_credentials_that_are_limited_to_the_two_folders(front, bucket, tmp_path):
+    source, out = upload(photos(tmp_path, cat=3, dog=3), f"{bucket}/in"), f"{bucket}/out"
+    outside = front.inject(r"^(?!\w+ /[^/?]+(/|\?.*prefix=)(in|out)/)", 403, math.inf)
+    front.hides_missing = True
+    assert sw.build(source, out, workers=1).version == 1
+    assert sw.refresh(out, workers=1).version == 1
+    assert sw.prune(out, keep=1)["kept"] == [1]
+    assert outside.hits
+    with pytest.raises(sw.ShardwrightError, match=r"elsewhere\S* was denied"):
+        sw.build(source, f"{bucket}/elsewhere")
+
+
 @pytest.mark.parametrize(("status", "words"), [(503, "store failed"), (403, "denied|credentials")])
 def test_a_lasting_error_fails_the_job_and_rejects_nothing(front, built, bucket, status, words):
     front.inject("in/cat/1.jpg", status, math.inf)

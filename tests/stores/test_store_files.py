@@ -7,6 +7,7 @@ import os
 import random
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -207,6 +208,33 @@ def test_lasting_errors_are_not_a_missing_file(front, bucket, status, tries, wor
     assert isinstance(caught.value, ShardwrightError)
     assert f"{bucket}/file" in str(caught.value)
     assert rule.hits == tries
+
+
+@pytest.mark.parametrize("server", ["s3"], indirect=True)
+def test_an_expired_token_is_named_whatever_the_request(front, bucket):
+    front.inject("", (400, "ExpiredToken"), math.inf)
+    for action in (storage.stat, storage.read, storage.is_dir, lambda p: storage.copy(p, p + "2")):
+        with pytest.raises(ShardwrightError, match=r"have expired .* Renew them"):
+            action(f"{bucket}/file")
+
+
+@pytest.mark.parametrize("server", ["s3"], indirect=True)
+def test_a_listed_file_that_is_denied_is_not_taken_for_missing(front, bucket):
+    storage.write(f"{bucket}/file", b"data")
+    front.inject("^(GET|HEAD) /[^/]*/file", (403, "AccessDenied"), math.inf)
+    for action in (storage.stat, storage.read):
+        with pytest.raises(ShardwrightError, match=r"was denied .*AccessDenied"):
+            action(f"{bucket}/file")
+
+
+@pytest.mark.parametrize("server", ["gs"], indirect=True)
+def test_a_stalled_upload_is_tried_again(front, bucket, parts, monkeypatch):
+    monkeypatch.setattr(gcs, "_CHUNK_TIMEOUT_SECONDS", 2)
+    data = random.Random(0).randbytes(2 * parts + 1000)
+    # 400 would be final, so the upload passes only if the client has stopped waiting for it.
+    stalled = front.inject("^PUT .*upload_id", lambda: time.sleep(10) or 400)
+    storage.write(f"{bucket}/big", data)
+    assert stalled.hits == 1 and storage.read(f"{bucket}/big") == data
 
 
 def test_a_missing_bucket_is_named(front):

@@ -37,6 +37,13 @@ def _check_libraries(job: Job) -> None:
     resizes = job.recipe.size is not None
     names = ["shardwright", *(_RESIZERS if resizes else ())]
     names += _DECODERS if resizes or job.source.has_image_files else ()
+    heif = "pillow-heif"
+    if job.source.has_image_files and _installed().get(heif) and heif not in job.libraries:
+        raise ShardwrightError(
+            f"A worker has {heif} and the driver does not, so the worker would accept HEIC files "
+            "that the driver rejects. Run `pip install '.[heif]'` on the machine that submits the "
+            "job, or remove it from the workers."
+        )
     for name in names:
         wanted, found = job.libraries.get(name), _installed().get(name)
         if wanted is not None and wanted != found:

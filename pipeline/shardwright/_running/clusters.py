@@ -166,7 +166,9 @@ class ClusterRunner:
         if self.kind != "dataflow" and not self._portable.environment_cache_millis:
             # Flink would otherwise start its Python workers anew between stages.
             self._portable.environment_cache_millis = _KEEP_WORKERS_MILLIS
+        self._warn_of_s3_credentials()
         if self._serves_flink:
+            self._check_staging()
             self._portable.job_endpoint = stack.enter_context(
                 flink.job_server(self.options, verbose)
             )
@@ -179,6 +181,37 @@ class ClusterRunner:
             schemes = {path.partition("://")[0] for path in self._paths}
             wheel = write_wheel(folder, [_EXTRAS[each] for each in schemes if each in _EXTRAS])
             self._setup.extra_packages = [*(self._setup.extra_packages or ()), str(wheel)]
+
+    def _check_staging(self) -> None:
+        """TaskManagers open staged files at the path where our job server put them."""
+        master, setup = self._flink.flink_master, self._setup
+        if self._hosts_workers or master in flink.EMBEDDED or _is_loopback(master):
+            return
+        if self.options.view_as(views.JobServerOptions).artifacts_dir:
+            return
+        own = setup.extra_packages or setup.requirements_file or setup.setup_file
+        if own or not self._brings_own_package():
+            image = " Or, if their image holds Shardwright, name it with --sdk_container_image."
+            raise UsageError(
+                "The workers' packages would be staged in a folder on this machine, which the "
+                f"TaskManagers of {master} cannot open. Give --artifacts_dir=DIR, a folder that "
+                f"they and this machine mount at the same path.{'' if own else image}"
+            )
+
+    def _warn_of_s3_credentials(self) -> None:
+        """It is no error: the bucket may be public, or the workers' image may hold credentials."""
+        urls = [path for path in self._paths if path.startswith("s3://")]
+        if self.kind != "dataflow" or not urls:
+            return
+        given = self.options.get_all_options(drop_default=True)
+        if not (given.get("s3_access_key_id") or given.get("aws_access_key_id")):
+            print(
+                "warning: Dataflow's workers do not get this machine's AWS credentials or "
+                f"AWS_ENDPOINT_URL, so they can use {urls[0]} only if it is public or their image "
+                "has its own. Copy the data to gs://, or give --s3_access_key_id and "
+                "--s3_secret_access_key, which anyone who can view the job can read.",
+                file=sys.stderr,
+            )
 
     def _brings_own_package(self) -> bool:
         portable = self._portable

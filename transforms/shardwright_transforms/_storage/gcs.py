@@ -22,7 +22,8 @@ _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _FIELDS = "items(name,size,updated,generation),prefixes,nextPageToken"
 _BINARY = "application/octet-stream"
 _CHUNK_BYTES = 8 << 20
-_CHUNK_RETRY = DEFAULT_RETRY.with_delay(initial=0.1, maximum=8).with_timeout(30)
+_CHUNK_TIMEOUT_SECONDS = 60
+_CHUNK_STALLS = 3  # the deadline for all tries of one chunk lasts this many timeouts
 _BROKEN_CONNECTION = (
     RequestException,
     DataCorruption,
@@ -121,7 +122,12 @@ class _Resumable:
 
     def __init__(self, blob: Any) -> None:
         self._path = f"gs://{blob.bucket.name}/{blob.name}"
-        self._writer = _Writer(blob, _CHUNK_BYTES, retry=_CHUNK_RETRY, content_type=_BINARY)
+        timeout = _CHUNK_TIMEOUT_SECONDS
+        retry = DEFAULT_RETRY.with_delay(initial=0.1, maximum=8)
+        retry = retry.with_timeout(_CHUNK_STALLS * timeout)
+        self._writer = _Writer(
+            blob, _CHUNK_BYTES, retry=retry, timeout=timeout, content_type=_BINARY
+        )
 
     def add(self, data: bytes) -> None:
         self._once(self._writer.write, data)

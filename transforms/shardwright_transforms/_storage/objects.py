@@ -150,10 +150,30 @@ class ObjectStore:
     def _head(self, path: str) -> Object:
         if not _place(path).key:
             raise _missing(path)
-        return self._attempt(path, self._service().head, _place(path))
+        return self._fetch(path, self._service().head)
 
     def _get(self, path: str, start: int, stop: int | None, version: str | None) -> bytes:
-        return self._attempt(path, self._service().get, _place(path), start, stop, version)
+        return self._fetch(path, self._service().get, start, stop, version)
+
+    def _fetch(self, path: str, request: Callable[..., _T], *arguments: Any) -> _T:
+        """Credentials that are limited to a prefix may be denied a key that does not exist."""
+        try:
+            return self._attempt(path, request, _place(path), *arguments)
+        except _Denied:
+            if self._is_unlisted(path):
+                raise _missing(path) from None
+            raise
+
+    def _is_unlisted(self, path: str) -> bool:
+        """Whether a listing shows that `path` is no file."""
+        service, place = self._service(), _place(path)
+        # Rights to `out/*` allow no request about `out` itself, but show that it is a folder.
+        for prefix in (place, _prefix(path)):
+            request = partial(service.page, prefix, shallow=False, after=None, token=None, limit=1)
+            with suppress(_Denied):
+                page = _patiently(service, path, request)
+                return all(found.key != place.key for found in page.objects)
+        return False
 
     def _pages(self, folder: str, shallow: bool = False, limit: int = 0) -> Iterator[Page]:
         page = self._page(folder, shallow, limit)
@@ -217,6 +237,11 @@ def _explained(service: Service, path: str, fault: Fault, error: Exception) -> O
     said = " ".join(str(error).split())[:300] or type(error).__name__
     if fault is Fault.MISSING:
         return _missing(path)
+    if fault is Fault.EXPIRED:
+        return StoreError(
+            f"The credentials for {path} have expired ({said}). Renew them, and run the same "
+            "command again."
+        )
     if fault is Fault.DENIED and service.anonymous:
         return _Denied(f"{path} needs credentials, and none were found. {service.login}.")
     if fault is Fault.DENIED:

@@ -1,6 +1,8 @@
 """Amazon S3, and servers that speak its protocol."""
 
 import http.client
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import boto3
@@ -16,7 +18,7 @@ from .service import Fault, Object, Page, Place, Upload, fault_of_status
 _COPY_BYTES = 512 << 20
 _PASSING_CODES = ("RequestTimeout", "ConditionalRequestConflict", "SlowDown", "InternalError")
 _DAMAGED_CODES = ("BadDigest", "IncompleteBody")
-_DENIED_CODES = ("ExpiredToken", "InvalidToken")
+_EXPIRED_CODES = ("ExpiredToken", "TokenRefreshRequired")
 _BROKEN_CONNECTION = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
@@ -49,7 +51,9 @@ class S3:
             code = error.response.get("Error", {}).get("Code")
             if code in _PASSING_CODES or code in _DAMAGED_CODES:
                 return Fault.PASSING
-            if code in _DENIED_CODES:
+            if code in _EXPIRED_CODES:
+                return Fault.EXPIRED
+            if code == "InvalidToken":
                 return Fault.DENIED
             if code == "NoSuchUpload":
                 return Fault.OTHER
@@ -73,7 +77,8 @@ class S3:
         )
 
     def head(self, place: Place) -> Object:
-        reply = self._client.head_object(**_at(place))
+        with self._explaining_head(place):
+            reply = self._client.head_object(**_at(place))
         return _object(place.key, reply["ContentLength"], reply)
 
     def get(self, place: Place, start: int, stop: int | None, version: str | None) -> bytes:
@@ -98,10 +103,26 @@ class S3:
 
     def copy(self, source: Place, target: Place) -> None:
         config = TransferConfig(_COPY_BYTES, multipart_chunksize=_COPY_BYTES, use_threads=False)
-        self._client.copy(_at(source), target.bucket, target.key, Config=config)
+        with self._explaining_head(source):  # boto3 first asks for the size
+            self._client.copy(_at(source), target.bucket, target.key, Config=config)
 
     def delete(self, place: Place) -> None:
         self._client.delete_object(**_at(place))
+
+    @contextmanager
+    def _explaining_head(self, place: Place) -> Iterator[None]:
+        """The answer to a HEAD has no body, and so no error code. A GET fails with the reason."""
+        try:
+            yield
+        except exceptions.ClientError as error:
+            status = error.response["ResponseMetadata"].get("HTTPStatusCode")
+            if error.operation_name == "HeadObject" and status in (400, 403):
+                try:
+                    self.get(place, 0, 1, None)
+                except exceptions.ClientError as reason:
+                    if self.fault(reason) is not Fault.RANGE:  # an empty object has no first byte
+                        raise
+            raise
 
 
 class _Multipart:

@@ -22,6 +22,7 @@ class StoreError(ShardwrightError, OSError):
 class Fault(Enum):
     MISSING = auto()  # the object, or its bucket
     DENIED = auto()
+    EXPIRED = auto()  # the credentials
     CONDITION = auto()
     RANGE = auto()  # a read that starts past the end
     PASSING = auto()
