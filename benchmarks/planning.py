@@ -16,15 +16,15 @@ from typing import Any
 from shardwright._running.runners import choose_runner
 from shardwright._running.workspace import workspace
 from shardwright_transforms import _storage as storage
-from shardwright_transforms import _work
 from shardwright_transforms._beam import stages
 from shardwright_transforms._beam.steps import Stage, one
-from shardwright_transforms._flow import Bucket
-from shardwright_transforms._job import Job
-from shardwright_transforms._planning.ordering import in_order
-from shardwright_transforms._recipe import Recipe
+from shardwright_transforms._model.job import Job
+from shardwright_transforms._model.recipe import Recipe
+from shardwright_transforms._model.source import Root, Setting
+from shardwright_transforms._runtime import work as _work
+from shardwright_transforms._runtime.flow import Bucket
 from shardwright_transforms._sources import images
-from shardwright_transforms._sources.base import Root, Setting
+from shardwright_transforms._splitting.ordering import in_order
 from shardwright_transforms._storage.patterns import Selection
 
 CLASSES = 1000

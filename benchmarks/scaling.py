@@ -22,7 +22,7 @@ WORKERS = (2, 16, 64)
 
 def build(arguments: list[str]) -> None:
     """Run the command in this process, and print its CPU time and that of each element."""
-    from shardwright_transforms._crew.members import Member
+    from shardwright_transforms._runtime.pool.members import Member
 
     from shardwright._cli import main as command
 

@@ -7,9 +7,9 @@ from shardwright_transforms._errors import BadInput, DataError, ShardwrightError
 from shardwright_transforms._release import RELEASE as __version__
 
 if _TYPE_CHECKING:
-    from shardwright_transforms._problems import Problem
-    from shardwright_transforms._recipe import Recipe
-    from shardwright_transforms._schema import Feature, Schema
+    from shardwright_transforms._model.problems import Problem
+    from shardwright_transforms._model.recipe import Recipe
+    from shardwright_transforms._model.schema import Feature, Schema
 
     from ._building.api import Plan, build, refresh
     from ._foreign import inspect
@@ -48,9 +48,9 @@ __all__ = [
 
 # Names load on first use, so that a reader never waits for Beam nor a build for TensorFlow.
 _HOMES = {
-    "shardwright_transforms._problems": ("Problem",),
-    "shardwright_transforms._recipe": ("Recipe",),
-    "shardwright_transforms._schema": ("Feature", "Schema"),
+    "shardwright_transforms._model.problems": ("Problem",),
+    "shardwright_transforms._model.recipe": ("Recipe",),
+    "shardwright_transforms._model.schema": ("Feature", "Schema"),
     "shardwright._building.api": ("Plan", "build", "refresh"),
     "shardwright._foreign": ("inspect",),
     "shardwright._history": ("prune", "versions"),

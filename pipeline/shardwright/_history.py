@@ -6,7 +6,7 @@ from typing import Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._manifest import MANIFEST, DamagedManifest, Manifest
+from shardwright_transforms._model.manifest import MANIFEST, DamagedManifest, Manifest
 from shardwright_transforms._versions import (
     MARKER,
     STAGING,
@@ -52,8 +52,8 @@ def prune(
     It returns the numbers of the versions `removed` and `kept`, the paths of the `leftovers`
     removed, and as `foreign` the files that were left in place because they are not ours.
     """
-    from ._building.leftovers import dead_folders, unfinished_copies
-    from ._building.target import holding
+    from shardwright_transforms._versions.leftovers import dead_folders, unfinished_copies
+    from shardwright_transforms._versions.target import holding
 
     if isinstance(keep, bool) or not isinstance(keep, int) or keep < 1:
         raise UsageError(f"--keep {keep!r} is not valid. Give 1 or more: the current one stays.")

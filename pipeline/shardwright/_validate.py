@@ -5,7 +5,7 @@ from typing import Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._problems import Problem
+from shardwright_transforms._model.problems import Problem
 from shardwright_transforms._versions import Version, is_ours, locate
 
 from ._running.beam_import import import_beam

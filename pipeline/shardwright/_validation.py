@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from shardwright_transforms._problems import Problem
+from shardwright_transforms._model.problems import Problem
 
 
 @dataclass(frozen=True)

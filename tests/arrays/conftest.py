@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from shardwright._building.memory import stage_source
-from shardwright._building.recipes import make_recipe
+from shardwright_transforms._model.recipe.making import make_recipe
 from shardwright_transforms._sources import open_source
+from shardwright_transforms._sources.memory import stage_source
 
 
 class Reading:

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import shardwright as sw
-from shardwright_transforms._columns import Column
-from shardwright_transforms._records.features import frame_block
-from shardwright_transforms._schema import Feature, Schema
+from shardwright_transforms._model.encoding import frame_block
+from shardwright_transforms._model.schema import Feature, Schema
+from shardwright_transforms._records.columns import Column
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 LISTED = ["bool", *INTEGERS, "float16", "float32"]

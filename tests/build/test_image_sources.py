@@ -9,7 +9,7 @@ import pytest
 
 import shardwright as sw
 from building import manifest_of, photos, picture, put, rejects_of, sizes_of
-from shardwright_transforms._recipe import Recipe
+from shardwright_transforms._model.recipe import Recipe
 from shardwright_transforms._sources import open_source
 
 

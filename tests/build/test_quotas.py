@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardwright import DataError
-from shardwright_transforms._planning.quotas import fill, interleave, round_table, split_totals
+from shardwright_transforms._splitting.quotas import fill, interleave, round_table, split_totals
 
 sizes = st.lists(st.integers(0, 300), min_size=1, max_size=12).filter(sum).map(np.array)
 weights = st.lists(st.integers(1, 20), min_size=1, max_size=5)

@@ -5,7 +5,8 @@ import pytest
 
 import shardwright as sw
 from building import manifest_of, photos, put, rejects_of, shard_hashes, sizes_of, splits_by_id
-from shardwright_transforms._planning import dealing, listing
+from shardwright_transforms._sources import scanning as listing
+from shardwright_transforms._splitting import dealing
 
 
 def patients(folder, count, seed=0):

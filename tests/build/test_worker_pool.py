@@ -10,10 +10,10 @@ import pytest
 import shardwright as sw
 from building import photos, shard_hashes, sizes_of
 from shardwright._running.beam_import import hurry_local_runner
-from shardwright_transforms._crew import pool, start_work, worker_pool, workers
 from shardwright_transforms._errors import DataError
-from shardwright_transforms._flow import Routed, Tally
-from shardwright_transforms._scratch import Scratch
+from shardwright_transforms._runtime.flow import Routed, Tally
+from shardwright_transforms._runtime.pool import pool, start_work, worker_pool, workers
+from shardwright_transforms._runtime.scratch import Scratch
 
 
 def run(function, items, folder, *sides, workers=2, processes=None):

@@ -21,7 +21,7 @@ from shardwright._running.clusters import job_name
 from shardwright._running.runners import choose_runner
 from shardwright._running.shipping import write_wheel
 from shardwright._running.traces import root_cause
-from shardwright_transforms import _workers
+from shardwright_transforms._beam import worker_checks as _workers
 
 IN_PROCESS = [
     "--runner=PortableRunner",

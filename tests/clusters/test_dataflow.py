@@ -23,7 +23,7 @@ from building import photos, shard_hashes
 from shardwright._cli import main
 from shardwright._running.runners import choose_runner
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._scratch import Scratch
+from shardwright_transforms._runtime.scratch import Scratch
 
 ROOT = Path(__file__).parents[2]
 

@@ -9,7 +9,7 @@ from apache_beam.io import tfrecordio
 import shardwright as sw
 from building import manifest_of, photos, put, splits_by_id
 from shardwright_transforms._records.files import read_file
-from shardwright_transforms._writing import stock
+from shardwright_transforms._sharding import beam_sink as stock
 
 OPTIONS = {"size": 16, "max_rejects": "50%", "workers": 2}
 BEAM = {"sink": "beam", "beam_options": ["--direct_running_mode=multi_threading"]}

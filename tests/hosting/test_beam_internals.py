@@ -85,7 +85,7 @@ def test_a_local_clusters_pool_needs_none_of_beams_attributes(monkeypatch):
     from apache_beam.portability.api import beam_fn_api_pb2 as messages
     from apache_beam.runners.worker import sdk_worker
 
-    from shardwright_transforms._beam.pool import _Pool
+    from shardwright_transforms._beam.worker_service import _Pool
 
     monkeypatch.setattr(sdk_worker, "SdkHarness", harness := Mock())
     pool = _Pool()

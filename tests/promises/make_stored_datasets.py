@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 import shardwright as sw
-from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._model.manifest import Manifest
 
 COUNT = 10
 KINDS = {

@@ -14,7 +14,7 @@ import shardwright as sw
 import shardwright_transforms
 from building import photos
 from shardwright._cli import COMMANDS, command_parser, main
-from shardwright_transforms._recipe import FeatureOptions
+from shardwright_transforms._model.recipe import FeatureOptions
 
 
 def parameters(name, function):

@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from shardwright_transforms._columns import Column
 from shardwright_transforms._errors import DataError
-from shardwright_transforms._hashing import fingerprint_rows
-from shardwright_transforms._records.features import frame_block
+from shardwright_transforms._model.encoding import frame_block
+from shardwright_transforms._model.hashing import fingerprint_rows
+from shardwright_transforms._model.schema import Feature, Schema
+from shardwright_transforms._records.columns import Column
 from shardwright_transforms._records.files import read_stream
 from shardwright_transforms._records.tensors import DTYPES
-from shardwright_transforms._schema import Feature, Schema
 
 
 def records(feature, values):

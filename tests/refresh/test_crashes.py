@@ -13,7 +13,7 @@ import pytest
 
 import shardwright as sw
 from building import photos, shard_hashes
-from shardwright_transforms._writing import encoding, parts
+from shardwright_transforms._sharding import encoding, parts
 
 STATUSES = {"SIGKILL": {-signal.SIGKILL}, "SIGINT": {130}, "full": {0, 1}}
 
@@ -137,7 +137,7 @@ def test_a_build_resumes_from_its_finished_parts(history, tmp_path, monkeypatch)
 
 
 def test_a_worker_process_that_dies_fails_the_job(history, tmp_path, monkeypatch):
-    from shardwright_transforms._crew.members import ProcessMember
+    from shardwright_transforms._runtime.pool.members import ProcessMember
 
     process = ProcessMember.process
 

@@ -10,11 +10,11 @@ import pytest
 
 import shardwright as sw
 from building import photos, picture, put, rejects_of, shard_hashes, sizes_of, splits_by_id
-from shardwright._building.target import holding
 from shardwright._cli import main
 from shardwright_transforms import _storage as storage
+from shardwright_transforms._sharding import encoding, parts
 from shardwright_transforms._storage.local import LocalStore
-from shardwright_transforms._writing import encoding, parts
+from shardwright_transforms._versions.target import holding
 
 NO_CHANGES = dict.fromkeys(["added", "changed", "relabelled", "moved", "deleted", "unchanged"], 0)
 

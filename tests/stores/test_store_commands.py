@@ -13,7 +13,7 @@ import shardwright as sw
 from building import photos, picture, put, shard_hashes, splits_by_id
 from shardwright._cli import main
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._rows.files import read_images
+from shardwright_transforms._beam.rows.files import read_images
 from shardwright_transforms._storage import objects
 from shardwright_transforms._storage.remote import use_options
 from store_servers import names_in, upload

@@ -14,9 +14,9 @@ import pytest
 import shardwright as sw
 from building import photos, picture, splits_by_id
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._versions import published
-from shardwright_transforms._writing.commits import commit, finish_commit
+from shardwright_transforms._versions.commits import commit, finish_commit
 from store_servers import names_in, upload
 
 RECORD, MANIFEST = "^PUT .*commits/after", "^PUT .*/v[0-9]+/manifest.json"

@@ -7,7 +7,7 @@ from functools import reduce
 
 import pyarrow as pa
 
-from shardwright._building.recipes import make_recipe
+from shardwright_transforms._model.recipe.making import make_recipe
 from shardwright_transforms._sources import open_source
 
 

@@ -14,8 +14,8 @@ from shardwright._cli import main
 from shardwright_transforms._records.files import read_file
 from shardwright_transforms._records.framing import frame
 from shardwright_transforms._records.protos import Example
-from shardwright_transforms._writing import packing
-from shardwright_transforms._writing.output import checksum_of
+from shardwright_transforms._sharding import packing
+from shardwright_transforms._versions.output import checksum_of
 
 FIRST, SECOND = (f"train-0000{n}-of-00002.tfrecord" for n in (0, 1))
 

@@ -7,11 +7,11 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardwright_transforms._checking.scanning import scan
-from shardwright_transforms._columns import Column
-from shardwright_transforms._records.features import frame_block
+from shardwright_transforms._model.encoding import frame_block
+from shardwright_transforms._model.schema import Feature, Schema
+from shardwright_transforms._records.columns import Column
 from shardwright_transforms._records.framing import frame, read_batches
-from shardwright_transforms._schema import Feature, Schema
+from shardwright_transforms._validation.scanning import scan
 
 SCHEMA = Schema(
     (

@@ -4,7 +4,13 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
-    from ._beam.rows import (
+    from ._beam.rows import Reject
+    from ._beam.rows.examples import to_example
+    from ._beam.rows.files import list_images
+    from ._beam.rows.labels import find_classes, one_hot
+    from ._beam.rows.pixels import decode_image, encode_image, resize_image
+    from ._beam.rows.splitting import assign_splits
+    from ._beam.rows.transforms import (
         AssignSplits,
         DecodeImages,
         EncodeImages,
@@ -18,12 +24,6 @@ if _TYPE_CHECKING:
         ToExamples,
     )
     from ._errors import BadInput
-    from ._rows import Reject
-    from ._rows.examples import to_example
-    from ._rows.files import list_images
-    from ._rows.labels import find_classes, one_hot
-    from ._rows.pixels import decode_image, encode_image, resize_image
-    from ._rows.splitting import assign_splits
 
 __all__ = [
     "AssignSplits",
@@ -52,12 +52,12 @@ __all__ = [
 # Names load on first use. Those not listed here are the transforms, which alone need Beam.
 _HOMES = {
     "BadInput": "._errors",
-    "Reject": "._rows",
-    "assign_splits": "._rows.splitting",
-    "list_images": "._rows.files",
-    "to_example": "._rows.examples",
-    **dict.fromkeys(["find_classes", "one_hot"], "._rows.labels"),
-    **dict.fromkeys(["decode_image", "encode_image", "resize_image"], "._rows.pixels"),
+    "Reject": "._beam.rows",
+    "assign_splits": "._beam.rows.splitting",
+    "list_images": "._beam.rows.files",
+    "to_example": "._beam.rows.examples",
+    **dict.fromkeys(["find_classes", "one_hot"], "._beam.rows.labels"),
+    **dict.fromkeys(["decode_image", "encode_image", "resize_image"], "._beam.rows.pixels"),
 }
 
 if not _TYPE_CHECKING:
@@ -65,7 +65,7 @@ if not _TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(_import_module(_HOMES.get(name, "._beam.rows"), __name__), name)
+        return getattr(_import_module(_HOMES.get(name, "._beam.rows.transforms"), __name__), name)
 
     def __dir__() -> list[str]:
         return sorted(__all__)

@@ -7,7 +7,8 @@ from typing import Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._recipe import Recipe
+from shardwright_transforms._model.recipe import Recipe
+from shardwright_transforms._model.recipe.making import RecipeLike, checked, make_recipe
 from shardwright_transforms._versions import is_version, locate
 
 from .._reading import Dataset
@@ -16,7 +17,6 @@ from .._running.host_program import preserving_host_state
 from .._running.options import BeamOptions
 from .._running.stores import reach_stores_with
 from .plan import Plan
-from .recipes import RecipeLike, checked, make_recipe
 
 __all__ = ["Plan", "build", "refresh"]
 
@@ -51,7 +51,7 @@ def build(
 
     stage = None
     if source is not None and not isinstance(source, str | os.PathLike):
-        from .memory import stage_source
+        from shardwright_transforms._sources.memory import stage_source
 
         stage, source = partial(stage_source, source), None
         options["source"] = None

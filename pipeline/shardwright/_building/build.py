@@ -14,7 +14,7 @@ from shardwright_transforms._beam.stages import (
     Start,
 )
 from shardwright_transforms._beam.validation import Validate
-from shardwright_transforms._job import Job
+from shardwright_transforms._model.job import Job
 
 
 def build_graph(pipeline: Any, job: Job) -> None:

@@ -10,15 +10,23 @@ from typing import Any
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import ShardwrightError, UsageError
 from shardwright_transforms._images import libraries
-from shardwright_transforms._job import PREVIOUS, Job
-from shardwright_transforms._manifest import MANIFEST, Manifest
-from shardwright_transforms._planning.quotas import spelled
-from shardwright_transforms._recipe import OutputOptions, PixelOptions, Recipe, SplitOptions, flag
-from shardwright_transforms._recovery import Damage, previous_version
+from shardwright_transforms._model.job import PREVIOUS, Job
+from shardwright_transforms._model.manifest import MANIFEST, Manifest
+from shardwright_transforms._model.recipe import (
+    OutputOptions,
+    PixelOptions,
+    Recipe,
+    SplitOptions,
+    flag,
+)
+from shardwright_transforms._model.schema import Schema
 from shardwright_transforms._release import RELEASE
-from shardwright_transforms._schema import Schema
 from shardwright_transforms._sources import open_source
+from shardwright_transforms._splitting.quotas import spelled
 from shardwright_transforms._versions import STAGING, Version, locate
+from shardwright_transforms._versions.leftovers import dead_folders, is_run
+from shardwright_transforms._versions.recovery import Damage, previous_version
+from shardwright_transforms._versions.target import check_target, holding
 
 from .._running.options import BeamOptions
 from .._running.progress import showing_progress
@@ -26,9 +34,7 @@ from .._running.runners import choose_runner
 from .._running.stores import reach_stores_with
 from .._running.workspace import workspace
 from .build import build_graph
-from .leftovers import dead_folders, is_run
 from .plan import Plan
-from .target import check_target, holding
 
 # Options that leave the reading of the source as it was.
 _LATER_OPTIONS = {

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from shardwright_transforms._schema import Schema
+from shardwright_transforms._model.schema import Schema
 
 
 @dataclass(frozen=True)

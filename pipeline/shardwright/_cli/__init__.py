@@ -70,7 +70,7 @@ def _dispatch(argv: list[str]) -> int:
         print(_overview(), file=sys.stdout if argv else sys.stderr)
         return 0 if argv else 2
     if argv[0] == "--version":
-        from shardwright import __version__
+        from .. import __version__
 
         print(f"shardwright {__version__}")
         return 0

@@ -4,8 +4,8 @@ import argparse
 import gc
 import time
 
-from shardwright_transforms._allocation import keep_freed_memory
-from shardwright_transforms._recipe import Recipe
+from shardwright_transforms._model.recipe import Recipe
+from shardwright_transforms._runtime.allocation import keep_freed_memory
 
 from .._running.beam_import import hurry_local_runner, import_beam
 from .recipe_flags import add_recipe_flags, recipe_options
@@ -32,7 +32,7 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .._building.recipes import make_recipe
+    from shardwright_transforms._model.recipe.making import make_recipe
 
     return run_recipe(make_recipe(args.recipe, recipe_options(args)), args, args.dataset)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardwright_transforms._errors import DataError, UsageError
-from shardwright_transforms._wording import counted
+from shardwright_transforms._model.wording import counted
 
 from .terminal import note, plain, say, say_json, size_text, table
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from shardwright_transforms._sheets import as_cell
+from shardwright_transforms._model.sheets import as_cell
 
 from .terminal import note, plain, say, table
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Collection, Iterator
 from typing import Any, Literal, get_args, get_origin
 
-from shardwright_transforms._recipe import GROUPS, Recipe, flag
+from shardwright_transforms._model.recipe import GROUPS, Recipe, flag
 
 
 def add_recipe_flags(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from shardwright_transforms._recipe import RunOptions
+from shardwright_transforms._model.recipe import RunOptions
 
 from .build import add_output_flags, run_recipe
 from .recipe_flags import add_recipe_flags, recipe_options

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from shardwright_transforms._manifest import Manifest
-from shardwright_transforms._schema import Schema
+from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._model.schema import Schema
+from shardwright_transforms._model.wording import counted
 from shardwright_transforms._versions import Version
-from shardwright_transforms._wording import counted
 
 from .._building.driver import Outcome
 from .._building.plan import Plan

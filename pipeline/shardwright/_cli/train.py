@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from shardwright_transforms._wording import counted
+from shardwright_transforms._model.wording import counted
 
 from .terminal import plain, say, say_json, table
 

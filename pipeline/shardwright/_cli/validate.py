@@ -2,7 +2,7 @@
 
 import argparse
 
-from shardwright_transforms._wording import counted
+from shardwright_transforms._model.wording import counted
 
 from .terminal import note, plain, say, say_json
 

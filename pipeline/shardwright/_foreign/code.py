@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from shardwright_transforms._schema import IMAGE_ENCODINGS, Feature
+from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature
 
 from .finding import File
 from .inference import Layout

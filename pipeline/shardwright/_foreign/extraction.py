@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._schema import IMAGE_ENCODINGS, Feature
+from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature
 
 from .contents import byte_strings, parse_record, recognise, tensor_values
 from .finding import File

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shardwright_transforms import _storage as storage
-from shardwright_transforms import _wording
 from shardwright_transforms._errors import DataError
+from shardwright_transforms._model import wording as _wording
 from shardwright_transforms._records.files import (
     Compression,
     detect_compression,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from shardwright_transforms._schema import Encoding, Feature, Schema
+from shardwright_transforms._model.schema import Encoding, Feature, Schema
 
 from .survey import Key, Survey
 

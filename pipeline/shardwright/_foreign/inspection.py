@@ -7,9 +7,9 @@ from typing import Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, UsageError
-from shardwright_transforms._problems import Problem
+from shardwright_transforms._model.problems import Problem
+from shardwright_transforms._model.schema import Feature
 from shardwright_transforms._records.memory import enough_memory
-from shardwright_transforms._schema import Feature
 from shardwright_transforms._versions import Version, is_ours, is_version, locate, published
 
 from .._outputs import output_path

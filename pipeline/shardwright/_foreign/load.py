@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from shardwright_transforms._errors import DataError, UsageError
-from shardwright_transforms._schema import Schema
+from shardwright_transforms._model.schema import Schema
 
 from .._reading.dataset import as_path
 from .._reading.options import LoadOptions

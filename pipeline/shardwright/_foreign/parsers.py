@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._schema import Feature, Schema
+from shardwright_transforms._model.schema import Feature, Schema
 
 from .._reading.decoding import stored_spec
 from .._reading.options import LoadOptions

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shardwright_transforms._errors import DataError
-from shardwright_transforms._schema import Feature
+from shardwright_transforms._model.schema import Feature
 
 from .contents import parse_record, recognise, tensor_values
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from shardwright_transforms._errors import DataError
-from shardwright_transforms._manifest import Shard
+from shardwright_transforms._model.manifest import Shard
 from shardwright_transforms._records.framing import DamagedRecord
 from shardwright_transforms._versions import Version
 

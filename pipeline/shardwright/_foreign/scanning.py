@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from shardwright_transforms._problems import Problem
+from shardwright_transforms._model.problems import Problem
 from shardwright_transforms._records.framing import DamagedRecord
 from shardwright_transforms._records.memory import enough_memory
 

@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from shardwright_transforms._checking.findings import MAX_PROBLEMS
 from shardwright_transforms._errors import BadInput
-from shardwright_transforms._problems import Problem
+from shardwright_transforms._model.problems import Problem
 from shardwright_transforms._records.framing import DamagedRecord, RecordBatch
 from shardwright_transforms._records.memory import enough_memory
+from shardwright_transforms._validation.findings import MAX_PROBLEMS
 
 from .._validation import Validation
 from .contents import byte_strings, parse_record, recognise

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._schema import Schema
+from shardwright_transforms._model.schema import Schema
 from shardwright_transforms._versions import Version, locate
 
 from .options import Size

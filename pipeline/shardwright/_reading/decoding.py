@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shardwright_transforms._schema import IMAGE_ENCODINGS, Feature
+from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature
 
 from .._tensorflow import import_tensorflow
 

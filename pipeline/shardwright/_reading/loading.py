@@ -7,7 +7,7 @@ from typing import Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._schema import Schema
+from shardwright_transforms._model.schema import Schema
 from shardwright_transforms._versions import Version, is_ours, locate
 
 from . import options as checked

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._schema import Feature, Schema
+from shardwright_transforms._model.schema import Feature, Schema
 
 from .._tensorflow import import_tensorflow
 from .decoding import decode_batch, decode_one, decodes_in_batches, stored_spec

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._schema import IMAGE_ENCODINGS, Feature, Schema
+from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature, Schema
 
 from .._tensorflow import import_tensorflow
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, UsageError
-from shardwright_transforms._manifest import Shard
+from shardwright_transforms._model.manifest import Shard
 from shardwright_transforms._records.files import read_file
 from shardwright_transforms._records.framing import unframe
 from shardwright_transforms._versions import Version

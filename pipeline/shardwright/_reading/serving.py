@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright_transforms._errors import DataError, UsageError
-from shardwright_transforms._manifest import Manifest
-from shardwright_transforms._pictures import image_options, stored_picture
+from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._steps.images import image_options, stored_picture
 
 from .._tensorflow import import_tensorflow
 from .options import Size, as_flag, as_size

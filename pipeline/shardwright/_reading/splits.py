@@ -5,7 +5,7 @@ from typing import Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, UsageError
-from shardwright_transforms._manifest import Shard, Split
+from shardwright_transforms._model.manifest import Shard, Split
 from shardwright_transforms._versions import Version
 
 RESTORE = "Restore the version from a copy, or build it again."

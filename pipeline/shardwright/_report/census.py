@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from shardwright_transforms._index import read_blocks
-from shardwright_transforms._manifest import Manifest, Split
+from shardwright_transforms._model.manifest import Manifest, Split
 from shardwright_transforms._versions import Version
+from shardwright_transforms._versions.index import read_blocks
 
 MOST_CLASSES = 1000
 

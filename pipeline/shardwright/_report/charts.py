@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._model.manifest import Manifest
 
 from .census import MOST_CLASSES, Census
 

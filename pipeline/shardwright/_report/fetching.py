@@ -7,13 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright_transforms._errors import DataError
-from shardwright_transforms._manifest import Shard
+from shardwright_transforms._model.manifest import Shard
 from shardwright_transforms._records.files import read_file
-from shardwright_transforms._records.framing import (
-    FOOTER_BYTES,
-    HEADER_BYTES,
-    is_whole_record,
-)
+from shardwright_transforms._records.framing import FOOTER_BYTES, HEADER_BYTES, is_whole_record
 from shardwright_transforms._storage.spans import read_spans
 from shardwright_transforms._versions import Version
 

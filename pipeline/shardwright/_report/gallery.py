@@ -10,7 +10,7 @@ from PIL import Image
 from shardwright_transforms._errors import BadInput, DataError
 from shardwright_transforms._images import MAX_PIXELS
 from shardwright_transforms._images.pillow_settings import own_pillow_settings
-from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._versions import Version
 
 from .._viewing import as_image

@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from shardwright_transforms._index import DUPLICATES, REJECTED, read_blocks
 from shardwright_transforms._versions import Version
+from shardwright_transforms._versions.index import DUPLICATES, REJECTED, read_blocks
 
 from .census import Place
 from .fetching import fetch

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright_transforms._manifest import Manifest
-from shardwright_transforms._schema import IMAGE_ENCODINGS, Feature, Schema
+from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature, Schema
 from shardwright_transforms._versions import Version
 
 from .census import Census, Place, main_split, per_class

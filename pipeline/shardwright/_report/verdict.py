@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from shardwright_transforms._manifest import Manifest
-from shardwright_transforms._wording import counted
+from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._model.wording import counted
 
 _IMBALANCE = 10
 _MOST_WARNINGS = 50

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
-from shardwright_transforms._process_state import ignoring_warnings
+from shardwright_transforms._runtime.process_state import ignoring_warnings
 
 from .host_program import is_not_from_beam, preserving_host_state
 

@@ -17,8 +17,8 @@ from apache_beam.runners.runner import PipelineState
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import ShardwrightError, UsageError
-from shardwright_transforms._scratch import Scratch
-from shardwright_transforms._temporary import temporary_folder
+from shardwright_transforms._runtime.scratch import Scratch
+from shardwright_transforms._runtime.temporary import temporary_folder
 
 from . import flink
 from .host_program import preserving_host_state, running_beam

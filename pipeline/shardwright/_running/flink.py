@@ -14,7 +14,7 @@ import apache_beam as beam
 from apache_beam.options import pipeline_options as views
 
 from shardwright_transforms._errors import ShardwrightError, UsageError
-from shardwright_transforms._temporary import temporary_folder
+from shardwright_transforms._runtime.temporary import temporary_folder
 
 from .services import free_port, serving
 

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from shardwright_transforms._process_state import SharedChange, ignoring_warnings, replaced
+from shardwright_transforms._runtime.process_state import SharedChange, ignoring_warnings, replaced
 from shardwright_transforms._storage.remote import beams_store_options
 
 _showing_logs = threading.Event()

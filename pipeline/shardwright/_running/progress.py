@@ -9,8 +9,8 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._scratch import Scratch
-from shardwright_transforms._writing.parts import examples_done
+from shardwright_transforms._runtime.scratch import Scratch
+from shardwright_transforms._sharding.parts import examples_done
 
 _LINE_SECONDS = 5.0
 

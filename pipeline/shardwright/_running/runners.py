@@ -13,9 +13,9 @@ import apache_beam as beam
 from apache_beam.options import pipeline_options as views
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from shardwright_transforms._crew import worker_pool
 from shardwright_transforms._errors import ShardwrightError, UsageError
-from shardwright_transforms._scratch import Scratch
+from shardwright_transforms._runtime.pool import worker_pool
+from shardwright_transforms._runtime.scratch import Scratch
 
 from .host_program import running_beam
 from .options import BeamOptions, as_pipeline_options

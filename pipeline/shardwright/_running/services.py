@@ -51,7 +51,7 @@ def worker_pool(
 ) -> Iterator[str]:
     """The address of workers in a process of their own, since they print every trace they meet."""
     port = free_port()
-    command = [python, "-P", "-m", "shardwright_transforms._beam.pool", str(port)]
+    command = [python, "-P", "-m", "shardwright_transforms._beam.worker_service", str(port)]
     variables = {"SHARDWRIGHT_BEAM_OPTIONS": json.dumps(options, default=str)}
     with serving("The worker pool", command, port, variables, verbose):
         yield f"127.0.0.1:{port}"

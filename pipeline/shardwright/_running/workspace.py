@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._scratch import Scratch
-from shardwright_transforms._temporary import remove_abandoned, temporary_folder
+from shardwright_transforms._runtime.scratch import Scratch
+from shardwright_transforms._runtime.temporary import remove_abandoned, temporary_folder
 
 from .runners import Runner
 

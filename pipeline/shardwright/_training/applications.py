@@ -12,7 +12,7 @@ import numpy as np
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._schema import Feature
+from shardwright_transforms._model.schema import Feature
 
 from .kinds import is_photo
 

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._schema import Feature, Schema
+from shardwright_transforms._model.schema import Feature, Schema
 
 from .kinds import is_photo, label_of
 from .settings import Settings

@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers, ops
 
 from shardwright_transforms._errors import DataError
-from shardwright_transforms._schema import Feature
+from shardwright_transforms._model.schema import Feature
 
 from .._cli.terminal import note
 from .kinds import kind_of

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from shardwright_transforms._errors import DataError, ShardwrightError
-from shardwright_transforms._schema import IMAGE_ENCODINGS
+from shardwright_transforms._model.schema import IMAGE_ENCODINGS
 from shardwright_transforms._versions import Version
 
 from .._reading import Dataset

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from shardwright_transforms._errors import DataError
-from shardwright_transforms._schema import Feature, Schema
+from shardwright_transforms._model.schema import Feature, Schema
 
 from .._reading.pixels import is_picture
 

@@ -7,8 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from shardwright_transforms._manifest import Manifest
-from shardwright_transforms._schema import Shape, Task
+from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._model.schema import Shape, Task
 
 from .kinds import label_of
 from .statistics import Moments

@@ -12,7 +12,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._model.manifest import Manifest
 
 from .evaluation import THRESHOLD
 from .kinds import label_of

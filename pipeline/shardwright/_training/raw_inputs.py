@@ -12,18 +12,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._blocks import flags
-from shardwright_transforms._columns import Column
 from shardwright_transforms._errors import DataError, UsageError
 from shardwright_transforms._images import EXTENSIONS, HEAD_BYTES, png_writer, sniff
-from shardwright_transforms._manifest import Manifest
-from shardwright_transforms._planning.intake import read_input
-from shardwright_transforms._recipe import Recipe
-from shardwright_transforms._records.features import conform
-from shardwright_transforms._schema import Feature, Schema
+from shardwright_transforms._model.encoding import conform
+from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._model.recipe import Recipe
+from shardwright_transforms._model.schema import Feature, Schema
+from shardwright_transforms._model.source import Chunk, Layout, Root, Setting, Source
+from shardwright_transforms._records.columns import Column
+from shardwright_transforms._runtime.blocks import flags
 from shardwright_transforms._sources import open_source
-from shardwright_transforms._sources.base import Chunk, Layout, Root, Setting, Source
 from shardwright_transforms._sources.listing import entries, printable
+from shardwright_transforms._steps.intake import read_input
 from shardwright_transforms._storage.patterns import Selection, select
 from shardwright_transforms._versions import Version, is_ours, locate
 

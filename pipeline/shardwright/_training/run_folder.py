@@ -10,7 +10,7 @@ from typing import Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, ShardwrightError, UsageError
-from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._release import RELEASE
 from shardwright_transforms._storage.local import is_draft
 from shardwright_transforms._versions import Version, is_version

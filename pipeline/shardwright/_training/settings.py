@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._schema import Feature
+from shardwright_transforms._model.schema import Feature
 from shardwright_transforms._versions import Version
 
 from .._reading.options import as_size

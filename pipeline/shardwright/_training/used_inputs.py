@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from shardwright_transforms._manifest import Manifest
+from shardwright_transforms._model.manifest import Manifest
 
 
 def unused_inputs(model: Any) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io.filesystem import CompressionTypes
 
-from .._job import Job
-from .._writing import stock
+from .._model.job import Job
+from .._sharding import beam_sink as stock
 from .stages import BuildStage, Named
 from .steps import PCollection, Regroup, every, one
 

@@ -4,9 +4,13 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from .._job import Job
-from .._planning import blueprint, dealing, history, intake, listing, matching, ordering
-from .._writing import drafting, duplicates, lists, packing, parts, publishing, reuse
+from .._model.job import Job
+from .._sharding import drafting, duplicates, lists, packing, parts, reuse
+from .._sources import scanning as listing
+from .._splitting import blueprint, dealing, matching, ordering
+from .._steps import intake
+from .._versions import history
+from . import publishing
 from .steps import PCollection, Regroup, Stage, aside, every, one
 
 Named = dict[str, PCollection]

@@ -8,12 +8,12 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.transforms.window import GlobalWindows
 
-from .._crew import start_work
-from .._flow import Bucket
-from .._job import Job
-from .._scratch import Scratch, Stopped
-from .._work import COUNTS, LISTS, MAIN, TALLIES, Function
-from .._workers import check_worker
+from .._model.job import Job
+from .._runtime.flow import Bucket
+from .._runtime.pool import start_work
+from .._runtime.scratch import Scratch, Stopped
+from .._runtime.work import COUNTS, LISTS, MAIN, TALLIES, Function
+from .worker_checks import check_worker
 
 PCollection = Any
 

@@ -2,8 +2,8 @@
 
 import apache_beam as beam
 
-from .._checking import folder, overlap, shards
-from .._scratch import Scratch
+from .._runtime.scratch import Scratch
+from .._validation import folder, overlap, shards
 from .steps import PCollection, Regroup, Stage, aside, every, one
 
 

@@ -12,8 +12,8 @@ from contextlib import ExitStack, suppress
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from .._allocation import return_freed_memory
-from .._temporary import machine_lock
+from .._runtime.allocation import return_freed_memory
+from .._runtime.temporary import machine_lock
 from . import rejects
 
 SHARE_PIXELS = 2**24

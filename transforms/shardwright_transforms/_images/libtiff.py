@@ -8,7 +8,7 @@ from typing import Any
 
 from PIL import _imaging
 
-from .._process_state import SharedChange
+from .._runtime.process_state import SharedChange
 
 _thread = threading.local()
 # The reporting function's name, a format, and its arguments.

@@ -12,7 +12,7 @@ from typing import Any
 
 from PIL import Image, ImageFile
 
-from .._process_state import SharedChange, replaced
+from .._runtime.process_state import SharedChange, replaced
 from . import budget
 
 # Pillow has no public way to give one image a limit. Without this name, its own limit applies too.

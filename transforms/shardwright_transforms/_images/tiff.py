@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin, features
 from PIL.ExifTags import Base as Tag
 
-from .._process_state import SharedChange, ignoring_warnings
+from .._runtime.process_state import SharedChange, ignoring_warnings
 from . import budget, libtiff, rejects, tiff_arrays
 from .colour import guess_range, scale_to_bytes
 from .orientation import upright

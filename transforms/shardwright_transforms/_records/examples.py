@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .._columns import spans, unspan
 from .._errors import DataError
 from . import framing
+from .columns import spans, unspan
 from .wire import prefix
 
 _LIST_FIELDS = {"bytes_list": 1, "float_list": 2, "int64_list": 3}

@@ -8,9 +8,9 @@ from typing import Any
 
 from .. import _storage as storage
 from .._errors import DataError
-from .._recipe import Recipe
+from .._model.recipe import Recipe
+from .._model.source import Root, Setting, Source
 from .._storage.patterns import select
-from .base import Root, Setting, Source
 from .listing import glimpse
 
 # In the order they are asked. Images come last and take whatever is left.

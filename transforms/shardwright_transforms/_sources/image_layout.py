@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._errors import DataError
-from .._recipe import Recipe
-from .._recipe.amounts import standard_split
+from .._model.recipe import Recipe
+from .._model.recipe.amounts import standard_split
 
 DEEPER = "/"  # ends the key of files below the depth that is kept
 

@@ -11,19 +11,19 @@ import numpy as np
 import pyarrow as pa
 
 from .. import _storage as storage
-from .._columns import Column
 from .._errors import DataError, UsageError
 from .._images import EXTENSIONS, HEAD_BYTES, sniff
-from .._labels import is_number, label_text
-from .._recipe import flag
-from .._recipe.amounts import standard_split
-from .._recipe.arrays import ArrayOptions
-from .._recipe.tables import TableOptions
-from .._schema import Feature, Task
-from .base import Chunk, Layout, Setting, Source, Survey
+from .._model.labels import is_number, label_text
+from .._model.recipe import flag
+from .._model.recipe.amounts import standard_split
+from .._model.recipe.arrays import ArrayOptions
+from .._model.recipe.tables import TableOptions
+from .._model.references import references
+from .._model.schema import Feature, Task
+from .._model.source import Chunk, Layout, Setting, Source, Survey
+from .._records.columns import Column
 from .image_layout import Tree, lay_out, pattern_label, word_of
 from .listing import Glimpse, entries, printable
-from .references import references
 
 _CHUNK_FILES = 4096
 # Pictures that cannot be read are rejects, so that their absence is noticed.

@@ -7,9 +7,9 @@ from itertools import islice
 
 from .. import _storage as storage
 from .._errors import DataError
+from .._model.source import Root, Setting
 from .._storage import Entry
 from .._versions import MARKER
-from .base import Root, Setting
 
 _CLUTTER_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found"}
 _CLUTTER_FILES = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "_success"}

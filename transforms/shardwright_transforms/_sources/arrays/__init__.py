@@ -3,7 +3,7 @@
 import os
 
 from ..._images import EXTENSIONS
-from ..base import Setting, Source
+from ..._model.source import Setting, Source
 from ..listing import Glimpse
 from .naming import is_array_file, looks_per_file
 

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..._blocks import categories
-from ..._columns import Column, spans, unspan
-from ..._schema import Feature
+from ..._model.references import CARRIED, carried
+from ..._model.schema import Feature
+from ..._records.columns import Column, spans, unspan
+from ..._runtime.blocks import categories
 from ..._storage.spans import read_spans
-from ..references import CARRIED, carried
 from .files import Array, Place, reading
 from .rows import changed
 

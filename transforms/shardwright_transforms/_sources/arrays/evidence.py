@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._schema import Shape
+from ..._model.schema import Shape
 
 
 class Origin(NamedTuple):

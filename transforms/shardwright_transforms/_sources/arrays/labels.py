@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._columns import Column
 from ..._errors import DataError
-from ..._hashing import fingerprint_rows, halves
-from ..._labels import MAX_CLASSES, is_number, label_text
-from ..._recipe import Recipe
-from ..._schema import Shape, Task
+from ..._model.hashing import fingerprint_rows, halves
+from ..._model.labels import MAX_CLASSES, is_number, label_text
+from ..._model.recipe import Recipe
+from ..._model.schema import Shape, Task
+from ..._records.columns import Column
 from .evidence import Seen, by_rank
 
 Form = Literal["class", "one-hot", "multi-hot", "list", "target"]

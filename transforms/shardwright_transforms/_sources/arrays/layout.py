@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._errors import DataError
-from ..._recipe import PixelOptions
-from ..._schema import Feature, Role, Shape, Task, default_encoding
-from ..base import Layout, Setting
+from ..._model.recipe import PixelOptions
+from ..._model.schema import Feature, Role, Shape, Task, default_encoding
+from ..._model.source import Layout, Setting
 from . import labels
 from .evidence import Evidence, Origin, Seen, by_rank, covering, fits
 from .labels import Labelling

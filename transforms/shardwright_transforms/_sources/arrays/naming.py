@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from ..._recipe import Recipe
-from ..._recipe.amounts import standard_split
+from ..._model.recipe import Recipe
+from ..._model.recipe.amounts import standard_split
 
 ENDINGS = (".npy", ".npz", ".npy.gz")
 SHAPES = ".shapes"  # NAME.shapes gives the shape of each example in the flat array NAME

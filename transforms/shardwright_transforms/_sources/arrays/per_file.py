@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from ... import _storage as storage
-from ..._columns import Column
 from ..._errors import BadInput, DataError
-from ..._schema import Feature
-from ..base import Chunk, Layout, Root, Setting, Survey
-from ..references import carried, references
+from ..._model.references import carried, references
+from ..._model.schema import Feature
+from ..._model.source import Chunk, Layout, Root, Setting, Survey
+from ..._records.columns import Column
 from . import files
 from .evidence import Evidence, Origin, Seen, dtype_name
 from .files import Array, Place

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
 from ..._errors import DataError, UsageError
-from ..._recipe import flag
-from ..base import Setting
+from ..._model.recipe import flag
+from ..._model.source import Setting
 from .naming import label_names, without_split
 
 LABEL = "label"

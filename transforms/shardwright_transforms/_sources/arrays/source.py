@@ -10,19 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..._blocks import categories
-from ..._columns import Column
 from ..._errors import BadInput, DataError, UsageError
-from ..._hashing import fingerprint_rows, halves
-from ..._labels import is_number, label_text
-from ..._recipe import flag
-from ..._recipe.amounts import split_name
-from ..._records.features import conform
-from ..._schema import Feature
-from ..base import Chunk, Layout, Root, Setting, Source
+from ..._model.encoding import conform
+from ..._model.hashing import fingerprint_rows, halves
+from ..._model.labels import is_number, label_text
+from ..._model.recipe import flag
+from ..._model.recipe.amounts import split_name
+from ..._model.references import references
+from ..._model.schema import Feature
+from ..._model.source import Chunk, Layout, Root, Setting, Source
+from ..._records.columns import Column
+from ..._runtime.blocks import categories
 from ..image_layout import pattern_label
 from ..listing import entries, printable
-from ..references import references
 from .evidence import Evidence, Origin
 from .labels import as_texts
 from .layout import Plan

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from ... import _storage as storage
-from ..._columns import Column
 from ..._errors import DataError
-from ..base import Chunk, Layout, Root, Survey
-from ..references import carried, references
+from ..._model.references import carried, references
+from ..._model.source import Chunk, Layout, Root, Survey
+from ..._records.columns import Column
 from . import carrying, files
 from .evidence import Evidence, Origin, Seen, dtype_name
 from .files import Place

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..._columns import offsets_of
 from ..._errors import DataError
-from ..._schema import Shape
+from ..._model.schema import Shape
+from ..._records.columns import offsets_of
 from .files import Array, Place, check_example_size, header, load, members
 from .rows import read_rows, stream_rows, verify
 from .unnamed import scan, stream_examples

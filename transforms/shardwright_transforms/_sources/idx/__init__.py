@@ -2,9 +2,9 @@
 
 import re
 
+from ..._model.source import Setting, Source
 from ..arrays import detect as detect_arrays
 from ..arrays.naming import is_array_file
-from ..base import Setting, Source
 from ..listing import Glimpse
 
 _ENDING = re.compile(r"[-._](idx[0-9]*([-._][a-z]+)??|ubyte)(\.gz)?$", re.IGNORECASE)

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from ..._errors import DataError, UsageError
+from ..._model.source import Root, Setting
 from ..arrays.naming import UNNAMED, without_split, words
 from ..arrays.slots import assign
 from ..arrays.source import relative
 from ..arrays.stacked import StackedArrays, in_splits
 from ..arrays.stacks import Part, Stack
-from ..base import Root, Setting
 from . import idx_stem
 from .header import header
 

@@ -1,7 +1,7 @@
 """Image manifests: tables that list image files, with their labels."""
 
 from ..._errors import DataError
-from ..base import Setting, Source
+from ..._model.source import Setting, Source
 from ..listing import Glimpse
 from ..tables.files import is_image, tables_in
 

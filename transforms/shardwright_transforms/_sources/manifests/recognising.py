@@ -3,8 +3,8 @@
 import re
 
 from ..._errors import DataError, ShardwrightError
-from ..._wording import some
-from ..base import Setting
+from ..._model.source import Setting
+from ..._model.wording import some
 from ..listing import Glimpse
 from ..tables.files import asks_for_table, has_images, is_image, split_in
 from ..tables.names import LABEL_NAMES, fold, require

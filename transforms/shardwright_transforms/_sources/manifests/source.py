@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from ... import _storage as storage
 from ..._errors import DataError
+from ..._model.references import references
+from ..._model.source import Chunk, Layout, Setting, Survey
 from ..._storage import Entry
-from ..base import Chunk, Layout, Setting, Survey
 from ..listing import glimpse, printable
-from ..references import references
 from ..tables.evidence import Evidence
 from ..tables.files import is_image, is_table, split_by_name, split_in, tables_in
 from ..tables.labels import named_split

@@ -7,7 +7,7 @@ Every build asks `detect`, so the modules that read tables are imported only whe
 
 from typing import Any
 
-from ..base import Setting, Source
+from ..._model.source import Setting, Source
 from ..listing import Glimpse
 from .files import asks_for_table, has_images, tables_in
 

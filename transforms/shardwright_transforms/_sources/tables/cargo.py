@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..._columns import Column, offsets_of
-from ..._hashing import fingerprint_rows
-from ..references import carried
+from ..._model.hashing import fingerprint_rows
+from ..._model.references import carried
+from ..._records.columns import Column, offsets_of
 from .kinds import Kind
 from .names import fold
 from .values import Values

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ..._errors import UsageError
-from ..._recipe import Recipe
+from ..._model.recipe import Recipe
 from . import borders
 from .files import ending
 from .headers import Row, Sample, is_number

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from ..._blocks import categories
 from ..._errors import DataError
-from ..._recipe import Recipe
+from ..._model.recipe import Recipe
+from ..._runtime.blocks import categories
 from .facts import Facts, facts_of
 from .limits import MAX_SPLITS, check_width
 from .names import LABEL_NAMES, SPLIT_NAMES, find, fold

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ..._schema import Shape
+from ..._model.schema import Shape
 from . import numbers
 from .limits import MAX_NESTING
 from .rows import mask_of, nulls_of

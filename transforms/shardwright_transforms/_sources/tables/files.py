@@ -8,10 +8,10 @@ from typing import Literal
 from ... import _storage as storage
 from ..._errors import DataError
 from ..._images import EXTENSIONS, sniff
-from ..._recipe import Recipe
-from ..._recipe.amounts import standard_split
-from ..._recipe.tables import TableOptions
-from ..base import Root
+from ..._model.recipe import Recipe
+from ..._model.recipe.amounts import standard_split
+from ..._model.recipe.tables import TableOptions
+from ..._model.source import Root
 from ..listing import Glimpse
 
 Format = Literal["delimited", "jsonl", "parquet"]

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from ..._errors import DataError, UsageError
-from ..._recipe import Recipe
+from ..._model.recipe import Recipe
 from .files import is_image
 from .names import LABEL_NAMES, fold, numbered
 from .numbers import KIN

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._errors import DataError
-from ..._schema import Shape
+from ..._model.schema import Shape
 from .facts import Facts
 from .limits import MAX_NESTING
 from .numbers import MARKS

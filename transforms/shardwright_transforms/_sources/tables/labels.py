@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._blocks import categories
 from ..._errors import DataError, UsageError
-from ..._labels import label_text
-from ..._recipe.amounts import split_name
-from ..._schema import Task
-from ..._wording import some
-from ..base import Setting
+from ..._model.labels import label_text
+from ..._model.recipe.amounts import split_name
+from ..._model.schema import Task
+from ..._model.source import Setting
+from ..._model.wording import some
+from ..._runtime.blocks import categories
 from .evidence import SEPARATORS, Evidence
 from .kinds import Kind
 from .numbers import KIN

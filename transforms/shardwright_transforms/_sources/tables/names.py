@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from ..._errors import DataError, UsageError
-from ..._wording import some
+from ..._model.wording import some
 
 LABEL_NAMES = ("label", "labels", "target", "class", "y")
 SPLIT_NAMES = ("split", "subset", "set")

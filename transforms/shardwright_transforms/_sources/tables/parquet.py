@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ... import _storage as storage
-from ..._batching import batch_bytes
 from ..._errors import DataError
+from ..._runtime.batching import batch_bytes
 from .limits import check_width
 from .names import check_distinct, numbered, tidy
 from .rows import Rows

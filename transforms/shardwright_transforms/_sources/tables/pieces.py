@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from ... import _storage as storage
 from ..._errors import DataError
-from ..._hashing import fingerprint
-from ..._recipe import Recipe
-from ..base import Chunk
+from ..._model.hashing import fingerprint
+from ..._model.recipe import Recipe
+from ..._model.source import Chunk
 from . import borders, delimited
 from .dialect import Dialect, sniff
 from .files import Format, ending, format_of

@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from ..._errors import DataError, UsageError
-from ..._recipe import FeatureOptions
-from ..._schema import Feature, Role, Task, default_encoding
-from ..._wording import counted, some
-from ..base import Layout, Setting
+from ..._model.recipe import FeatureOptions
+from ..._model.schema import Feature, Role, Task, default_encoding
+from ..._model.source import Layout, Setting
+from ..._model.wording import counted, some
 from .cargo import Cargo
 from .evidence import Evidence
 from .facts import Facts

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._blocks import categories
-from ..._hashing import halves, mix
-from ..base import Setting
-from ..references import references
+from ..._model.hashing import halves, mix
+from ..._model.references import references
+from ..._model.source import Setting
+from ..._runtime.blocks import categories
 from .labels import class_labels, marked_labels, named_split
 from .pieces import Piece
 from .plan import Plan

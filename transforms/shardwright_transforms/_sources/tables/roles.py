@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..._errors import DataError, UsageError
-from ..._recipe import Recipe
-from ..._recipe.amounts import standard_split
-from ..._wording import some
+from ..._model.recipe import Recipe
+from ..._model.recipe.amounts import standard_split
+from ..._model.wording import some
 from .evidence import Evidence, split_column_in
 from .names import LABEL_NAMES, find, fold, require, select
 

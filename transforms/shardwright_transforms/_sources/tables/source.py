@@ -7,14 +7,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..._columns import Column
 from ..._errors import DataError, UsageError
-from ..._recipe import flag
-from ..._recipe.arrays import ArrayOptions
+from ..._model.recipe import flag
+from ..._model.recipe.arrays import ArrayOptions
+from ..._model.references import references
+from ..._model.source import Chunk, Layout, Setting, Source, Survey
+from ..._records.columns import Column
 from ..._storage import Entry
-from ..base import Chunk, Layout, Setting, Source, Survey
 from ..listing import entries, printable
-from ..references import references
 from . import pieces
 from .cargo import Unloaded
 from .evidence import Evidence, gather

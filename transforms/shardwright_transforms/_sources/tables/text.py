@@ -13,8 +13,8 @@ from typing import Any
 import pyarrow as pa
 
 from ... import _storage as storage
-from ..._encodings import TextEncoding, detect_encoding
 from ..._errors import DataError
+from ..._model.text_encodings import TextEncoding, detect_encoding
 
 _PACKED: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,

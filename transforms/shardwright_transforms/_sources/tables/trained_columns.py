@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..._errors import DataError
-from ..._recipe import Recipe
-from ..._wording import counted, some
-from ..base import Setting
+from ..._model.recipe import Recipe
+from ..._model.source import Setting
+from ..._model.wording import counted, some
 from .headers import is_number
 from .names import find, fold, numbered
 

@@ -1,0 +1,181 @@
+"""The schema: what a source offers, with the labels added and the recipe applied."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from .._errors import DataError, UsageError
+from .._images import MAX_PIXELS, ImageOptions
+from .recipe import FeatureOptions, PixelOptions, Recipe, flag
+from .schema import IMAGE_ENCODINGS, Encoding, Feature, Schema, Shape, default_encoding
+from .source import Layout
+
+MAX_ONE_HOT_CLASSES = 1000
+
+_AS_IT_IS = FeatureOptions()
+
+
+def make_schema(
+    recipe: Recipe, layout: Layout, classes: int, usual_encoding: Encoding | None
+) -> tuple[Schema, dict[str, ImageOptions]]:
+    """The schema, and by feature what its pictures go through.
+
+    `usual_encoding` is what suits the image files, if the source is made of any.
+    """
+    offered = [*_file_features(recipe, usual_encoding), *layout.features]
+    offered += _label_features(recipe, layout, classes)
+    _check_names(recipe, offered)
+    features, pictures = [], {}
+    for feature in offered:
+        options = recipe.features.get(feature.name, _AS_IT_IS)
+        if options.drop:
+            continue
+        is_file = usual_encoding is not None and feature.name == "image"
+        feature = _reshaped(feature, options, is_file)
+        if is_file or (feature.image and _wants_conversion(recipe, options)):
+            pictures[feature.name] = _image_options(recipe, feature, options, is_file)
+            feature = _as_picture(feature, pictures[feature.name])
+        features.append(_stored(feature, options, recipe, converted=feature.name in pictures))
+    schema = Schema(tuple(features), layout.task, recipe.record)
+    _check_schema(schema, recipe)
+    return schema, pictures
+
+
+def _file_features(recipe: Recipe, encoding: Encoding | None) -> list[Feature]:
+    if encoding is None:
+        return []
+    image = Feature("image", "uint8", (None, None, 3), encoding, image=True)
+    if recipe.record == "tensor" and "source_id" not in recipe.features:
+        return [image]
+    return [image, Feature("source_id", "string", role="id")]
+
+
+def _label_features(recipe: Recipe, layout: Layout, classes: int) -> list[Feature]:
+    if layout.task not in ("classify", "multilabel"):
+        return []
+    label = Feature("label", "int64", (None,) if layout.task == "multilabel" else (), role="label")
+    usual = classes <= MAX_ONE_HOT_CLASSES or "label_one_hot" in recipe.features
+    if usual if recipe.one_hot is None else recipe.one_hot:
+        return [label, Feature("label_one_hot", "int64", (classes,), role="one_hot")]
+    return [label]
+
+
+def _check_names(recipe: Recipe, offered: list[Feature]) -> None:
+    names = Counter(feature.name for feature in offered)
+    for name in (name for name, count in names.items() if count > 1):
+        raise DataError(
+            f"The source has a column or array called {name!r}, and the build adds a feature of "
+            f"that name. Rename it, or leave it out with --drop-columns {name}."
+        )
+    for name, options in recipe.features.items():
+        if name not in names and not (options.drop and name in ("label_one_hot", "source_id")):
+            listed = ", ".join([*names][:20]) + (", ..." if len(names) > 20 else "")
+            raise UsageError(f"The recipe has [features.{name}], but the features are: {listed}.")
+
+
+def _reshaped(feature: Feature, options: FeatureOptions, is_file: bool) -> Feature:
+    if options.shape is not None and is_file:
+        raise UsageError("[features.image] takes its shape from `size` and `channels`. Use those.")
+    if options.shape is not None:
+        feature = replace(feature, shape=tuple(None if n < 0 else n for n in options.shape))
+    if options.image is not None or options.encoding in IMAGE_ENCODINGS:
+        feature = replace(feature, image=is_file or options.image is not False)
+    if feature.image and (len(feature.shape) not in (2, 3) or feature.dtype == "string"):
+        raise UsageError(
+            f"{feature.name!r} is {feature.dtype} of shape {feature.shape}, which is no image. "
+            "Give it a shape of [height, width] or [height, width, channels]."
+        )
+    return feature
+
+
+def _wants_conversion(recipe: Recipe, options: FeatureOptions) -> bool:
+    encoded = {recipe.encoding, options.encoding} & {"jpeg", "png"}
+    return bool(recipe.size or recipe.channels or encoded or options.scale)
+
+
+def _image_options(
+    recipe: Recipe, feature: Feature, options: FeatureOptions, is_file: bool
+) -> ImageOptions:
+    own: Any = feature.shape[2] if len(feature.shape) == 3 else 1
+    if own not in (1, 3, 4):
+        raise DataError(
+            f"{feature.name!r} has the shape {feature.shape}. Only images with 1, 3 or 4 channels, "
+            "on the last axis, can be resized or encoded. Leave out the image options."
+        )
+    channels = recipe.channels or own
+    asked = options.encoding or recipe.encoding
+    plain = options.scale or options.dtype not in (None, "uint8") or recipe.record == "tensor"
+    if plain and asked in IMAGE_ENCODINGS:
+        raise UsageError(
+            f"{feature.name!r} cannot be stored as {asked} with a dtype, a scale or tensor "
+            "records. Leave out the encoding."
+        )
+    if channels == 4 and asked == "jpeg":
+        raise UsageError(f"{feature.name!r} has 4 channels, which JPEG cannot hold. Use png.")
+    usual = "raw" if plain or not is_file else "png" if channels == 4 else feature.encoding
+    encoding: Any = asked or usual
+    if encoding not in IMAGE_ENCODINGS or (encoding == "original" and not is_file):
+        encoding = "raw"
+    limit = recipe.max_pixels or MAX_PIXELS
+    return ImageOptions(
+        recipe.size, recipe.fit, recipe.filter, channels, encoding, recipe.quality, limit
+    )
+
+
+def _as_picture(feature: Feature, options: ImageOptions) -> Feature:
+    sides: Shape = feature.shape[:2]
+    if options.size:
+        sides = (None, None) if options.fit == "inside" else options.size
+    return replace(feature, shape=(*sides, options.channels), encoding=options.encoding)
+
+
+def _stored(feature: Feature, options: FeatureOptions, recipe: Recipe, converted: bool) -> Feature:
+    name = feature.name
+    natural = "float32" if options.scale else "uint8" if converted else feature.dtype
+    dtype = options.dtype or natural
+    if options.scale and not (converted and dtype.startswith("float")):
+        raise UsageError(f"[features.{name}] has `scale`, which needs an image stored as floats.")
+    encoding = options.encoding or feature.encoding
+    if recipe.record == "tensor":
+        if options.encoding not in (None, "tensor") or options.shape_key:
+            raise UsageError(f"Records are tensors, so [features.{name}] takes no other encoding.")
+        encoding = "tensor"
+    elif not _holds(encoding, dtype):
+        if options.encoding:
+            fix = 'dtype = "float32" to round it' if dtype == "float64" else "another encoding"
+            raise UsageError(f"A {encoding} cannot hold {name!r}, which is {dtype}. Declare {fix}.")
+        encoding = default_encoding(dtype, feature.shape)
+    key = options.key or feature.key
+    unknown = feature.shape.count(None)
+    hidden = encoding in ("list", "raw") and (unknown > 1 or (unknown and 0 in feature.shape))
+    if options.shape_key and encoding in IMAGE_ENCODINGS:
+        raise UsageError(f"A {encoding} image holds its own shape. Leave out `shape_key`.")
+    shape_key = options.shape_key or (f"{key}_shape" if hidden else None)
+    return replace(
+        feature, dtype=dtype, encoding=encoding, key=key, shape_key=shape_key, scale=options.scale
+    )
+
+
+def _holds(encoding: Encoding, dtype: str) -> bool:
+    if encoding == "list":
+        return dtype != "float64" and not dtype.startswith("complex")
+    return encoding != "raw" or dtype != "string"
+
+
+def _check_schema(schema: Schema, recipe: Recipe) -> None:
+    if not schema.inputs:
+        raise DataError("No input feature is left to store. Keep a column beside the label.")
+    keys = Counter(feature.key for feature in schema)
+    shapes: dict[str, set[int]] = {}
+    for feature in schema:
+        if feature.shape_key:
+            shapes.setdefault(feature.shape_key, set()).add(len(feature.shape))
+    keys.update({key: len(ranks) for key, ranks in shapes.items()})
+    for key in (key for key, count in keys.items() if count > 1):
+        raise UsageError(f"Two features would be stored under {key!r}. Give one another `key`.")
+    if not any(feature.image for feature in schema):
+        for name in (name for name in PixelOptions.model_fields if name in recipe._declared()):
+            raise UsageError(
+                f"{flag(name)} is for images, and this source has none. Leave it out, or mark "
+                "a feature as one with `image = true` in a recipe."
+            )

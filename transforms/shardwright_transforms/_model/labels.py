@@ -1,0 +1,84 @@
+"""Class names, their order, and the label features made from them."""
+
+import json
+import math
+import re
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._records.columns import Column, offsets_of
+from .._runtime.blocks import Numbers, categories
+
+MAX_CLASSES = 200_000
+NO_CLASS = -1
+
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+
+
+def names_in(label: str | None, several: bool) -> list[str]:
+    """The classes that a reference's label text stands for."""
+    if label is None:
+        return []
+    return list(json.loads(label)) if several else [label]
+
+
+def label_text(names: Iterable[str]) -> str:
+    """The label text of an input that has several classes."""
+    return json.dumps(sorted(set(names)), ensure_ascii=False)
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None and math.isfinite(float(text))
+
+
+def in_order(names: Collection[str]) -> list[str]:
+    if all(map(is_number, names)):
+        return sorted(names, key=lambda name: (float(name), name))
+    return sorted(names)
+
+
+class Vocabulary:
+    """Classes by id. With `several`, an example has any number of them."""
+
+    def __init__(self, classes: Sequence[str], several: bool = False) -> None:
+        self.classes = tuple(classes)
+        self.several = several
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.classes)}
+
+    def ids_of(self, label: str | None) -> list[int]:
+        return sorted(self._ids.get(name, NO_CLASS) for name in names_in(label, self.several))
+
+    def ids(self, labels: Any) -> Column:
+        """Class ids for an Arrow array of label texts. No label gives -1, or an empty list."""
+        texts, codes = categories(labels)
+        lists = [self.ids_of(text) for text in texts]
+        if not self.several:
+            ids = np.array([each[0] if each else NO_CLASS for each in lists], np.int64)
+            return Column.of(ids[codes], len(codes))
+        flat = np.array([number for each in lists for number in each], np.int64)
+        starts = offsets_of(np.array([len(each) for each in lists], np.int64))
+        lengths = np.diff(starts)[codes]
+        return Column(flat[positions(starts[codes], lengths)], lengths[:, None])
+
+    def one_hot(self, ids: Column) -> Column:
+        rows = np.zeros((len(ids), len(self.classes)), np.uint8)
+        owners = np.repeat(np.arange(len(ids)), np.diff(ids.offsets))
+        known = (ids.values >= 0) & (ids.values < len(self.classes))
+        rows[owners[known], ids.values[known].astype(np.int64)] = 1
+        return Column.from_numpy(rows)
+
+    def counts(self, ids: Column) -> Numbers:
+        known = ids.values[(ids.values >= 0) & (ids.values < len(self.classes))]
+        return np.bincount(known.astype(np.int64), minlength=len(self.classes))
+
+
+def positions(starts: Numbers, lengths: Numbers) -> Numbers:
+    """Every position in each of several ranges, end to end."""
+    bounds = offsets_of(lengths)
+    return np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])

@@ -1,0 +1,128 @@
+"""Giving each element to the next worker that is free."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any
+
+from ..scratch import Scratch, Stopped
+from ..work import Function, Tagged
+from .workers import BundleSetup, ProcessWorker, Results, ThreadWorker, Worker
+
+# The codecs release the GIL, and the Python between them keeps about this many threads busy.
+_MOST_THREADS = 4
+# More threads than that give way to processes once they have used this much CPU time between
+# them. A process takes about a second and 130 MB to start, which a smaller job does not repay.
+_SMALL_JOB_SECONDS = 5.0
+# Hashing and checking rows holds the GIL. Past this many for a thread, processes repay their start.
+_MOST_ROWS = 400_000
+
+POOLS: dict[str, "WorkerPool"] = {}  # by the run's scratch folder
+_BUNDLES = itertools.count()
+
+
+class WorkerPool:
+    """Up to `size` workers. One is started only when a task finds no other free.
+
+    With `processes` None, the pool begins with threads and changes to processes when that pays.
+    """
+
+    def __init__(self, size: int, processes: bool | None) -> None:
+        self.size = size
+        self.executor = ThreadPoolExecutor(size, "shardwright")
+        self._kind: type[Worker] = ProcessWorker if processes else ThreadWorker
+        self._may_change = processes is None
+        self._lock = threading.Lock()
+        self._started: list[Worker] = []
+        self._idle: list[Worker] = []
+        self._cpu_seconds = 0.0
+        self._stopped = False
+
+    def submit(self, task: Callable[[Worker], Results]) -> Future[Results]:
+        return self.executor.submit(self._run, task)
+
+    def stop(self) -> None:
+        """Afterwards no worker is writing, so the run's folders can be removed."""
+        self.executor.shutdown(wait=False, cancel_futures=True)
+        with self._lock:
+            self._stopped = True
+        for worker in self._started:
+            worker.stop()
+        self.executor.shutdown()
+
+    def _run(self, task: Callable[[Worker], Results]) -> Results:
+        worker, started = self._free_worker(), time.thread_time()
+        try:
+            return task(worker)
+        finally:
+            with self._lock:
+                self._cpu_seconds += time.thread_time() - started
+                if self._may_change and self._processes_would_pay(worker):
+                    self._kind, self._may_change = ProcessWorker, False
+                    self._idle.clear()
+                if isinstance(worker, self._kind):
+                    self._idle.append(worker)
+
+    def _free_worker(self) -> Worker:
+        with self._lock:
+            if self._stopped:
+                raise Stopped
+            if self._idle:
+                return self._idle.pop()
+            self._started.append(self._kind())
+            return self._started[-1]
+
+    def _processes_would_pay(self, worker: Worker) -> bool:
+        if isinstance(worker, ThreadWorker) and worker.most_rows > _MOST_ROWS:
+            return True
+        return self.size > _MOST_THREADS and self._cpu_seconds > _SMALL_JOB_SECONDS
+
+
+@contextmanager
+def worker_pool(scratch: Scratch, processes: bool | None) -> Iterator[None]:
+    if scratch.workers == 1 and not processes:
+        yield
+        return
+    POOLS[scratch.folder] = WorkerPool(scratch.workers, processes)
+    try:
+        yield
+    finally:
+        POOLS.pop(scratch.folder).stop()
+
+
+class SharedWork:
+    """Like `Work`, but an element's results may come with a later one's, or at the finish."""
+
+    def __init__(self, function: Function, scratch: Scratch) -> None:
+        self._function = function
+        self._scratch = scratch
+        self._pool = POOLS[scratch.folder]
+        self._bundle = next(_BUNDLES)
+        self._workers: set[Worker] = set()  # those that have had an element of this bundle
+        self._pending: set[Future[Results]] = set()
+
+    def process(self, item: Any, sides: tuple[Any, ...]) -> Tagged:
+        def task(worker: Worker) -> Results:
+            is_new = worker not in self._workers
+            self._workers.add(worker)
+            setup = BundleSetup(self._function, self._scratch, sides) if is_new else None
+            return worker.process(self._bundle, setup, item)
+
+        self._pending.add(self._pool.submit(task))
+        # With as many again waiting, no worker is idle while Beam takes the results.
+        yield from self._collect(leave=2 * self._pool.size)
+
+    def finish(self) -> Tagged:
+        yield from self._collect(leave=0)
+        executor = self._pool.executor
+        self._pending = {executor.submit(worker.finish, self._bundle) for worker in self._workers}
+        yield from self._collect(leave=0)
+
+    def _collect(self, leave: int) -> Tagged:
+        while len(self._pending) > leave:
+            done, self._pending = wait(self._pending, return_when=FIRST_COMPLETED)
+            for future in done:
+                yield from future.result()

@@ -1,0 +1,135 @@
+"""Where one run keeps what passes between its steps, and between its workers and its driver."""
+
+import json
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from .. import _storage as storage
+from .._errors import DataError, ShardwrightError, UsageError
+from .blocks import Block
+
+_ERRORS = {kind.__name__: kind for kind in (UsageError, DataError, ShardwrightError)}
+_FAILURES: dict[str, bytes] = {}  # by run. A full disk cannot take the file that says it is full.
+
+
+class Spilled(NamedTuple):
+    path: str
+    offset: int
+    length: int
+
+
+Handle = Spilled | bytes
+
+
+class Stopped(Exception):
+    """The run has failed elsewhere, or was interrupted."""
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """`folder` is seen by every worker. `spill` is a local folder, unless they are on a cluster.
+
+    The local runner groups in memory, so there blocks go to files and only handles are grouped.
+    On a cluster a handle is the block's bytes, and the runner's own shuffle carries it.
+    """
+
+    folder: str
+    spill: str | None
+    workers: int
+
+    def path(self, *names: str) -> str:
+        return storage.join(self.folder, *names)
+
+    def put(self, block: Block, shelf: str = "kept") -> Handle:
+        return self.put_all([block], shelf)[0]
+
+    def put_all(self, blocks: Sequence[Block], shelf: str) -> list[Handle]:
+        if self.spill is None:
+            return [serialize(block).to_pybytes() for block in blocks]
+        path = os.path.join(self.spill, f"{shelf}-{os.urandom(8).hex()}")
+        handles: list[Handle] = []
+        with pa.output_stream(path, compression=None, buffer_size=1 << 18) as file:
+            for block in blocks:
+                start = file.tell()
+                with pa.ipc.new_stream(file, block.schema) as writer:
+                    writer.write_table(block)
+                handles.append(Spilled(path, start, file.tell() - start))
+        return handles
+
+    def get(self, handle: Handle) -> Block:
+        if isinstance(handle, bytes):
+            return deserialize(handle)
+        with pa.OSFile(handle.path) as file:
+            file.seek(handle.offset)
+            return deserialize(file.read_buffer(handle.length))
+
+    def forget(self, *shelves: str) -> None:
+        """Free the disk of blocks that no later step reads. Routed rows go by their step's name."""
+        if self.spill:
+            names = [n for n, _ in storage.children(self.spill) if n.partition("-")[0] in shelves]
+            paths = [os.path.join(self.spill, name) for name in names]
+            # Deleting gigabytes takes a while, and every worker is waiting for this step.
+            threading.Thread(target=lambda: list(map(storage.remove, paths)), daemon=True).start()
+
+    def tell(self, subject: str, value: Any) -> None:
+        storage.write(self.path(f"{subject}.json"), json.dumps(value).encode())
+
+    def ask(self, subject: str) -> Any:
+        try:
+            return json.loads(storage.read(self.path(f"{subject}.json")))
+        except FileNotFoundError:
+            return None
+
+    def fail(self, error: BaseException) -> None:
+        """Leave the cause for the driver, which a runner would bury under its own traces."""
+        kind = next((name for name, kind in _ERRORS.items() if isinstance(error, kind)), None)
+        value = json.dumps({"kind": kind, "message": describe(error)}).encode()
+        with suppress(Stopped, OSError):
+            self.check_running()  # what fails after a stop is its effect, not its cause
+            if self.spill:
+                _FAILURES.setdefault(self.folder, value)
+                storage.create_exclusive(self.path("failure.json"), value)
+            else:  # a cluster tries again, so an earlier failure may have been got over
+                storage.write(self.path("failure.json"), value)
+
+    def failure(self) -> ShardwrightError | None:
+        value = json.loads(_FAILURES.pop(self.folder, "null"))
+        with suppress(OSError):
+            value = value or self.ask("failure")
+        return _ERRORS.get(value["kind"], ShardwrightError)(value["message"]) if value else None
+
+    def stop(self) -> None:
+        """Make local workers give up at their next element. It works on a full disk."""
+        if self.spill:
+            with suppress(OSError):
+                os.rename(self.spill, self.spill + ".stopped")
+
+    def check_running(self) -> None:
+        if self.spill and not os.path.isdir(self.spill):
+            raise Stopped
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, ShardwrightError):
+        return str(error)
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}. Put that right, and run the same command again."
+    return f"A worker failed with {type(error).__name__}: {error}. --verbose shows where."
+
+
+def serialize(block: Block) -> Any:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, block.schema) as writer:
+        writer.write_table(block)
+    return sink.getvalue()
+
+
+def deserialize(data: Any) -> Block:
+    return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()

@@ -1,0 +1,72 @@
+"""Which classes a version has, and in what order."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from .._errors import DataError
+from .._model.job import Job
+from .._model.labels import MAX_CLASSES, in_order, is_number
+from .._model.source import Layout
+from .._model.wording import some
+
+
+def choose_classes(job: Job, layout: Layout, seen: Counter[str]) -> tuple[str, ...]:
+    if layout.task not in ("classify", "multilabel"):
+        return ()
+    names = {*seen, *layout.classes}
+    if len(names) > MAX_CLASSES:
+        raise DataError(
+            f"There are more than {MAX_CLASSES:,} different labels. If they are measurements, use "
+            "--task regress. If not, check that the right column or folder is the label."
+        )
+    earlier = job.previous.manifest.classes if job.previous else ()
+    if job.recipe.classes:
+        classes = job.recipe.classes
+    elif job.recipe.label_as_id:
+        classes = _as_ids({*names, *earlier})
+    else:
+        classes = (*earlier, *in_order(names - set(earlier)))
+    for number, name in enumerate(earlier):
+        if classes[number : number + 1] != (name,):
+            raise DataError(
+                f"Class {number} of this dataset is {name!r}, and class ids never change. Start "
+                "--classes with the present classes in their order, or build a new dataset."
+            )
+    return classes
+
+
+def _as_ids(names: set[str]) -> tuple[str, ...]:
+    for name in sorted(names):
+        if not (name.isascii() and name.isdigit() and len(name) < 9) or str(int(name)) != name:
+            raise DataError(
+                f"The label {name!r} is not a plain whole number, so it cannot be its own class "
+                "id. Leave out --label-as-id."
+            )
+    count = max(map(int, names), default=-1) + 1
+    if count > MAX_CLASSES:
+        raise DataError(f"The label {count - 1} is too large for an id. Leave out --label-as-id.")
+    return tuple(map(str, range(count)))
+
+
+def class_warnings(job: Job, classes: Sequence[str], seen: Counter[str]) -> Iterator[str]:
+    earlier = job.previous.manifest.classes if job.previous else ()
+    if earlier and len(classes) > len(earlier):
+        yield f"New classes were appended: {some(classes[len(earlier) :])}."
+    if len(classes) == 1 and job.recipe.label_value is None:
+        yield f"There is only one class, {classes[0]!r}."
+    if job.recipe.classes:
+        return
+    renumbered = [(n, name) for n, name in enumerate(classes) if name != str(n)]
+    if len(classes) > 1 and renumbered and all(name.isdigit() for name in classes):
+        yield (
+            f"The labels are numbers, but class ids count from 0: the label {renumbered[0][1]} "
+            f"is stored as {renumbered[0][0]}. --label-as-id keeps the numbers."
+        )
+    if len(seen) > max(20, seen.total() // 2):
+        fix = " For measurements, use --task regress." if all(map(is_number, seen)) else ""
+        yield f"There are {len(seen):,} classes for {seen.total():,} examples.{fix}"
+    spellings: dict[str, list[str]] = {}
+    for name in classes:
+        spellings.setdefault(name.strip().casefold(), []).append(name)
+    if alike := [name for names in spellings.values() if len(names) > 1 for name in names]:
+        yield f"Some classes differ only in case or spaces: {some(alike)}."

@@ -1,0 +1,144 @@
+"""One shard, read back whole."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple, cast
+
+import numpy as np
+import xxhash
+
+from .. import _storage as storage
+from .._errors import DataError
+from .._model.manifest import Shard
+from .._model.problems import Problem
+from .._records.files import inflate
+from .._records.framing import FRAMING_BYTES, DamagedRecord, RecordBatch, read_batches
+from .._runtime import blocks
+from .._runtime.batching import batch_bytes
+from .._runtime.blocks import Block, numbers
+from .._runtime.flow import Routed, Tally
+from .._versions import Version
+from .._versions.index import read_blocks, stream_suffixes
+from .._versions.output import checksum_of, spelled
+from .findings import Findings
+from .overlap import COLUMNS, route_for_overlap
+from .records import RecordChecker
+
+
+class ShardTask(NamedTuple):
+    split: str
+    shard: Shard
+
+
+def shard_tasks(version: Version) -> Iterator[ShardTask]:
+    """The largest first, so that workers end together."""
+    splits = version.manifest.splits
+    tasks = [ShardTask(name, shard) for name, split in splits.items() for shard in split.shards]
+    yield from sorted(tasks, key=lambda task: -task.shard.bytes)
+
+
+def check_shard(task: ShardTask, version: Version, deep: bool) -> Iterator[Routed | Tally]:
+    shard, manifest = task.shard, version.manifest
+    stream = manifest.schema._streams.index(shard.stream)
+    end = stream_suffixes(manifest.schema)[stream]
+    checker, findings, records = RecordChecker(manifest, shard.stream, deep), Findings(), 0
+    try:
+        whole = checksum_of(version.path(shard.index)) == manifest.files.get(shard.index)
+    except FileNotFoundError:
+        whole = False
+    if not whole and not stream:
+        findings += Findings.of(Problem("it is missing, or differs from its checksum", shard.index))
+    names = ["label", "offset" + end, "length" + end, *COLUMNS]
+    names += ["id"] if "source_id" in manifest.schema else []
+    index = _Rows(read_blocks(version, shard.index, names)) if whole else None
+    try:
+        with storage.open_read(version.path(shard.file)) as file:
+            size = file.seek(0, io.SEEK_END)
+            file.seek(0)
+            hashed = _Hashed(file)
+            try:
+                for batch in _batches(hashed, shard, version, size):
+                    rows = index and index.take(len(batch))
+                    faults = checker.check(batch, rows) or _misplaced(batch, rows, end)
+                    findings += Findings.of(*(_problem(shard, batch, *fault) for fault in faults))
+                    records += len(batch)
+                    if rows is not None and not stream:
+                        yield from route_for_overlap(rows, task.split, version)
+            except DamagedRecord as error:
+                findings += Findings.of(
+                    Problem(error.problem, shard.file, error.record, error.offset)
+                )
+            else:
+                findings += Findings.of(*_compare(shard, records, size, hashed))
+    except FileNotFoundError:
+        findings += Findings.of(Problem("it is missing", shard.file))
+    seen = Counter[tuple[str | int, ...]]({("records", task.split, stream): records})
+    if shard.stream in (None, "label") or "label" not in manifest.schema:
+        seen.update(
+            {("class", task.split, n): c for n, c in enumerate(checker.classes.tolist()) if c}
+        )
+    yield Tally(findings + Findings(seen=seen))
+
+
+def _batches(file: "_Hashed", shard: Shard, version: Version, size: int) -> Iterator[RecordBatch]:
+    stream, compression = cast(BinaryIO, file), version.manifest.compression
+    least = batch_bytes(0, len(version.manifest.schema)) if shard.stream is None else 0
+    if compression:
+        return read_batches(inflate(stream, compression), shard.file, least_bytes=least)
+    return read_batches(stream, shard.file, size, least_bytes=least)
+
+
+def _misplaced(batch: RecordBatch, rows: Block, end: str) -> list[tuple[int, str]]:
+    if rows is None:
+        return []
+    lengths = batch.stops - batch.starts + FRAMING_BYTES
+    wrong = (batch.offsets != numbers(rows, "offset" + end)) | (
+        lengths != numbers(rows, "length" + end)
+    )
+    return [(at, "it is not where the index says") for at in np.flatnonzero(wrong)[:1].tolist()]
+
+
+def _problem(shard: Shard, batch: RecordBatch, position: int, message: str) -> Problem:
+    offset = int(batch.offsets[position])
+    return Problem(message, shard.file, batch.first_record + position, offset)
+
+
+def _compare(shard: Shard, records: int, size: int, hashed: "_Hashed") -> Iterator[Problem]:
+    if records != shard.examples:
+        message = f"it holds {records:,} records, but the manifest says {shard.examples:,}"
+        yield Problem(message, shard.file)
+    elif size != shard.bytes:
+        yield Problem(f"it has {size:,} bytes, but the manifest says {shard.bytes:,}", shard.file)
+    elif spelled(hashed.state) != shard.checksum:
+        yield Problem("its checksum is not the one in the manifest", shard.file)
+
+
+class _Hashed:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.state = xxhash.xxh3_128()
+
+    def read(self, size: int) -> bytes:
+        data = self._file.read(size)
+        self.state.update(data)
+        return data
+
+
+class _Rows:
+    """An index, handed out in step with the records."""
+
+    def __init__(self, source: Iterator[Any]) -> None:
+        self._source = source
+        self._held: list[Block] = []
+
+    def take(self, count: int) -> Block | None:
+        try:
+            while sum(map(len, self._held)) < count:
+                self._held.append(next(self._source))
+        except (StopIteration, DataError):
+            self._held = []
+            return None  # the shard has more records than its index, which the count will show
+        rows = blocks.concat(self._held)
+        self._held = [rows.slice(count)]
+        return rows.slice(0, count)
