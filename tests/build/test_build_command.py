@@ -81,8 +81,8 @@ def test_a_dry_run_writes_nothing_and_estimates_the_size(here, capsys):
         ("empty out", 1, "is empty"),
         ("in out --split test=30", 1, "asks for 30 examples, and there are 20"),
         ("in out --split test=0.001", 1, "leaves 'test' empty"),
-        ("in in/cat", 1, "is not a Shardwright dataset"),
-        ("in in/cat/0.jpg", 1, "is a file"),
+        ("in in/cat", 2, "is not a Shardwright dataset"),
+        ("in in/cat/0.jpg", 2, "is a file"),
         ("in in/cat/0.jpg/out", 1, "cannot be written"),
     ],
 )
