@@ -13,12 +13,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from shardwright_transforms._model.job import Job
+
 from shardwright._running.runners import choose_runner
 from shardwright._running.workspace import workspace
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._beam import stages
 from shardwright_transforms._beam.steps import Stage, one
-from shardwright_transforms._model.job import Job
 from shardwright_transforms._model.recipe import Recipe
 from shardwright_transforms._model.source import Root, Setting
 from shardwright_transforms._runtime import work as _work

@@ -22,20 +22,19 @@ WORKERS = (2, 16, 64)
 
 def build(arguments: list[str]) -> None:
     """Run the command in this process, and print its CPU time and that of each element."""
-    from shardwright_transforms._runtime.pool.members import Member
-
     from shardwright._cli import main as command
+    from shardwright_transforms._runtime.workers import ThreadWorker
 
-    process, names, steps = Member.process, {}, defaultdict(list)
+    process, names, steps = ThreadWorker.process, {}, defaultdict(list)
 
-    def timed(member: Member, bundle: int, brief: Any, item: Any) -> Any:
-        name = names.setdefault(bundle, brief and brief.function.__name__)
+    def timed(worker: ThreadWorker, bundle: int, setup: Any, item: Any) -> Any:
+        name = names.setdefault(bundle, setup and setup.function.func.__name__)
         started = time.thread_time()
-        results = process(member, bundle, brief, item)
+        results = process(worker, bundle, setup, item)
         steps[name].append(time.thread_time() - started)
         return results
 
-    Member.process = timed
+    ThreadWorker.process = timed
     if status := command(["build", *arguments]):
         sys.exit(status)
     print(json.dumps({"cpu": time.process_time(), "steps": steps}))

@@ -67,7 +67,7 @@ def _run(
     version: Version, deep: bool, workers: int | None, options: BeamOptions | None, verbose: bool
 ) -> Any:
     import_beam()
-    from shardwright_transforms._beam.validation import ValidateFolder
+    from shardwright_transforms._beam.validate import ValidateFolder
 
     from ._running.runners import choose_runner
     from ._running.workspace import workspace

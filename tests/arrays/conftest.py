@@ -1,12 +1,12 @@
 from types import SimpleNamespace
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from shardwright_transforms._model.recipe.making import make_recipe
+from shardwright_transforms._model.references import References
 from shardwright_transforms._sources import open_source
-from shardwright_transforms._sources.memory import stage_source
+from shardwright_transforms._sources.memory import save_source
 
 
 class Reading:
@@ -24,7 +24,9 @@ class Reading:
         self.layout = self.source.resolve(evidence)
         self.detected = {"source": self.source.kind, "layout": self.layout.detected}
         blocks = [block for each in surveys for block in self.source.read(each.chunk, self.layout)]
-        rows = pa.concat_tables(blocks, promote_options="default")
+        rows = References.concat(blocks)
+        absent = {n: rows.column(n) for n, field in rows.fields.items() if not field.required}
+        rows = rows.replace(**absent).table
         self.rows = rows.filter(rows["reason"].is_null())
         others = rows.filter(rows["reason"].is_valid()).to_pylist()
         self.ignored = {row["id"]: row["reason"] for row in others if row["ignored"]}
@@ -36,7 +38,7 @@ class Reading:
         rows = self.rows.filter(np.array([each == name for each in self.rows["split"].to_pylist()]))
         rows = rows.sort_by([("file", "ascending"), ("row", "ascending")])
         rows = rows if order is None else rows.take(order)
-        columns = self.source.columns(rows, self.layout)
+        columns = self.source.load(References(rows), self.layout)
         return SimpleNamespace(
             labels=rows["label"].to_pylist(),
             ids=rows["id"].to_pylist(),
@@ -52,7 +54,8 @@ def read(tmp_path_factory):
             recipe = make_recipe(None, options | {"source": source})
         else:
             folder = str(tmp_path_factory.mktemp("staged"))
-            recipe = stage_source(source, make_recipe(None, options), folder)
+            recipe = make_recipe(None, options)
+            recipe = recipe.model_copy(update=save_source(source, recipe, folder))
         return Reading(recipe, previous, predicting)
 
     return read

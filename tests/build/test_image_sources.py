@@ -22,7 +22,8 @@ def found(tmp_path, names, path="", **options):
     for survey in surveys[1:]:
         evidence = source.merge(evidence, survey.evidence)
     layout = source.resolve(evidence)
-    rows = [r for s in surveys for block in source.read(s.chunk, layout) for r in block.to_pylist()]
+    blocks = [block for each in surveys for block in source.read(each.chunk, layout)]
+    rows = [row for block in blocks for row in block.table.to_pylist()]
     return {row["id"]: row["reason"] or (row["split"], row["label"]) for row in rows}
 
 

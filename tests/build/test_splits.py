@@ -5,7 +5,7 @@ import pytest
 
 import shardwright as sw
 from building import manifest_of, photos, put, rejects_of, shard_hashes, sizes_of, splits_by_id
-from shardwright_transforms._sources import scanning as listing
+from shardwright_transforms._runtime import flow
 from shardwright_transforms._splitting import dealing
 
 
@@ -32,7 +32,7 @@ def test_many_groups_are_dealt_alike_in_any_number_of_buckets(tmp_path, monkeypa
     monkeypatch.setattr(dealing, "_ONE_BY_ONE", 10)
     source, options = patients(tmp_path / "in", 150), {"size": 8, "group_by": r"/(p\d+)_"}
     first = sw.build(source, tmp_path / "a", workers=1, **options)
-    monkeypatch.setattr(listing, "BUCKET_BYTES", 16_000)
+    monkeypatch.setattr(flow, "BUCKET_BYTES", 16_000)
     assert shard_hashes(sw.build(source, tmp_path / "b", **options)) == shard_hashes(first)
     assert first.index.groupby("group")["split"].nunique().max() == 1
     assert abs(sizes_of(first)["test"] - len(first.index) / 10) <= 6
@@ -71,7 +71,7 @@ def test_a_split_is_carved_out_of_train(tmp_path):
 
 
 def test_without_shuffling_splits_are_consecutive_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(listing, "BUCKET_BYTES", 4000)
+    monkeypatch.setattr(flow, "BUCKET_BYTES", 4000)
     names = [f"{n:03d}.jpg" for n in range(50)]
     source = put(tmp_path / "in", {name: n % 45 for n, name in enumerate(names)})
     split = "test=10,train=rest,validation=0.1"

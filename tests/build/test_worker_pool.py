@@ -11,15 +11,19 @@ import shardwright as sw
 from building import photos, shard_hashes, sizes_of
 from shardwright._running.beam_import import hurry_local_runner
 from shardwright_transforms._errors import DataError
+from shardwright_transforms._model.references import References
+from shardwright_transforms._runtime import pool, workers
 from shardwright_transforms._runtime.flow import Routed, Tally
-from shardwright_transforms._runtime.pool import pool, start_work, worker_pool, workers
 from shardwright_transforms._runtime.scratch import Scratch
+from shardwright_transforms._runtime.work import EXECUTORS
+from shardwright_transforms._sharding.batches import Batch
+from shardwright_transforms._sharding.packing import key_by_bucket
 
 
 def run(function, items, folder, *sides, workers=2, processes=None):
     scratch = Scratch(str(folder), str(folder), workers)
-    with worker_pool(scratch, processes):
-        work = start_work(function, scratch, movable=True)
+    with pool.worker_pool(scratch, processes):
+        work = EXECUTORS[scratch.folder](function, scratch)
         results = [result for item in items for result in work.process(item, sides)]
         return scratch, [*results, *work.finish()]
 
@@ -27,7 +31,7 @@ def run(function, items, folder, *sides, workers=2, processes=None):
 def test_a_slow_element_holds_up_no_other(tmp_path):
     last_is_done = threading.Event()
 
-    def step(number):
+    def step(number, _):
         if number == 0:
             assert last_is_done.wait(30)
         if number == 49:
@@ -35,23 +39,23 @@ def test_a_slow_element_holds_up_no_other(tmp_path):
         yield number
 
     _, results = run(step, range(50), tmp_path)
-    assert sorted(value for _, value in results) == list(range(50))
+    assert sorted(value for tag, value in results if tag == "main") == list(range(50))
 
 
 def test_rows_and_tallies_are_gathered_across_elements(tmp_path):
-    def step(number, factor):
-        yield Routed(pa.table({"n": [number]}), np.zeros(1, np.int64))
+    def step(number, _, factor):
+        yield Routed(References.of(1, row=number), np.zeros(1, np.int64))
         yield Tally(number * factor)
 
     scratch, results = run(step, range(100), tmp_path, 2, workers=3)
-    pieces = [scratch.get(value[1][1]) for tag, value in results if tag == "main"]
+    pieces = [scratch.get(value[1][1]) for tag, value in results if tag == "pieces"]
     assert len(pieces) <= 3
-    assert sorted(pa.concat_tables(pieces)["n"].to_pylist()) == list(range(100))
-    assert sum(value for tag, value in results if tag == "tallies") == 9900
+    assert sorted(pa.concat_tables(pieces)["row"].to_pylist()) == list(range(100))
+    assert sum(value[1][int] for tag, value in results if tag == "totals") == 9900
 
 
 def test_after_a_failure_nobody_is_still_working(tmp_path):
-    def step(number):
+    def step(number, _):
         if number == 3:
             raise DataError("three")
         yield number
@@ -59,7 +63,7 @@ def test_after_a_failure_nobody_is_still_working(tmp_path):
     with pytest.raises(DataError, match="three"):
         run(step, range(100), tmp_path)
     assert not [t for t in threading.enumerate() if t.name.startswith("shardwright")]
-    assert str(tmp_path) not in pool.POOLS
+    assert str(tmp_path) not in EXECUTORS
 
 
 @pytest.fixture
@@ -81,8 +85,9 @@ def test_a_small_build_starts_no_process(tmp_path, children):
 
 
 def test_a_process_is_started_only_for_an_element_and_ends_with_the_run(tmp_path, children):
-    _, results = run(range, [3], tmp_path, workers=16, processes=True)
-    assert [value for _, value in results] == [0, 1, 2]
+    batch = Batch(3, 0, "train", b"", 1)
+    _, results = run(key_by_bucket, [batch], tmp_path, workers=16, processes=True)
+    assert [value for tag, value in results if tag == "main"] == [((3, "train"), batch)]
     (child,) = children
     with pytest.raises(ProcessLookupError):
         os.kill(child, 0)
@@ -110,14 +115,14 @@ def test_changing_to_processes_within_a_step_gives_the_same_bytes(tmp_path, monk
     for kind, seen in steps.items():
 
         def process(self, bundle, setup, item, seen=seen, original=kind.process):
-            seen.update([setup.function.__name__] if setup else [])
+            seen.update([setup.function.func.__name__] if setup else [])
             return original(self, bundle, setup, item)
 
         monkeypatch.setattr(kind, "process", process)
     monkeypatch.setattr(pool, "_MOST_ROWS", 50)
     assert shard_hashes(sw.build(tmp_path / "in", tmp_path / "two", workers=2)) == expected
-    assert all("read" in seen for seen in steps.values())
-    assert "pack" in steps[workers.ProcessWorker] - steps[workers.ThreadWorker]
+    assert all("read_references" in seen for seen in steps.values())
+    assert "write_shard" in steps[workers.ProcessWorker] - steps[workers.ThreadWorker]
 
 
 def test_the_commands_tuning_still_reaches_beam(monkeypatch):

@@ -21,7 +21,7 @@ from shardwright._running.clusters import job_name
 from shardwright._running.runners import choose_runner
 from shardwright._running.shipping import write_wheel
 from shardwright._running.traces import root_cause
-from shardwright_transforms._beam import worker_checks as _workers
+from shardwright_transforms._beam import worker_checks
 
 IN_PROCESS = [
     "--runner=PortableRunner",
@@ -56,16 +56,16 @@ def test_blocks_that_travel_inline_give_the_same_shards(source, tmp_path):
     ],
 )
 def test_workers_with_other_libraries_fail_the_job(source, tmp_path, monkeypatch, theirs, said):
-    installed = _workers._installed() | theirs
-    monkeypatch.setattr(_workers, "_installed", lambda: installed)
+    installed = worker_checks._installed() | theirs
+    monkeypatch.setattr(worker_checks, "_installed", lambda: installed)
     with pytest.raises(sw.ShardwrightError, match=f"^A worker's {said}, and the driver's is"):
         sw.build(source, tmp_path, size=16, beam_options=IN_PROCESS)
     assert not list(tmp_path.glob("v0*")) + list(tmp_path.glob(".staging/run-*"))
 
 
 def test_workers_may_not_have_heif_unless_the_driver_has(source, tmp_path, monkeypatch):
-    installed = _workers._installed() | {"pillow-heif": "1.0.0"}
-    monkeypatch.setattr(_workers, "_installed", lambda: installed)
+    installed = worker_checks._installed() | {"pillow-heif": "1.0.0"}
+    monkeypatch.setattr(worker_checks, "_installed", lambda: installed)
     monkeypatch.setattr("shardwright_transforms._images.versions.has_heif", lambda: False)
     with pytest.raises(sw.ShardwrightError, match=r"^A worker has pillow-heif .*\[heif\]"):
         sw.build(source, tmp_path, beam_options=IN_PROCESS)
@@ -89,14 +89,14 @@ def test_flink_must_be_able_to_open_what_is_staged(source, tmp_path, flags, refu
 
 
 def test_the_resizer_does_not_matter_when_nothing_is_resized(source, tmp_path, monkeypatch):
-    installed = _workers._installed() | {"resizer": "another"}
-    monkeypatch.setattr(_workers, "_installed", lambda: installed)
+    installed = worker_checks._installed() | {"resizer": "another"}
+    monkeypatch.setattr(worker_checks, "_installed", lambda: installed)
     assert sw.build(source, tmp_path, beam_options=IN_PROCESS).version == 1
 
 
 def test_a_worker_with_another_disk_says_so(source, tmp_path, monkeypatch):
-    check = _workers._check_place
-    monkeypatch.setattr(_workers, "_check_place", lambda folder: check(folder + "-elsewhere"))
+    check = worker_checks._check_place
+    monkeypatch.setattr(worker_checks, "_check_place", lambda folder: check(folder + "-elsewhere"))
     with pytest.raises(sw.ShardwrightError, match=r"^The job failed: A worker cannot see .*Mount"):
         sw.build(source, tmp_path, beam_options=IN_PROCESS)
 

@@ -9,7 +9,7 @@ from apache_beam.io import tfrecordio
 import shardwright as sw
 from building import manifest_of, photos, put, splits_by_id
 from shardwright_transforms._records.files import read_file
-from shardwright_transforms._sharding import beam_sink as stock
+from shardwright_transforms._sharding import beam_sink
 
 OPTIONS = {"size": 16, "max_rejects": "50%", "workers": 2}
 BEAM = {"sink": "beam", "beam_options": ["--direct_running_mode=multi_threading"]}
@@ -40,7 +40,7 @@ def test_the_stock_sink_writes_the_same_examples(ordered, tmp_path, monkeypatch)
         write(file, record)
 
     monkeypatch.setattr(tfrecordio._TFRecordUtil, "write_record", spy)
-    monkeypatch.setattr(stock, "_ROW_BITS", 2)
+    monkeypatch.setattr(beam_sink, "_ROW_BITS", 2)
     dataset = sw.build(ordered[0], tmp_path, **OPTIONS, **BEAM)
     assert records_in(tmp_path) == records_in(ordered[1])
     assert written == Counter(record for _, record in records_in(tmp_path).elements())

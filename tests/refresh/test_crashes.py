@@ -13,7 +13,8 @@ import pytest
 
 import shardwright as sw
 from building import photos, shard_hashes
-from shardwright_transforms._sharding import encoding, parts
+from shardwright_transforms._steps import converting
+from shardwright_transforms._steps.images import ImageStep
 
 STATUSES = {"SIGKILL": {-signal.SIGKILL}, "SIGINT": {130}, "full": {0, 1}}
 
@@ -121,13 +122,15 @@ def test_a_refresh_whose_bundles_all_run_twice_counts_once(history, tmp_path):
 
 
 def test_a_build_resumes_from_its_finished_parts(history, tmp_path, monkeypatch):
-    decoded, convert, write = [], encoding.stored_picture, parts._write
-    monkeypatch.setattr(encoding, "stored_picture", lambda *a: decoded.append(1) or convert(*a))
+    decoded, convert, write = [], ImageStep.store, converting.convert_to_part
+    monkeypatch.setattr(ImageStep, "store", lambda *a: decoded.append(1) or convert(*a))
     with monkeypatch.context() as patch:
-        patch.setattr(parts, "_write", lambda *a: write(*a) if len(decoded) < 20 else 1 / 0)
+        patch.setattr(
+            converting, "convert_to_part", lambda *a: write(*a) if len(decoded) < 20 else 1 / 0
+        )
         with pytest.raises(sw.ShardwrightError, match="ZeroDivisionError"):
             sw.build(history / "in", tmp_path / "out", size=16, workers=1)
-    spoilt = next(tmp_path.glob("out/.staging/parts-*/*.0"))
+    spoilt = next(tmp_path.glob("out/.staging/parts-*/*.values"))
     spoilt.write_bytes(spoilt.read_bytes()[::-1])
     resumed = sw.build(history / "in", tmp_path / "out", size=16, workers=1)
     assert len(decoded) == 39 + int(spoilt.stem.rpartition("-")[2])
@@ -137,14 +140,14 @@ def test_a_build_resumes_from_its_finished_parts(history, tmp_path, monkeypatch)
 
 
 def test_a_worker_process_that_dies_fails_the_job(history, tmp_path, monkeypatch):
-    from shardwright_transforms._runtime.pool.members import ProcessMember
+    from shardwright_transforms._runtime.workers import ProcessWorker
 
-    process = ProcessMember.process
+    process = ProcessWorker.process
 
     def kill_first(self, *arguments):
         self._process.kill()
         return process(self, *arguments)
 
-    monkeypatch.setattr(ProcessMember, "process", kill_first)
+    monkeypatch.setattr(ProcessWorker, "process", kill_first)
     with pytest.raises(sw.ShardwrightError, match="A worker process ended with status -9"):
         sw.build(history / "in", tmp_path, beam_options={"direct_running_mode": "multi_processing"})

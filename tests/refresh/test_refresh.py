@@ -12,7 +12,8 @@ import shardwright as sw
 from building import photos, picture, put, rejects_of, shard_hashes, sizes_of, splits_by_id
 from shardwright._cli import main
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._sharding import encoding, parts
+from shardwright_transforms._steps import converting
+from shardwright_transforms._steps.images import ImageStep
 from shardwright_transforms._storage.local import LocalStore
 from shardwright_transforms._versions.target import holding
 
@@ -32,8 +33,8 @@ def out(source, tmp_path):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    files, convert = [], encoding.stored_picture
-    monkeypatch.setattr(encoding, "stored_picture", lambda *a: files.append(a[2]) or convert(*a))
+    files, convert = [], ImageStep.store
+    monkeypatch.setattr(ImageStep, "store", lambda *a: files.append(a[1]) or convert(*a))
     return files
 
 
@@ -136,22 +137,27 @@ def test_a_corrupt_upload_and_a_lost_disk_stop_it(source, out):
     assert sw.refresh(out, max_loss=20).classes == ["cat", "dog"]
 
 
-def test_a_file_that_changes_or_vanishes_during_a_build_is_not_stored(
+def test_a_file_that_changes_or_vanishes_during_a_build_is_accounted_for(
     source, tmp_path, monkeypatch
 ):
-    in_order = parts.in_order
+    convert = converting.convert_to_part
 
     def meddle(*arguments):
         put(source, {"cat/0.jpg": 100})
         (source / "cat/1.jpg").unlink(missing_ok=True)
-        return in_order(*arguments)
+        return convert(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(parts, "in_order", meddle)
-        built = sw.build(source, tmp_path / "out", size=16)
-    assert rejects_of(built) == {"cat/0.jpg": "changed", "cat/1.jpg": "missing"}
+        patch.setattr(converting, "convert_to_part", meddle)
+        built = sw.build(source, tmp_path / "out", size=16, workers=1)
+    assert rejects_of(built) == {"cat/1.jpg": "missing"}
+    # The one read gave both the image and its fingerprint, so they agree.
+    calm = sw.build(source, tmp_path / "calm", size=16)
+    assert images_of(built) == images_of(calm)
+    assert sorted(built.index["fingerprint"]) == sorted(calm.index["fingerprint"])
     put(source, {"cat/0.jpg": 0, "cat/1.jpg": 1})
-    assert sw.refresh(tmp_path / "out").changes == NO_CHANGES | {"added": 2, "unchanged": 38}
+    changes = {"added": 1, "changed": 1, "unchanged": 38}
+    assert sw.refresh(tmp_path / "out").changes == NO_CHANGES | changes
 
 
 def test_a_storage_error_is_retried_and_then_fails_the_job(source, tmp_path, monkeypatch):

@@ -7,7 +7,6 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
@@ -17,6 +16,7 @@ from shardwright_transforms import _storage as storage
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._versions import published
 from shardwright_transforms._versions.commits import commit, finish_commit
+from shardwright_transforms._versions.draft import Draft
 from store_servers import names_in, upload
 
 RECORD, MANIFEST = "^PUT .*commits/after", "^PUT .*/v[0-9]+/manifest.json"
@@ -35,10 +35,10 @@ def run(version, bucket):
 
     def make(seed):
         folder = f"{bucket}/.staging/run-{seed:016x}"
-        draft = upload(version, f"{folder}/version")
-        job = SimpleNamespace(dataset=bucket, draft=draft, scratch=SimpleNamespace(folder=folder))
+        draft = Draft(bucket, folder, None, "", {})
+        upload(version, draft.folder)
         manifest = replace(Manifest.read(version), recipe={"seed": seed})
-        return lambda: commit(job, manifest)
+        return lambda: commit(draft, manifest)
 
     return make
 

@@ -5,9 +5,8 @@ import pickle
 from dataclasses import dataclass
 from functools import reduce
 
-import pyarrow as pa
-
 from shardwright_transforms._model.recipe.making import make_recipe
+from shardwright_transforms._model.references import References
 from shardwright_transforms._sources import open_source
 
 
@@ -39,7 +38,12 @@ def read(path, previous=None, predicting=False, **options):
     surveys = [source.survey(chunk) for start in source.starts() for chunk in source.chunks(start)]
     layout = source.resolve(reduce(source.merge, [s.evidence for s in reversed(surveys)]))
     blocks = [block for survey in surveys for block in source.read(survey.chunk, layout)]
-    table = pa.concat_tables(blocks, promote_options="default")
+    table = References.concat(blocks)
+    table = (
+        table.select(n for n, f in References.fields.items() if not f.required)
+        .carrying({n: table.carried(n) for n in table.carried_names()})
+        .table
+    )
     table = table.sort_by([("file", "ascending"), ("row", "ascending")])
     rejects, ignored = {}, {}
     for row in table.filter(table["reason"].is_valid()).to_pylist():
@@ -49,7 +53,7 @@ def read(path, previous=None, predicting=False, **options):
         else:
             rejects[place] = row["reason"], row["detail"]
     good = table.filter(table["reason"].is_null())
-    columns = source.columns(good, layout) if len(good) and layout.features else {}
+    columns = source.load(References(good), layout) if len(good) else {}
     values = {name: [_plain(a.tolist()) for a in each.arrays()] for name, each in columns.items()}
     detected = json.loads(json.dumps({"source": source.kind, "layout": layout.detected}))
     return Read(layout, detected, good.to_pylist(), rejects, ignored, values)

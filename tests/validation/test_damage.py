@@ -154,8 +154,12 @@ def test_an_unreported_leak(whole, version, pinned, message):
 
 
 def test_a_build_does_not_publish_what_fails_validation(tmp_path, monkeypatch):
-    records = packing.framed_records
-    monkeypatch.setattr(packing, "framed_records", lambda *a: [run[:-1] for run in records(*a)])
+    records = packing.records_of
+
+    def cut(*arguments):
+        return [each._replace(data=[run[:-1] for run in each.data]) for each in records(*arguments)]
+
+    monkeypatch.setattr(packing, "records_of", cut)
     with pytest.raises(sw.DataError, match=r"(?s)was not published.*record \d+ at byte"):
         sw.build(photos(tmp_path / "in", cat=5), tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -4,6 +4,9 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
+    from ._beam.convert import Convert
+    from ._beam.pack import Pack
+    from ._beam.publish import Publish
     from ._beam.rows import Reject
     from ._beam.rows.examples import to_example
     from ._beam.rows.files import list_images
@@ -23,22 +26,32 @@ if _TYPE_CHECKING:
         Results,
         ToExamples,
     )
+    from ._beam.scan import Scan
+    from ._beam.split import Group, Split
+    from ._beam.validate import Validate
     from ._errors import BadInput
 
 __all__ = [
     "AssignSplits",
     "BadInput",
+    "Convert",
     "DecodeImages",
     "EncodeImages",
     "FindClasses",
+    "Group",
     "ListImages",
     "MapRows",
     "OneHot",
+    "Pack",
+    "Publish",
     "ReadImages",
     "Reject",
     "ResizeImages",
     "Results",
+    "Scan",
+    "Split",
     "ToExamples",
+    "Validate",
     "assign_splits",
     "decode_image",
     "encode_image",
@@ -49,8 +62,14 @@ __all__ = [
     "to_example",
 ]
 
-# Names load on first use. Those not listed here are the transforms, which alone need Beam.
+# Names load on first use. Those not listed here are the row transforms.
 _HOMES = {
+    "Scan": "._beam.scan",
+    "Convert": "._beam.convert",
+    **dict.fromkeys(["Group", "Split"], "._beam.split"),
+    "Pack": "._beam.pack",
+    "Validate": "._beam.validate",
+    "Publish": "._beam.publish",
     "BadInput": "._errors",
     "Reject": "._beam.rows",
     "assign_splits": "._beam.rows.splitting",

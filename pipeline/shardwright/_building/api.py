@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from shardwright_transforms import _storage as storage
@@ -49,18 +48,14 @@ def build(
     import_beam()
     from .driver import run_build
 
-    stage = None
+    data = None
     if source is not None and not isinstance(source, str | os.PathLike):
-        from shardwright_transforms._sources.memory import stage_source
-
-        stage, source = partial(stage_source, source), None
+        data, source = source, None
         options["source"] = None
     paths = {
         name: path for name, path in (("source", source), ("dataset", dataset)) if path is not None
     }
-    outcome = run_build(
-        make_recipe(recipe, options | paths), beam_options, progress, verbose, stage
-    )
+    outcome = run_build(make_recipe(recipe, options | paths), beam_options, progress, verbose, data)
     return outcome.plan or (outcome.version and Dataset(outcome.version))
 
 

@@ -1,33 +1,23 @@
 """The whole pipeline, in the order the data flows."""
 
+import os
+from collections.abc import Mapping
 from typing import Any
 
-from shardwright_transforms._beam.sink import WriteWithBeam
-from shardwright_transforms._beam.stages import (
-    Describe,
-    Encode,
-    Fingerprint,
-    ListInputs,
-    Pack,
-    Publish,
-    SplitAndShuffle,
-    Start,
-)
-from shardwright_transforms._beam.validation import Validate
-from shardwright_transforms._model.job import Job
+from shardwright_transforms import Convert, Group, Pack, Publish, Scan, Split, Validate
 
 
-def build_graph(pipeline: Any, job: Job) -> None:
-    start = Start.of(pipeline, job)
-    write = WriteWithBeam if job.recipe.sink == "beam" and not job.recipe.dry_run else Pack
-    written = (
-        start.main
-        | ListInputs(start, job)  # chunks of the source, and what it holds
-        | Fingerprint(start, job)  # buckets of references, and the blueprint
-        | SplitAndShuffle(start, job)  # the same references, in buckets of the final order
-        | Encode(start, job)  # small parts of finished records: only here is anything decoded
-        | write(start, job)  # shards and their index
-        | Describe(start, job)  # the lists, and a draft of the manifest
+def build_graph(
+    pipeline: Any, source: Any, dataset: os.PathLike[str], options: Mapping[str, Mapping[str, Any]]
+) -> None:
+    """`options` has each stage's keywords, under its name."""
+    _ = (
+        pipeline
+        | Scan(source, dataset, **options["Scan"])  # list the source, and settle its layout
+        | Convert(**options["Convert"])  # read once: fingerprint, decode, steps, resize, encode
+        | Group(**options["Group"])  # on references alone: what must share a split
+        | Split(**options["Split"])  # exact shares of what survived, and the final order
+        | Pack(**options["Pack"])  # label, one-hot, frame and shard
+        | Validate()  # read every record back
+        | Publish(**options["Publish"])  # all or nothing
     )
-    findings = written["version"] | Validate(job.scratch)
-    _ = {**written, "findings": findings} | Publish(start, job)

@@ -14,7 +14,7 @@ def add_recipe_flags(parser: argparse.ArgumentParser, only: Collection[str] | No
             if not field.description or (only is not None and name not in only):
                 continue
             text = field.description
-            settings: dict[str, Any] = {"default": argparse.SUPPRESS}
+            settings: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS}
             if field.annotation in (bool, bool | None):
                 either = field.default is not False
                 settings["action"] = argparse.BooleanOptionalAction if either else "store_true"
@@ -22,7 +22,7 @@ def add_recipe_flags(parser: argparse.ArgumentParser, only: Collection[str] | No
                 assert isinstance(field.json_schema_extra, dict)
                 choices = "|".join(map(str, _choices(field.annotation)))
                 settings["metavar"] = field.json_schema_extra["metavar"] or choices
-                settings["action"] = "append" if name == "add_split" else "store"
+                settings["action"] = "append" if name in ("add_split", "steps") else "store"
                 if field.default not in (None, (), {}):
                     text += f" Default: {field.default}."
             group.add_argument(flag(name), help=text.replace("%", "%%"), **settings)

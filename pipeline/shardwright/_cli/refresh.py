@@ -14,7 +14,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dataset", metavar="DATASET")
     parser.add_argument("--source", metavar="PATH", help="Where the source is, if it has moved.")
     add_output_flags(parser)
-    add_recipe_flags(parser, {*RunOptions.model_fields, "max_rejects", "split", "seed", "classes"})
+    add_recipe_flags(
+        parser, {*RunOptions.model_fields, "max_rejects", "split", "seed", "classes", "steps"}
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from shardwright_transforms._errors import DataError, UsageError
 from shardwright_transforms._model.manifest import Manifest
-from shardwright_transforms._steps.images import image_options, stored_picture
+from shardwright_transforms._steps.images import ImageStep, image_options
 
 from .._tensorflow import import_tensorflow
 from .options import Size, as_flag, as_size
@@ -31,7 +31,7 @@ def preprocess(
             "preprocess repeats what the build did to image files, and this dataset was not built "
             "from any. Give the model values like those of records()."
         )
-    stored, _ = stored_picture(feature, options, bytes(data))
+    stored, _ = ImageStep(feature, options).store(bytes(data))
     pixels = feature._pixels(stored) if isinstance(stored, bytes) else stored.astype(feature.dtype)
     if None not in feature.shape:
         pixels = _fitted(pixels, tuple(side or 0 for side in feature.shape))

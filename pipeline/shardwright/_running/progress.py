@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._runtime.scratch import Scratch
-from shardwright_transforms._sharding.parts import examples_done
 
 _LINE_SECONDS = 5.0
 
@@ -56,7 +55,7 @@ class _Watcher:
             return State("Reading the source")
         if self._scratch.ask("validating"):
             return State("Validating")
-        self._done = done = max(self._done, examples_done(plan["parts"]))
+        self._done = done = max(self._done, _examples_done(plan["folder"], plan["ending"]))
         if done >= plan["examples"]:
             return State("Writing shards")
         since, start = self._first = self._first or (time.monotonic(), done)
@@ -67,6 +66,12 @@ class _Watcher:
                 f"{rate:,.0f}/s, {timedelta(seconds=round((plan['examples'] - done) / rate))} left"
             )
         return State("Encoding", done, plan["examples"], pace)
+
+
+def _examples_done(folder: str, ending: str) -> int:
+    """Each finished part or batch leaves a file whose name ends in its number of examples."""
+    names = (child.name for child in storage.children(folder) if child.name.endswith(ending))
+    return sum(int(name.removesuffix(ending).rpartition("-")[2]) for name in names)
 
 
 def _counts(state: State) -> str:

@@ -8,7 +8,6 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
@@ -17,13 +16,14 @@ from shardwright_transforms._images import EXTENSIONS, HEAD_BYTES, png_writer, s
 from shardwright_transforms._model.encoding import conform
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.recipe import Recipe
+from shardwright_transforms._model.references import References
 from shardwright_transforms._model.schema import Feature, Schema
 from shardwright_transforms._model.source import Chunk, Layout, Root, Setting, Source
 from shardwright_transforms._records.columns import Column
-from shardwright_transforms._runtime.blocks import flags
+from shardwright_transforms._runtime.arrays import flags, is_set
 from shardwright_transforms._sources import open_source
+from shardwright_transforms._sources.image_files import read_input
 from shardwright_transforms._sources.listing import entries, printable
-from shardwright_transforms._steps.intake import read_input
 from shardwright_transforms._storage.patterns import Selection, select
 from shardwright_transforms._versions import Version, is_ours, locate
 
@@ -184,12 +184,11 @@ def _source_items(path: str, manifest: Manifest) -> Iterator[Item]:
     source = open_source(Recipe(**declared), previous=manifest.detected, predicting=True)
     layout, chunks = _surveyed(source)
     blocks = [block for chunk in chunks for block in source.read(chunk, layout)]
-    blocks = [block.filter(~flags(block["ignored"])) for block in blocks]
-    # A listing has no order, so the blocks are put in that of their files and rows.
-    order = [("file", "ascending"), ("row", "ascending")]
-    table = pa.concat_tables(blocks, promote_options="default").sort_by(order)
-    for start in range(0, len(table), _BLOCK_ROWS):
-        yield from _block_items(table.slice(start, _BLOCK_ROWS), source, layout, manifest)
+    rows = References.concat([block.filter(~flags(block.ignored)) for block in blocks])
+    # A listing has no order, so the rows are put in that of their files and lines.
+    rows = rows.take(rows.order_by("file", "row"))
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        yield from _block_items(rows.slice(start, start + _BLOCK_ROWS), source, layout, manifest)
 
 
 def _surveyed(source: Source) -> tuple[Layout, list[Chunk]]:
@@ -200,14 +199,16 @@ def _surveyed(source: Source) -> tuple[Layout, list[Chunk]]:
     return layout, [survey.chunk for survey in surveys]
 
 
-def _rows(block: Any) -> list[dict[str, Any]]:
+def _rows(block: References) -> list[dict[str, Any]]:
     names = ["id", "file", "row", "path", "reason", "detail"]
-    return list(block.select(names).to_pylist())
+    return list(block.select(names).table.to_pylist())
 
 
-def _block_items(block: Any, source: Source, layout: Layout, manifest: Manifest) -> Iterator[Item]:
-    good = block.filter(block["reason"].is_null()).combine_chunks()
-    columns = source.columns(good, layout) if len(good) and layout.features else {}
+def _block_items(
+    block: References, source: Source, layout: Layout, manifest: Manifest
+) -> Iterator[Item]:
+    good = block.filter(~is_set(block.reason)).contiguous()
+    columns = source.load(good, layout) if len(good) else {}
     inputs = [feature for feature in manifest.schema.inputs if feature.name in columns]
     arrays = {each.name: iter(_stored(each, columns[each.name], manifest)) for each in inputs}
     for row in _rows(block):
@@ -216,7 +217,7 @@ def _block_items(block: Any, source: Source, layout: Layout, manifest: Manifest)
             yield Item(name, error=f"{row['reason']}: {row['detail']}")
             continue
         item = Item(name, {key: next(values) for key, values in arrays.items()})
-        if source.has_image_files and "image" in manifest.schema:
+        if layout.files and "image" in manifest.schema:
             item = _with_picture(item, row["path"], manifest, manifest.schema["image"])
         yield item
 

@@ -1,1 +1,1 @@
-"""The stages of a job as Beam transforms. No other private module imports Beam."""
+"""The public stages. Only this package, and the file systems in `_storage`, import Beam."""

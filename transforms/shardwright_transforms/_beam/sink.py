@@ -1,15 +1,18 @@
-"""`--sink beam`: the stage that takes the place of `Pack`."""
+"""`--sink beam`: write the shards with `beam.io.WriteToTFRecord`, and index them afterwards."""
 
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.filesystem import CompressionTypes
 
-from .._model.job import Job
-from .._sharding import beam_sink as stock
-from .stages import BuildStage, Named
-from .steps import PCollection, Regroup, every, one
+from .._errors import UsageError
+from .._sharding import beam_sink
+from .._sharding.plan import SINK
+from .stage import Build
+from .steps import Outputs, PCollection, Side, regroup, spread
 
+# For a column of split names, which may hold any.
+_SPARE_SINKS = 5
 _COMPRESSION = {
     None: CompressionTypes.UNCOMPRESSED,
     "gzip": CompressionTypes.GZIP,
@@ -17,42 +20,45 @@ _COMPRESSION = {
 }
 
 
-class WriteWithBeam(BuildStage):
-    """Write the shards with `beam.io.WriteToTFRecord`, and index them afterwards."""
-
-    def __init__(self, job: PCollection, shape: Job) -> None:
-        super().__init__(job, shape)
-        self._prefixes = [stock.lane_prefix(shape, n) for n in range(stock.lane_count(shape))]
-        self._shards = shape.recipe.shards or 0
-        self._compression = _COMPRESSION[shape.recipe.compression]
-
-    def expand(self, encoded: Named) -> Named:
-        plan, cutting = one(encoded["plan"]), one(encoded["cutting"])
-        idle = self.step(self._start, stock.idle_lanes, cutting).main
-        # Fed straight from the job, a `Flatten` would wait locally for all that reads the job.
-        both = encoded["parts"], self.spread("Spread blanks", idle)
-        parts = self.spread("Spread parts", both | beam.Flatten())
-        fed = self.step(parts, stock.feed, self._job, plan, cutting).main
-        *lanes, rows = fed | beam.Partition(_lane_of, len(self._prefixes) + 1)
-        files = list(map(self._sink, range(len(lanes)), lanes)) | "All files" >> beam.Flatten()
-        read = self.step(self.spread("Spread files", files), stock.read_back, plan, cutting)
-        met = (rows, read.main) | "By payload" >> Regroup()
-        pages = self.step(met, stock.locate_records, self._job).main | "By page" >> Regroup()
-        shards = self.step(pages, stock.order_page, self._job).main | beam.GroupByKey()
-        adopted = self.step(shards, stock.adopt, self._job, plan, cutting, every(read.tallies))
-        rest = {name: value for name, value in encoded.items() if name != "parts"}
-        return rest | {"suspects": adopted.main, "written": adopted.tallies}
-
-    def _sink(self, lane: int, batches: PCollection) -> PCollection:
-        sink = beam.io.WriteToTFRecord(
-            self._prefixes[lane], num_shards=self._shards, compression_type=self._compression
+def write_with_beam(build: Build, batches: PCollection, plan: Side, shard_plan: Side) -> Outputs:
+    if "[" in build.draft.dataset:
+        raise UsageError(
+            f"Beam's sink would read the [ in {build.draft.dataset} as a pattern. Choose another "
+            "DATASET, or leave out --sink beam."
         )
-        return batches | f"Records {lane}" >> beam.FlatMap(_records) | f"Write {lane}" >> sink
+    steps, sinks = build.steps, _sink_count(build)
+    options = {"sinks": sinks, "shards": build.recipe.shards}
+    blanks = steps.start(batches.pipeline, beam_sink.blank_records, shard_plan, **options)
+    fed = steps.step(spread("Spread", batches, blanks.main), beam_sink.feed, plan, shard_plan)
+    payloads = fed.main | beam.Partition(_sink_of, sinks)
+    files = [_written(build, sink, records) for sink, records in enumerate(payloads)]
+    read = steps.step(spread("Spread files", *files), beam_sink.read_back, plan, shard_plan)
+    listed = steps.plan([read.totals], beam_sink.list_sink_files)
+    located = steps.step(regroup("By payload", fed.pieces, read.pieces), beam_sink.locate_records)
+    pages = steps.step(regroup("By page", located.pieces), beam_sink.order_page).main
+    by_file = pages | "By file" >> beam.GroupByKey()
+    return steps.step(by_file, beam_sink.adopt, plan, shard_plan, Side(listed.main))
 
 
-def _lane_of(item: Any, outputs: int) -> int:
-    return item.lane if isinstance(item, stock.Payloads) else outputs - 1
+def _sink_count(build: Build) -> int:
+    recipe = build.recipe
+    named = {"train", "validation", "test", *recipe.add_split}
+    named.update(recipe.split if isinstance(recipe.split, dict) else ())
+    return len(named) + (0 if build.source.kind in ("images", "arrays", "idx") else _SPARE_SINKS)
 
 
-def _records(batch: Any) -> list[bytes]:
-    return list(batch.records)
+def _written(build: Build, sink: int, payloads: PCollection) -> PCollection:
+    write = beam.io.WriteToTFRecord(
+        build.steps.scratch.path(SINK, str(sink)),
+        num_shards=build.recipe.shards or 0,
+        compression_type=_COMPRESSION[build.recipe.compression],
+    )
+    return payloads | f"Records {sink}" >> beam.FlatMap(_records) | f"Write {sink}" >> write
+
+
+def _sink_of(payloads: Any, _: int) -> int:
+    return int(payloads.sink)
+
+
+def _records(payloads: Any) -> list[bytes]:
+    return list(payloads.records)

@@ -1,26 +1,53 @@
 """What a cluster's worker checks before it touches a job."""
 
 import os
+from dataclasses import dataclass
 from functools import lru_cache
 
 from .. import _storage as storage
 from .._errors import ShardwrightError
 from .._images import libraries
-from .._model.job import Job
 from .._release import RELEASE
+from .._runtime.scratch import Scratch
 
 # The same pixels could be compressed otherwise by another zlib, but no pin reaches that one.
-_DECODERS = ("pillow", "simplejpeg", "pillow-heif")
+_HEIF = "pillow-heif"
+_DECODERS = ("pillow", "simplejpeg", _HEIF)
 _RESIZERS = ("resizer", "cykooz.resizer")
 
 
-def check_worker(job: Job) -> None:
-    _check_place(job.scratch.folder)
-    try:
-        _check_libraries(job)
-    except ShardwrightError as error:
-        job.scratch.fail(error)
-        raise
+@dataclass(frozen=True)
+class WorkerCheck:
+    """The manifest will name the driver's libraries, so those must be the ones that run."""
+
+    libraries: dict[str, str]
+    reads_files: bool = False
+    resizes: bool = False
+
+    def run(self, scratch: Scratch) -> None:
+        _check_place(scratch.folder)
+        if problem := self._difference():
+            scratch.fail(error := ShardwrightError(problem))
+            raise error
+
+    def _difference(self) -> str | None:
+        if self.reads_files and _installed().get(_HEIF) and _HEIF not in self.libraries:
+            return (
+                f"A worker has {_HEIF} and the driver does not, so the worker would accept HEIC "
+                "files that the driver rejects. Run `pip install '.[heif]'` on the machine that "
+                "submits the job, or remove it from the workers."
+            )
+        names = ["shardwright", *(_RESIZERS if self.resizes else ())]
+        names += _DECODERS if self.resizes or self.reads_files else ()
+        for name in names:
+            wanted, found = self.libraries.get(name), _installed().get(name)
+            if wanted is not None and wanted != found:
+                return (
+                    f"A worker's {name} is {found or 'missing'}, and the driver's is {wanted}, so "
+                    "they would not write the same bytes. Give the workers the same packages and "
+                    "kind of processor as the machine that submits the job."
+                )
+        return None
 
 
 def _check_place(folder: str) -> None:
@@ -32,28 +59,8 @@ def _check_place(folder: str) -> None:
         )
 
 
-def _check_libraries(job: Job) -> None:
-    """The manifest will name the driver's libraries, so those must be the ones that run."""
-    resizes = job.recipe.size is not None
-    names = ["shardwright", *(_RESIZERS if resizes else ())]
-    names += _DECODERS if resizes or job.source.has_image_files else ()
-    heif = "pillow-heif"
-    if job.source.has_image_files and _installed().get(heif) and heif not in job.libraries:
-        raise ShardwrightError(
-            f"A worker has {heif} and the driver does not, so the worker would accept HEIC files "
-            "that the driver rejects. Run `pip install '.[heif]'` on the machine that submits the "
-            "job, or remove it from the workers."
-        )
-    for name in names:
-        wanted, found = job.libraries.get(name), _installed().get(name)
-        if wanted is not None and wanted != found:
-            raise ShardwrightError(
-                f"A worker's {name} is {found or 'missing'}, and the driver's is {wanted}, so they "
-                "would not write the same bytes. Give the workers the same packages and kind of "
-                "processor as the machine that submits the job."
-            )
-
-
-@lru_cache(maxsize=1)
-def _installed() -> dict[str, str]:
+def installed_libraries() -> dict[str, str]:
     return {"shardwright": RELEASE, **libraries()}
+
+
+_installed = lru_cache(maxsize=1)(installed_libraries)

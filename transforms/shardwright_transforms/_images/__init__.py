@@ -1,8 +1,10 @@
 """Image files in, checked and uniform pixels out. Every function may be called from any thread."""
 
-from .conversion import Converted, convert, float_pixels
+from .budget import budgeted
+from .conversion import Converted, convert, float_pixels, uint8_pixels
 from .formats import EXTENSIONS, HEAD_BYTES, identify, sniff
 from .options import MAX_PIXELS, ImageOptions
+from .picture import Pixels
 from .stored import decode_stored
 from .versions import libraries
 
@@ -12,10 +14,13 @@ __all__ = [
     "MAX_PIXELS",
     "Converted",
     "ImageOptions",
+    "Pixels",
+    "budgeted",
     "convert",
     "decode_stored",
     "float_pixels",
     "identify",
     "libraries",
     "sniff",
+    "uint8_pixels",
 ]

@@ -31,10 +31,12 @@ class Converted(NamedTuple):
 
 
 @budgeted
-def convert(data: bytes, options: ImageOptions) -> Converted:
+def convert(image: bytes | Pixels, options: ImageOptions) -> Converted:
     """Decode and check a file, and give what a record stores. Raises `BadInput` for a bad one."""
-    kind = identify(data)
-    if kind == "jpeg":
+    data = _as_decodable(image, options)
+    if not isinstance(data, bytes):
+        kind, picture = _decode(data, options)
+    elif (kind := identify(data)) == "jpeg":
         header = read_header(data)
         if converted := _by_shortcut(data, header, options):
             return converted
@@ -48,7 +50,7 @@ def convert(data: bytes, options: ImageOptions) -> Converted:
         and picture.keepable
         and picture.orientation == 1
     ):
-        return Converted(data, *source, kind, *source, kept=True)
+        return Converted(bytes(data), *source, kind, *source, kept=True)
     pixels = _arrange(picture, options)
     if pixels.dtype != np.uint8:
         pixels = np.rint(pixels).astype(np.uint8)
@@ -57,13 +59,35 @@ def convert(data: bytes, options: ImageOptions) -> Converted:
 
 
 @budgeted
-def float_pixels(data: bytes, options: ImageOptions) -> tuple[NDArray[np.float32], Converted]:
+def float_pixels(
+    image: bytes | Pixels, options: ImageOptions
+) -> tuple[NDArray[np.float32], Converted]:
     """The pixels before encoding, from 0 to 255. Only `tf-bilinear` gives fractions."""
-    kind, picture = _decode(data, options)
+    pixels, converted = _arranged(image, options)
+    return pixels.astype(np.float32), converted
+
+
+@budgeted
+def uint8_pixels(image: bytes | Pixels, options: ImageOptions) -> tuple[Pixels, Converted]:
+    """The pixels before encoding. They are a copy, since the decoder uses its memory again."""
+    pixels, converted = _arranged(image, options)
+    whole = pixels if pixels.dtype == np.uint8 else np.rint(pixels)
+    return np.array(whole, np.uint8, order="C"), converted
+
+
+def _arranged(image: bytes | Pixels, options: ImageOptions) -> tuple[NDArray[Any], Converted]:
+    kind, picture = _decode(_as_decodable(image, options), options)
     source = upright_size(picture.height, picture.width, picture.orientation)
-    pixels = with_channels(_arrange(picture, options), options.channels).astype(np.float32)
+    pixels = with_channels(_arrange(picture, options), options.channels)
     height, width = pixels.shape[:2]
     return pixels, Converted(b"", height, width, kind, *source, kept=False)
+
+
+def _as_decodable(image: bytes | Pixels, options: ImageOptions) -> bytes | Pixels:
+    """Pixels change their number of channels by way of a PNG file, just as a file's would."""
+    if isinstance(image, bytes) or image.shape[2] == options.channels:
+        return image
+    return png_writer.encode(np.ascontiguousarray(image))
 
 
 def _by_shortcut(data: bytes, header: Header, options: ImageOptions) -> Converted | None:
@@ -78,7 +102,11 @@ def _by_shortcut(data: bytes, header: Header, options: ImageOptions) -> Converte
     return Converted(route.encode(), *route.size, "jpeg", header.height, header.width, False)
 
 
-def _decode(data: bytes, options: ImageOptions) -> tuple[str, Picture]:
+def _decode(data: bytes | Pixels, options: ImageOptions) -> tuple[str, Picture]:
+    if not isinstance(data, bytes):
+        height, width, channels = data.shape
+        padded = np.ascontiguousarray(with_channels(data, 1 if channels == 1 else 4))
+        return "pixels", Picture(padded, height, width)
     kind = identify(data)
     return kind, _decode_as(kind, data, options)
 

@@ -13,11 +13,13 @@ from .._records.examples import (
     Framed,
     Stored,
     by_length,
+    example_lengths,
     frame_examples,
     frame_payloads,
     join,
     lengths_of,
 )
+from .._records.framing import FRAMING_BYTES
 from .._records.tensors import tensor_header
 from .._records.wire import prefix, varints
 from .schema import IMAGE_ENCODINGS, Feature, Schema
@@ -25,12 +27,27 @@ from .schema import IMAGE_ENCODINGS, Feature, Schema
 
 def frame_block(schema: Schema, columns: Mapping[str, Column]) -> list[Framed]:
     """The records of a block, for each of the schema's streams."""
-    stored: dict[str, Stored] = {}
-    for feature in schema:
-        stored |= feature._encode(columns[feature.name])
+    stored = _stored(schema, columns)
     if schema.record == "example":
         return [frame_examples(stored)]
     return [frame_payloads(stored[feature.key].payloads) for feature in schema]
+
+
+def framed_bytes(schema: Schema, columns: Mapping[str, Column]) -> int:
+    """The size of what `frame_block` would give. It does not look inside encoded images."""
+    stored = _stored(schema, columns)
+    if schema.record == "example":
+        streams = [example_lengths(stored)]
+    else:
+        streams = [lengths_of(stored[feature.key].payloads) for feature in schema]
+    return sum(int(lengths.sum()) + FRAMING_BYTES * len(lengths) for lengths in streams)
+
+
+def _stored(schema: Schema, columns: Mapping[str, Column]) -> dict[str, Stored]:
+    stored: dict[str, Stored] = {}
+    for feature in schema:
+        stored |= feature._encode(columns[feature.name])
+    return stored
 
 
 def encode(feature: Feature, column: Column) -> dict[str, Stored]:

@@ -1,6 +1,7 @@
 """The schema: what a source offers, with the labels added and the recipe applied."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -22,32 +23,37 @@ def make_schema(
 
     `usual_encoding` is what suits the image files, if the source is made of any.
     """
-    offered = [*_file_features(recipe, usual_encoding), *layout.features]
-    offered += _label_features(recipe, layout, classes)
+    offered = [*layout.features, *_label_features(recipe, layout, classes)]
     _check_names(recipe, offered)
-    features, pictures = [], {}
+    planned = list(_planned(recipe, offered, usual_encoding))
+    schema = Schema(tuple(feature for feature, _ in planned), layout.task, recipe.record)
+    _check_schema(schema, recipe)
+    return schema, {feature.name: options for feature, options in planned if options}
+
+
+def image_plans(
+    recipe: Recipe, offered: Iterable[Feature], usual_encoding: Encoding | None
+) -> dict[str, tuple[Feature, ImageOptions]]:
+    """The features whose images are converted: how each is stored, and what it goes through."""
+    images = (f for f in offered if f.image or f.name in recipe.features)
+    planned = _planned(recipe, images, usual_encoding)
+    return {feature.name: (feature, options) for feature, options in planned if options}
+
+
+def _planned(
+    recipe: Recipe, offered: Iterable[Feature], usual_encoding: Encoding | None
+) -> Iterator[tuple[Feature, ImageOptions | None]]:
     for feature in offered:
-        options = recipe.features.get(feature.name, _AS_IT_IS)
+        options, image = recipe.features.get(feature.name, _AS_IT_IS), None
         if options.drop:
             continue
-        is_file = usual_encoding is not None and feature.name == "image"
+        if is_file := feature.encoding == "original":
+            feature = replace(feature, encoding=usual_encoding or "png")
         feature = _reshaped(feature, options, is_file)
         if is_file or (feature.image and _wants_conversion(recipe, options)):
-            pictures[feature.name] = _image_options(recipe, feature, options, is_file)
-            feature = _as_picture(feature, pictures[feature.name])
-        features.append(_stored(feature, options, recipe, converted=feature.name in pictures))
-    schema = Schema(tuple(features), layout.task, recipe.record)
-    _check_schema(schema, recipe)
-    return schema, pictures
-
-
-def _file_features(recipe: Recipe, encoding: Encoding | None) -> list[Feature]:
-    if encoding is None:
-        return []
-    image = Feature("image", "uint8", (None, None, 3), encoding, image=True)
-    if recipe.record == "tensor" and "source_id" not in recipe.features:
-        return [image]
-    return [image, Feature("source_id", "string", role="id")]
+            image = _image_options(recipe, feature, options, is_file)
+            feature = _as_picture(feature, image)
+        yield _stored(feature, options, recipe, converted=image is not None), image
 
 
 def _label_features(recipe: Recipe, layout: Layout, classes: int) -> list[Feature]:
@@ -75,7 +81,9 @@ def _check_names(recipe: Recipe, offered: list[Feature]) -> None:
 
 def _reshaped(feature: Feature, options: FeatureOptions, is_file: bool) -> Feature:
     if options.shape is not None and is_file:
-        raise UsageError("[features.image] takes its shape from `size` and `channels`. Use those.")
+        raise UsageError(
+            f"[features.{feature.name}] takes its shape from `size` and `channels`. Use those."
+        )
     if options.shape is not None:
         feature = replace(feature, shape=tuple(None if n < 0 else n for n in options.shape))
     if options.image is not None or options.encoding in IMAGE_ENCODINGS:

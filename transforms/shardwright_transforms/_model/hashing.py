@@ -11,10 +11,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from .._records.columns import Column, spans, unspan
+from .._runtime.arrays import Hashes
 
 FINGERPRINT = pa.binary(16)
-
-Hashes = NDArray[np.uint64]
 
 
 def fingerprint(data: bytes | memoryview) -> bytes:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._records.columns import Column, offsets_of
-from .._runtime.blocks import Numbers, categories
+from .._runtime.arrays import Numbers, categories, ranges
 
 MAX_CLASSES = 200_000
 NO_CLASS = -1
@@ -64,7 +64,7 @@ class Vocabulary:
         flat = np.array([number for each in lists for number in each], np.int64)
         starts = offsets_of(np.array([len(each) for each in lists], np.int64))
         lengths = np.diff(starts)[codes]
-        return Column(flat[positions(starts[codes], lengths)], lengths[:, None])
+        return Column(flat[ranges(starts[codes], lengths)], lengths[:, None])
 
     def one_hot(self, ids: Column) -> Column:
         rows = np.zeros((len(ids), len(self.classes)), np.uint8)
@@ -76,9 +76,3 @@ class Vocabulary:
     def counts(self, ids: Column) -> Numbers:
         known = ids.values[(ids.values >= 0) & (ids.values < len(self.classes))]
         return np.bincount(known.astype(np.int64), minlength=len(self.classes))
-
-
-def positions(starts: Numbers, lengths: Numbers) -> Numbers:
-    """Every position in each of several ranges, end to end."""
-    bounds = offsets_of(lengths)
-    return np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])

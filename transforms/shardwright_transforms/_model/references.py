@@ -1,62 +1,121 @@
-"""The block that every source yields: one row per input, small enough to shuffle."""
+"""References: a row for each input or example, small enough to shuffle.
 
-from collections.abc import Mapping
-from typing import Any
+Every column that passes between the stages of a build is declared here.
+"""
 
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from .._runtime.arrays import ArrowArray, Numbers, numbers
+from .._runtime.blocks import Block, Field
 from .hashing import FINGERPRINT
 
-# Columns that a source carries for its own `columns` step have names that start with this.
-CARRIED = "."
-
-REFERENCE = pa.schema(
-    [
-        # Null when the source has no ids: it is then made from the fingerprint.
-        ("id", pa.string()),
-        # The place in the source. It orders --no-shuffle and names a reject that has no id.
-        ("file", pa.string()),
-        ("row", pa.int64()),
-        # A class's name; a sorted JSON list of names for multilabel; for regression, any text that
-        # changes with the target. Null only in an unlabelled split.
-        ("label", pa.string()),
-        ("split", pa.string()),  # the user's own, after `split_name`
-        ("group", pa.string()),
-        # An image file to fingerprint and decode, with its size and time if the source knows them.
-        ("path", pa.string()),
-        ("size", pa.int64()),  # without a path: the bytes that `columns` will read, if any
-        ("mtime", pa.int64()),
-        # Of the input features, never the label. Null for an image file.
-        ("fingerprint", FINGERPRINT),
-        # A hash of what is stored but is in neither the fingerprint nor the label.
-        ("extra", pa.uint64()),
-        # With a reason, the row is a reject. With `ignored` as well, it is not an input at all.
-        ("reason", pa.string()),
-        ("detail", pa.string()),
-        ("ignored", pa.bool_()),
-    ]
-)
+# What stands between an input's id and a piece's number.
+PIECE_MARK = "#"
 
 
-def references(count: int, carried: Mapping[str, Any] | None = None, **columns: Any) -> Any:
-    """A block of references. A column is an array, a list, or one value for all; else null.
+class Change(IntEnum):
+    """How an example differs from the previous version."""
 
-    All blocks with usable rows carry the same columns. A block of rejects alone needs none.
-    """
-    assert set(columns) <= set(REFERENCE.names), set(columns)
-    arrays = {item.name: _array(columns.get(item.name), item.type, count) for item in REFERENCE}
-    return pa.table(arrays | {CARRIED + name: array for name, array in (carried or {}).items()})
-
-
-def carried(block: Any, name: str) -> Any:
-    return block[CARRIED + name].combine_chunks()
+    ADDED = 0
+    CHANGED = 1  # by its id; whether the earlier example is really gone is known only in total
+    UNCHANGED = 2
+    MOVED = 3
+    RELABELLED = 4
+    ALTERED = 5  # the same input and label, but something else that is stored with it differs
 
 
-def _array(value: Any, kind: Any, count: int) -> Any:
-    if value is None:
-        return pa.nulls(count, kind)
-    if isinstance(value, str | int | bytes):
-        return pa.repeat(pa.scalar(value, kind), count)
-    if isinstance(value, pa.Array | pa.ChunkedArray):
-        return value.cast(kind)
-    return pa.array(value, kind)
+class References(Block):
+    # From the source. It may also add carried columns, for its own `load` and `read_files`.
+
+    id = Field(pa.string())  # null if the source has none: it is then made from the fingerprint
+    # The place in the source. It orders --no-shuffle, and names a reject that has no id.
+    file = Field(pa.string())
+    row = Field(pa.int64())
+    # A class's name; a sorted JSON list of names for multilabel; for regression, any text that
+    # changes with the target. Null only in an unlabelled split.
+    label = Field(pa.string())
+    split = Field(pa.string())  # the user's own, until the example is packed
+    group = Field(pa.string())
+    path = Field(pa.string())  # for the source alone
+    size = Field(pa.int64())  # the bytes that the source has yet to read for this input
+    time = Field(pa.int64())  # of its file, in nanoseconds
+    fingerprint = Field(FINGERPRINT)  # of the inputs, never the label; null for an unread file
+    metadata_hash = Field(pa.uint64())  # of what is stored, but is in no fingerprint or label
+    source_format = Field(pa.string())  # of its image; a guess until the file has been read
+    reason = Field(pa.string())  # with one, the row is a reject
+    detail = Field(pa.string())
+    ignored = Field(pa.bool_())  # with a reason: the file is no input at all
+
+    # From converting
+
+    source_height = Field(pa.int32())
+    source_width = Field(pa.int32())
+    part = Field(pa.string())  # the file with its converted values, if this run converted it
+    piece = Field(pa.string())  # "3" if a step gave a list and this was its fourth row
+    pieces = Field(pa.int32())  # how many rows the steps made of its input, filtered ones too
+    filtered_by = Field(pa.string())  # the step that left it out
+    input_label = Field(pa.string())  # its label before the steps
+
+    # From the previous version
+
+    previous_split = Field(pa.string())
+    change = Field(pa.int8())
+    previous_shard = Field(pa.int32())  # the position of the shard that has its converted values
+    record_is_current = Field(pa.bool_())  # the whole record there is still right
+    deleted_in = Field(pa.int32())  # the version from which an earlier example is absent
+    id_in_use = Field(pa.bool_())  # some input still has an earlier example's id
+
+    # From grouping
+
+    copies = Field(pa.int32())  # the size of its set of identical inputs, if it is in one
+    occurrence = Field(pa.int32())  # its position in that set
+    group_of_copy = Field(pa.uint64())  # the hash of a group that one of that set is in
+
+    # From splitting
+
+    pinned = Field(pa.bool_())  # the user or the previous version chose its split
+    split_number = Field(pa.int16(), required=True)  # -1 until its place in the order decides
+    stratum = Field(pa.int32(), required=True)
+    order_key = Field(pa.uint64(), required=True)
+
+    # Where its record is. With several streams, the others have `offset.NAME` and `length.NAME`.
+
+    shard = Field(pa.string())
+    offset = Field(pa.int64())
+    length = Field(pa.int64())
+
+    def record_spans(self, suffix: str) -> tuple[Numbers, Numbers]:
+        """The offsets and lengths of the records in one stream."""
+        return numbers(self.column("offset" + suffix)), numbers(self.column("length" + suffix))
+
+    def input_ids(self) -> ArrowArray:
+        """The ids without the number that a piece has."""
+        if self.piece.null_count == len(self):
+            return self.id
+        stripped = pc.replace_substring_regex(self.id, f"{PIECE_MARK}[0-9.]+$", "")
+        return pc.if_else(self.piece.is_valid(), stripped, self.id)
+
+    def names(self) -> ArrowArray:
+        """What messages and lists call each row: its id, or else its place in the source."""
+        line = pc.binary_join_element_wise(self.file, self.row.cast(pa.string()), ":")
+        return pc.coalesce(self.id, with_piece(pc.coalesce(line, self.file), self.piece))
+
+    def rejecting(self, reason: str, details: Iterable[str | None] | ArrowArray) -> Self:
+        """Rows that have a detail become rejects, unless they already are."""
+        texts = details if isinstance(details, pa.Array) else pa.array(details, pa.string())
+        reasons = pa.array(np.full(len(self), reason), pa.string(), mask=np.array(texts.is_null()))
+        return self.replace(
+            reason=pc.coalesce(self.reason, reasons), detail=pc.coalesce(self.detail, texts)
+        )
+
+
+def with_piece(ids: ArrowArray, pieces: ArrowArray) -> ArrowArray:
+    if pieces.null_count == len(pieces):
+        return ids
+    return pc.coalesce(pc.binary_join_element_wise(ids, pieces, PIECE_MARK), ids)

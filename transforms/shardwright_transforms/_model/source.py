@@ -1,6 +1,6 @@
 """The one interface between a kind of raw data and the rest of a build.
 
-    starts -> chunks -> survey -> merge -> resolve -> read -> (shuffle) -> columns
+    starts -> chunks -> survey -> merge -> resolve -> read -> (shuffle) -> read_files, load
 
 Only `detect` and `starts` run on the driver, and they may look at a bounded sample at most. The
 rest runs on workers, several at once, on a pickled copy. No result may depend on how the input
@@ -9,13 +9,22 @@ was cut into chunks, on the order of a listing, or on where the source is.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
+from .._errors import BadInput
 from .._records.columns import Column
+from .._runtime.blocks import ArrowTable
+from .._runtime.scratch import Handle, Scratch
 from .._storage.patterns import Selection
+from .keys import Keys
 from .recipe import Recipe
+from .references import References
 from .schema import Feature, Task
+
+# How the warning begins that a source gives when it finds no labels.
+NO_LABEL = "No label"
 
 
 class Root(NamedTuple):
@@ -43,7 +52,21 @@ class Chunk(NamedTuple):
     """A unit of parallel reading, of at most about 16 MB."""
 
     note: Any  # small and picklable
-    block: Any = None  # an Arrow table, for anything bulky
+    block: ArrowTable = None  # for anything bulky
+
+
+class StoredChunk(NamedTuple):
+    """A chunk on its way between steps."""
+
+    note: Any
+    handle: Handle | None
+
+    @classmethod
+    def of(cls, chunk: Chunk, scratch: Scratch) -> "StoredChunk":
+        return cls(chunk.note, None if chunk.block is None else scratch.put(chunk.block))
+
+    def fetch(self, scratch: Scratch) -> Chunk:
+        return Chunk(self.note, None if self.handle is None else scratch.get(self.handle))
 
 
 class Survey(NamedTuple):
@@ -53,14 +76,20 @@ class Survey(NamedTuple):
     carried_bytes: int = 0  # about how much those will carry
 
 
+class Files(NamedTuple):
+    """One input's encoded images, by feature, and the input's fingerprint."""
+
+    data: dict[str, bytes]
+    fingerprint: bytes
+
+
 @dataclass(frozen=True)
 class Layout:
     """What the whole source turned out to be.
 
     `features` are the inputs and any `meta` or `id` columns, in their natural dtype, shape and
-    encoding, and for regression the target, as "label" with role `label`. The build adds class
-    labels and applies the recipe's `[features.*]`. A source of image files leaves out "image" and
-    "source_id" too.
+    encoding, and for regression the target, as "label" with role `label`. One with the encoding
+    `original` is an image file. The build adds class labels, and applies `[features.*]`.
     """
 
     description: str  # one line for the user
@@ -70,12 +99,22 @@ class Layout:
     warnings: tuple[str, ...] = ()
     detected: dict[str, Any] = field(default_factory=dict)  # JSON, stored in the manifest
     private: Any = None  # for the source's own later steps
+    has_ids: bool | None = None  # for a source that could not tell before its survey
+    # How a user's step sees a row:
+    with_gaps: tuple[str, ...] = ()  # features whose `NAME_missing` flag stands for None
+    label_name: str | None = None  # the label's own column
+    label_is_number: bool = False  # classes are whole numbers
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The features that `Source.read_files` gives."""
+        return tuple(each.name for each in self.features if each.encoding == "original")
 
 
 class Source(ABC):
     kind: ClassVar[str]
-    # Whether references have a `path`, which the build stores as the feature "image".
-    has_image_files: ClassVar[bool] = False
+    # Whether its layout can have image files. The graph is built before the layout is known.
+    may_have_files: ClassVar[bool] = False
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
@@ -84,7 +123,10 @@ class Source(ABC):
     @property
     @abstractmethod
     def has_ids(self) -> bool:
-        """Whether references have an `id`. A repeated one becomes a reject."""
+        """Whether references have an `id`, unless the layout says otherwise.
+
+        A repeated id becomes a reject. References without one need a fingerprint from `read`.
+        """
 
     @abstractmethod
     def starts(self) -> list[Any]:
@@ -96,21 +138,51 @@ class Source(ABC):
     @abstractmethod
     def survey(self, chunk: Chunk) -> Survey: ...
 
-    @abstractmethod
     def merge(self, first: Any, second: Any) -> Any:
         """Two pieces of evidence as one, the same in any order and grouping."""
+        return first + second
 
     @abstractmethod
     def resolve(self, evidence: Any) -> Layout:
         """Decide types and labels, or raise. It is not called when there were no chunks."""
 
     @abstractmethod
-    def read(self, chunk: Chunk, layout: Layout) -> Iterator[Any]:
-        """Blocks made by `references`: a row for every input, reject and ignored file."""
+    def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
+        """A row for every input, reject and ignored file.
+
+        All blocks with usable rows carry the same columns. A block of rejects alone needs none.
+        """
 
     @abstractmethod
-    def columns(self, block: Any, layout: Layout) -> dict[str, Column]:
-        """The values of `layout.features` for some references, in the order given.
+    def load(self, references: References, layout: Layout) -> dict[str, Column]:
+        """The values of the features that are not files, in the order of the references.
 
-        The block is never empty, and has one split. When that is unlabelled, "label" is left out.
+        These are never empty. They are all labelled, or else "label" is left out.
         """
+
+    def read_files(self, references: References, layout: Layout) -> Iterator[Files | BadInput]:
+        """Each input's `layout.files`, or why they cannot be had."""
+        marks = references.fingerprint.to_pylist()
+        return (Files({}, mark) for mark in marks)
+
+    def with_stats(self, references: References) -> References:
+        """With the size and time of each file, where `read` could not give them cheaply."""
+        return references
+
+    def using(self, recipe: Recipe) -> Self:
+        """A copy that also knows the options of the later stages."""
+        other = copy(self)
+        other.setting, other.recipe = replace(self.setting, recipe=recipe), recipe
+        return other
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """What the scan settled. `recipe` has the options of every stage."""
+
+    recipe: Recipe
+    declared: dict[str, Any]  # the recipe as the manifest stores it
+    source: Source
+    layout: Layout
+    keys: Keys
+    buckets: int

@@ -65,6 +65,15 @@ def frame_examples(stored: Mapping[str, Stored]) -> Framed:
     return _frame([heads, *pieces, *_as_one(even)], total + sizes)
 
 
+def example_lengths(stored: Mapping[str, Stored]) -> NDArray[np.int64]:
+    """The length of each row's `tf.train.Example`, from the lengths of its payloads alone."""
+    total: Any = 0
+    for key, (kind, payloads, tagged) in stored.items():
+        lengths = lengths_of(payloads)
+        total = total + lengths + by_length(lengths, partial(entry_header, key, kind, tagged))[1]
+    return np.asarray(total + by_length(total, partial(prefix, 1))[1])
+
+
 def _as_one(entries: list[tuple[bytes, NDArray[np.uint8]]]) -> list[Any]:
     """Neighbours of one width in every row, as one piece: the join's cost is by the piece."""
     if not entries:

@@ -40,6 +40,14 @@ def tensor_header(dtype: str, shape: Sequence[int]) -> bytes:
     return head + prefix(4, length) if length else head
 
 
+def serialize_tensor(array: NDArray[Any]) -> bytes:
+    """Strings are `bytes` objects."""
+    if array.dtype == object:
+        strings = (prefix(8, len(each)) + each for each in array.flat)
+        return tensor_header("string", array.shape) + b"".join(strings)
+    return tensor_header(array.dtype.name, array.shape) + array.tobytes()
+
+
 def parse_tensor(data: bytes) -> NDArray[Any]:
     """The array that `tf.io.serialize_tensor` was given. Strings are `bytes` objects."""
     from .protos import DecodeError, TensorProto

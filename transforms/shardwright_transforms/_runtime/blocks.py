@@ -1,157 +1,148 @@
-"""Blocks of rows on their way through a build: Arrow tables, worked on as NumPy columns.
+"""Blocks: Arrow tables with declared columns. They are the elements that steps exchange."""
 
-A column that is null throughout may be left out of a block, so that it costs nothing to shuffle.
-"""
-
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from .._model.hashing import Hashes
-from .._model.references import REFERENCE
+from .arrays import ArrowArray, Mask, Numbers
 
-Block = Any
-Mask = NDArray[np.bool_]
-Numbers = NDArray[np.int64]
+ArrowTable = Any
 
-_TYPES = {item.name: item.type for item in REFERENCE} | {
-    "time": pa.int64(),
-    "source_format": pa.string(),
-    "source_height": pa.int32(),
-    "source_width": pa.int32(),
-    "shard": pa.string(),
-    "offset": pa.int64(),
-    "length": pa.int64(),
-    "pinned": pa.bool_(),  # the user or the previous version chose the split
-    "occurrence": pa.int32(),  # among identical rows that have no id
-    "twins": pa.int32(),  # the size of its set of identical inputs, if it has any
-    "twin_group": pa.uint64(),  # the hash of a group that one of those is in
-    "change": pa.int8(),  # since the previous version
-    "was": pa.string(),  # its split there
-    "named_again": pa.bool_(),  # an earlier example whose id is still in the source
-    "deleted_in": pa.int32(),
-    "old": pa.int32(),  # the earlier shards that hold its bytes, by position
-    "kind": pa.string(),  # of a set in the list of duplicates
-    "set": pa.string(),
-    "conflict": pa.bool_(),
-    "leak": pa.bool_(),
-    "copy": pa.bool_(),  # the whole earlier record is still right
-}
+# Columns that only their writer understands have names that start with this.
+_CARRIED = "."
 
 
-def column(block: Block, name: str) -> Any:
-    if (position := block.schema.get_field_index(name)) >= 0:
-        found = block.column(position)
-        return found.chunk(0) if found.num_chunks == 1 else found.combine_chunks()
-    return pa.nulls(len(block), _TYPES[name.partition(".")[0]])
+class Field:
+    """A column of a kind of block. Reading it as an attribute gives an Arrow array.
+
+    An optional column that is null throughout is not stored, so it costs nothing to shuffle.
+    Reading a `required` one that no step has added is an error.
+    """
+
+    def __init__(self, kind: Any, *, required: bool = False) -> None:
+        self.kind = kind
+        self.required = required
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, block: "Block | None", _: type) -> ArrowArray:
+        return self if block is None else block.column(self.name)
 
 
-def numbers(block: Block, name: str, null: int = 0) -> NDArray[Any]:
-    values = column(block, name)
-    result: NDArray[Any] = (values.fill_null(null) if values.null_count else values).to_numpy()
-    return result
+class Block:
+    """Rows with the columns that a subclass declares as `Field`s. A block never changes."""
+
+    fields: ClassVar[dict[str, Field]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls.fields = cls.fields | {n: f for n, f in vars(cls).items() if isinstance(f, Field)}
+
+    def __init__(self, table: ArrowTable) -> None:
+        self.table = table
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @classmethod
+    def of(cls, count: int, **columns: Any) -> Self:
+        """A block of `count` rows. See `replace` for the forms of a column."""
+        name, field = next(iter(cls.fields.items()))
+        return cls(pa.table({name: pa.nulls(count, field.kind)})).replace(**columns)
+
+    @classmethod
+    def concat(cls, blocks: Sequence[Self]) -> Self:
+        if not blocks:
+            return cls.of(0)
+        return cls(pa.concat_tables([each.table for each in blocks], promote_options="default"))
+
+    def column(self, name: str) -> ArrowArray:
+        """`name.suffix` is one more column of the same kind as `name`."""
+        if (position := self.table.schema.get_field_index(name)) >= 0:
+            return _whole(self.table.column(position))
+        field = self._field(name)
+        if field.required and len(self):
+            raise KeyError(f"no step has added the column {name!r} to these rows")
+        return pa.nulls(len(self), field.kind)
+
+    def replace(self, **columns: Any) -> Self:
+        """With these columns set. Each is an array, a list, one value for all rows, or None."""
+        arrays = {n: _array(v, self._field(n).kind, len(self)) for n, v in columns.items()}
+        return self._with(arrays)
+
+    def select(self, names: Iterable[str]) -> Self:
+        """Exactly these columns, in this order."""
+        return type(self)(pa.table({name: self.column(name) for name in names}))
+
+    def drop(self, *names: str) -> Self:
+        kept = [name for name in self.table.schema.names if name not in names]
+        return type(self)(self.table.select(kept))
+
+    def filter(self, mask: Mask) -> Self:
+        return self if mask.all() else type(self)(self.table.filter(mask))
+
+    def take(self, positions: NDArray[Any]) -> Self:
+        return type(self)(self.table.take(positions))
+
+    def slice(self, start: int, stop: int) -> Self:
+        return type(self)(self.table.slice(start, stop - start))
+
+    def order_by(self, *names: str) -> Numbers:
+        """The positions of the rows in ascending order. Nulls come last."""
+        order = pc.sort_indices(self.select(names).table, [(name, "ascending") for name in names])
+        return np.array(order.to_numpy(), np.int64)
+
+    def contiguous(self) -> Self:
+        """In one piece of memory, so that reading a column copies nothing."""
+        return type(self)(self.table.combine_chunks())
+
+    def compact(self) -> ArrowTable:
+        """The table less the optional columns that are null throughout."""
+        table = self.table
+        kept = [
+            position
+            for position, (name, values) in enumerate(
+                zip(table.schema.names, table.columns, strict=True)
+            )
+            if values.null_count < len(table) or name[0] == _CARRIED or self._field(name).required
+        ]
+        return table.select(kept or [0])
+
+    def carried(self, name: str) -> ArrowArray:
+        return _whole(self.table.column(_CARRIED + name))
+
+    def carried_names(self) -> list[str]:
+        return [name[1:] for name in self.table.schema.names if name[0] == _CARRIED]
+
+    def carrying(self, columns: Mapping[str, ArrowArray]) -> Self:
+        """With further columns, of any name and type, that travel with the rows."""
+        return self._with({_CARRIED + name: values for name, values in columns.items()})
+
+    def without_carried(self) -> Self:
+        return self.drop(*(_CARRIED + name for name in self.carried_names()))
+
+    def _with(self, arrays: dict[str, ArrowArray]) -> Self:
+        own = dict(zip(self.table.schema.names, self.table.columns, strict=True))
+        return type(self)(pa.table(own | arrays))
+
+    @classmethod
+    def _field(cls, name: str) -> Field:
+        return cls.fields[name.partition(".")[0]]
 
 
-def flags(values: Any) -> Mask:
-    """An Arrow array of truth values, with null as false."""
-    return np.array(values.fill_null(False).to_numpy(zero_copy_only=False), np.bool_)
+def _whole(column: Any) -> ArrowArray:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def present(block: Block, name: str) -> Mask:
-    return flags(column(block, name).is_valid())
-
-
-def same(first: Any, second: Any) -> Mask:
-    """Equality in which two nulls are equal."""
-    return flags(pc.equal(first, second)) | flags(pc.and_(first.is_null(), second.is_null()))
-
-
-def with_columns(block: Block, **columns: Any) -> Block:
-    arrays = dict(zip(block.schema.names, block.columns, strict=True))
-    for name, values in columns.items():
-        kind = _TYPES.get(name.partition(".")[0])
-        if isinstance(values, str):
-            values = pa.repeat(values, len(block))
-        arrays[name] = values if isinstance(values, pa.Array) else pa.array(values, kind)
-    return pa.table(arrays)
-
-
-def only(block: Block, names: Iterable[str]) -> Block:
-    """Exactly these columns, whether or not the block has them."""
-    return pa.table({name: column(block, name) for name in names})
-
-
-def without(block: Block, *names: str) -> Block:
-    return block.select([name for name in block.schema.names if name not in names])
-
-
-def lean(block: Block) -> Block:
-    """The block less its all-null columns."""
-    names = block.schema.names
-    empty = [n for n in names if n in _TYPES and block[n].null_count == len(block)]
-    return without(block, *empty) if len(empty) < len(names) else block
-
-
-def where(block: Block, mask: Mask) -> Block:
-    return block if mask.all() else block.filter(mask)
-
-
-def concat(blocks: Sequence[Block]) -> Block:
-    if not blocks:
-        return pa.table({"id": pa.nulls(0, pa.string())})
-    return pa.concat_tables(blocks, promote_options="default")
-
-
-def pick(values: Any, positions: NDArray[Any]) -> Any:
-    """`take`, with null for a negative position."""
-    return values.take(pa.array(positions, mask=positions < 0))
-
-
-def categories(values: Any) -> tuple[list[Any], NDArray[np.int32]]:
-    """The distinct values, None among them, and which one each row has."""
-    if len(values) and values.null_count == len(values):
-        return [None], np.zeros(len(values), np.int32)
-    coded = pc.dictionary_encode(values, null_encoding="encode")
-    return coded.dictionary.to_pylist(), coded.indices.to_numpy()
-
-
-def count_values(values: Any) -> Counter[Any]:
-    names, codes = categories(values)
-    return Counter(dict(zip(names, np.bincount(codes).tolist(), strict=True)))
-
-
-def run_starts(ordered: NDArray[Any]) -> Numbers:
-    """Where each run of equal values begins."""
-    changes = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
-    return np.concatenate((np.zeros(min(1, len(ordered)), np.int64), changes))
-
-
-def sums_before(keys: NDArray[Any], weights: Numbers | None = None) -> Numbers:
-    """For each row, how many earlier rows have its key, or the sum of their weights."""
-    order = np.argsort(keys, kind="stable")
-    ordered = np.ones(len(keys), np.int64) if weights is None else weights[order]
-    before = np.cumsum(ordered) - ordered
-    starts = run_starts(keys[order])
-    result = np.empty(len(keys), np.int64)
-    result[order] = before - np.repeat(before[starts], np.diff(starts, append=len(keys)))
-    return result
-
-
-def find(wanted: NDArray[Any], among: NDArray[Any]) -> Numbers:
-    """The first position of each wanted value, or -1."""
-    return positions_in(pa.array(wanted), pa.array(among))
-
-
-def positions_in(wanted: Any, among: Any) -> Numbers:
-    found = pc.index_in(wanted, value_set=among, skip_nulls=True).fill_null(-1)
-    return np.array(found.to_numpy(), np.int64)
-
-
-def bucket_of(keys: Hashes, buckets: int) -> Numbers:
-    """Buckets are ranges of keys, so that any number of them gives one order."""
-    return ((keys >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)).astype(np.int64)
+def _array(value: Any, kind: Any, count: int) -> ArrowArray:
+    if value is None:
+        return pa.nulls(count, kind)
+    if isinstance(value, str | int | bytes):
+        return pa.repeat(pa.scalar(value, kind), count)
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        return value if value.type == kind else value.cast(kind)
+    return pa.array(value, kind)

@@ -1,24 +1,30 @@
 """What the steps of a job yield. They are plain generators; `_beam` carries these between them."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
-from functools import reduce
-from operator import add
+from copy import deepcopy
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from .blocks import Block, Numbers, concat, lean, run_starts
+from .arrays import Numbers, run_starts
+from .batching import batch_bytes
+from .blocks import ArrowTable, Block
 from .scratch import Handle, Scratch
 
 BUCKET_BYTES = 32 << 20
 
 _T = TypeVar("_T")
+_B = TypeVar("_B", bound=Block)
+
+# Some rows of a bucket: its number, their side of a join, and where they are.
+BucketPiece = tuple[int, tuple[str, Handle]]
 
 
 class Routed(NamedTuple):
-    """Rows for the next step, each to its bucket. Sides of a join stay apart there."""
+    """Rows for the next step, each to its bucket. The sides of a join stay apart there."""
 
     block: Block
     buckets: Numbers
@@ -33,7 +39,7 @@ class Listed(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """A share of a global result. Shares are summed with `+`, in any order."""
+    """A share of a global result. Shares of one class are summed with `+`, in any order."""
 
     value: Any
 
@@ -49,46 +55,84 @@ class Bucket(NamedTuple):
     number: int
     pieces: Iterable[tuple[str, Handle]]
 
-    def gather(self, scratch: Scratch, *sides: str) -> list[Block]:
+    def gather(self, scratch: Scratch, kind: type[_B], *sides: str) -> list[_B]:
         """The rows of each side, in no particular order."""
-        found: dict[str, list[Block]] = {side: [] for side in sides}
+        found: dict[str, list[_B]] = {side: [] for side in sides}
         for side, handle in self.pieces:
-            found[side].append(scratch.get(handle))
-        return [concat(blocks) for blocks in found.values()]
+            if side in found:
+                found[side].append(kind(scratch.get(handle)))
+        return [kind.concat(blocks) for blocks in found.values()]
 
 
-def total(tallies: Iterable[_T], empty: _T) -> _T:
-    return reduce(add, tallies, empty)
+def bucket_count(size: int, columns: int, worthwhile: int, workers: int) -> int:
+    """Enough buckets for `size` bytes, and up to `worthwhile` ones to keep the workers busy."""
+    count = max(
+        1, min(worthwhile, 2 * workers), math.ceil(size / batch_bytes(BUCKET_BYTES, columns))
+    )
+    # Buckets take equally long, so no worker is idle if their number is a multiple of the workers'.
+    return math.ceil(count / workers) * workers if count > workers else count
 
 
-class Sorter:
+def even_cuts(costs: Numbers, most_cost: int, most_rows: int) -> list[tuple[int, int]]:
+    """The starts and stops of runs of rows that cost about the same."""
+    sums = np.maximum(costs, 1).cumsum()
+    count = max(math.ceil(sums[-1] / most_cost), math.ceil(len(sums) / most_rows))
+    cuts = np.searchsorted(sums, np.linspace(0, sums[-1], count + 1)[1:-1], side="right")
+    return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(sums)})))
+
+
+class Totals:
+    """The sum of the tallies of each class."""
+
+    def __init__(self) -> None:
+        self._sums: dict[type, Any] = {}
+
+    def __getitem__(self, kind: type[_T]) -> _T:
+        """An instance made without arguments stands for no tallies."""
+        return self._sums[kind] if kind in self._sums else kind()
+
+    def get(self, kind: type[_T]) -> _T | None:
+        return self._sums.get(kind)
+
+    def add(self, value: Any) -> None:
+        """`value` may be changed by later additions."""
+        kind = type(value)
+        self._sums[kind] = self._sums[kind] + value if kind in self._sums else value
+
+    def merge(self, other: "Totals") -> None:
+        """`other` stays as it is."""
+        for kind, value in other._sums.items():
+            self.add(value if kind in self._sums else deepcopy(value))
+
+
+class Router:
     """Collects routed rows, so that each bucket gets a few large pieces."""
 
-    def __init__(self, scratch: Scratch, shelf: str) -> None:
+    def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
-        self._shelf = shelf
-        self._held: dict[str, list[Routed]] = {}
+        self._held: dict[str, list[tuple[ArrowTable, Numbers]]] = {}
         self._bytes = 0
 
-    def add(self, routed: Routed) -> Iterator[tuple[int, tuple[str, Handle]]]:
+    def add(self, routed: Routed) -> Iterator[BucketPiece]:
         if len(routed.block):
-            block = lean(routed.block)
-            self._held.setdefault(routed.side, []).append(routed._replace(block=block))
-            self._bytes += block.nbytes
+            table = routed.block.compact()
+            self._held.setdefault(routed.side, []).append((table, routed.buckets))
+            self._bytes += table.nbytes
         if self._bytes >= BUCKET_BYTES // 2:
             yield from self.flush()
 
-    def flush(self) -> Iterator[tuple[int, tuple[str, Handle]]]:
+    def flush(self) -> Iterator[BucketPiece]:
         held, self._held, self._bytes = self._held, {}, 0
         for side, pieces in held.items():
-            buckets = np.concatenate([piece.buckets for piece in pieces])
+            buckets = np.concatenate([numbers for _, numbers in pieces])
             # NumPy sorts 16-bit numbers in linear time.
             narrow = buckets.astype(np.uint16) if buckets.max() < 2**16 else buckets
             order = np.argsort(narrow, kind="stable")
-            block = concat([piece.block for piece in pieces]).take(pa.array(order))
+            tables = [table for table, _ in pieces]
+            table = pa.concat_tables(tables, promote_options="default").take(order)
             starts = run_starts(buckets[order])
             bounds = [*starts.tolist(), len(order)]
-            slices = [block.slice(a, b - a) for a, b in itertools.pairwise(bounds)]
-            handles = self._scratch.put_all(slices, self._shelf)
+            slices = [table.slice(a, b - a) for a, b in itertools.pairwise(bounds)]
+            handles = self._scratch.put_all(slices)
             for bucket, handle in zip(buckets[order[starts]].tolist(), handles, strict=True):
                 yield bucket, (side, handle)

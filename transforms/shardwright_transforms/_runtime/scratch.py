@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from .. import _storage as storage
 from .._errors import DataError, ShardwrightError, UsageError
-from .blocks import Block
+from .blocks import ArrowTable
 
 _ERRORS = {kind.__name__: kind for kind in (UsageError, DataError, ShardwrightError)}
 _FAILURES: dict[str, bytes] = {}  # by run. A full disk cannot take the file that says it is full.
@@ -42,17 +42,18 @@ class Scratch:
     folder: str
     spill: str | None
     workers: int
+    shelf: str = "driver"  # each step has its own, so that its files can be freed together
 
     def path(self, *names: str) -> str:
         return storage.join(self.folder, *names)
 
-    def put(self, block: Block, shelf: str = "kept") -> Handle:
-        return self.put_all([block], shelf)[0]
+    def put(self, block: ArrowTable) -> Handle:
+        return self.put_all([block])[0]
 
-    def put_all(self, blocks: Sequence[Block], shelf: str) -> list[Handle]:
+    def put_all(self, blocks: Sequence[ArrowTable]) -> list[Handle]:
         if self.spill is None:
             return [serialize(block).to_pybytes() for block in blocks]
-        path = os.path.join(self.spill, f"{shelf}-{os.urandom(8).hex()}")
+        path = os.path.join(self.spill, f"{self.shelf}-{os.urandom(8).hex()}")
         handles: list[Handle] = []
         with pa.output_stream(path, compression=None, buffer_size=1 << 18) as file:
             for block in blocks:
@@ -62,16 +63,16 @@ class Scratch:
                 handles.append(Spilled(path, start, file.tell() - start))
         return handles
 
-    def get(self, handle: Handle) -> Block:
+    def get(self, handle: Handle) -> ArrowTable:
         if isinstance(handle, bytes):
             return deserialize(handle)
         with pa.OSFile(handle.path) as file:
             file.seek(handle.offset)
             return deserialize(file.read_buffer(handle.length))
 
-    def forget(self, *shelves: str) -> None:
-        """Free the disk of blocks that no later step reads. Routed rows go by their step's name."""
-        if self.spill:
+    def free(self, shelves: Sequence[str]) -> None:
+        """Remove the blocks of steps whose outputs nothing reads any more."""
+        if self.spill and shelves:
             names = [n for n, _ in storage.children(self.spill) if n.partition("-")[0] in shelves]
             paths = [os.path.join(self.spill, name) for name in names]
             # Deleting gigabytes takes a while, and every worker is waiting for this step.
@@ -124,12 +125,12 @@ def describe(error: BaseException) -> str:
     return f"A worker failed with {type(error).__name__}: {error}. --verbose shows where."
 
 
-def serialize(block: Block) -> Any:
+def serialize(block: ArrowTable) -> Any:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, block.schema) as writer:
         writer.write_table(block)
     return sink.getvalue()
 
 
-def deserialize(data: Any) -> Block:
+def deserialize(data: Any) -> ArrowTable:
     return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()

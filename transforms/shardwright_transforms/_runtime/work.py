@@ -1,41 +1,57 @@
 """One step's work on a bundle of elements."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol
 
-from .flow import Counted, Listed, Routed, Sorter, Tally
+from .flow import Counted, Listed, Routed, Router, Tally, Totals
 from .scratch import Scratch
 
-MAIN, LISTS, TALLIES, COUNTS = "main", "lists", "tallies", "counts"
+MAIN, PIECES, LISTS, TOTALS, COUNTS = "main", "pieces", "lists", "totals", "counts"
 
+# It is called with an element, the scratch space, and the values of the step's side inputs.
 Function = Callable[..., Iterable[Any]]
 Tagged = Iterator[tuple[str, Any]]
 
 
+class Bundle(Protocol):
+    def process(self, item: Any, sides: tuple[Any, ...]) -> Tagged: ...
+
+    def finish(self) -> Tagged: ...
+
+
+# A runner that has workers of its own registers them here, under the run's scratch folder.
+EXECUTORS: dict[str, Callable[[Function, Scratch], Bundle]] = {}
+
+
 class Work:
-    """It sorts out what the step yields. Nothing bulky leaves it: blocks become handles."""
+    """Calls the step, and sorts out what it yields. Blocks leave as handles."""
 
     def __init__(self, function: Function, scratch: Scratch) -> None:
         self._function = function
         self._scratch = scratch
-        self._sorter = Sorter(scratch, function.__name__)
-        self._tallies: list[Any] = []
+        self._router = Router(scratch)
+        self._totals: Totals | None = None
         self.rows_routed = 0
 
     def process(self, item: Any, sides: tuple[Any, ...]) -> Tagged:
         self._scratch.check_running()
-        for result in self._function(item, *sides):
+        self._totals = self._totals or Totals()
+        for result in self._function(item, self._scratch, *sides):
             if isinstance(result, Routed):
                 self.rows_routed += len(result.block)
-                yield from ((MAIN, piece) for piece in self._sorter.add(result))
+                yield from ((PIECES, piece) for piece in self._router.add(result))
             elif isinstance(result, Listed):
-                if len(result.block):
-                    yield LISTS, (result.name, self._scratch.put(result.block))
+                if len(result.block):  # lists are written last, so they outlive the step's shelf
+                    handle = replace(self._scratch, shelf=LISTS).put(result.block.compact())
+                    yield LISTS, (result.name, handle)
             elif isinstance(result, Tally):
-                self._tallies = [self._tallies[0] + result.value if self._tallies else result.value]
+                self._totals.add(result.value)
             else:
                 yield COUNTS if isinstance(result, Counted) else MAIN, result
 
     def finish(self) -> Tagged:
-        yield from ((MAIN, piece) for piece in self._sorter.flush())
-        yield from ((TALLIES, tally) for tally in self._tallies)
+        """A bundle with any element gives totals, even empty ones, so that their sum exists."""
+        yield from ((PIECES, piece) for piece in self._router.flush())
+        if self._totals:
+            yield TOTALS, (0, self._totals)

@@ -1,1 +1,1 @@
-"""From ordered references to a published version: encode in parts, pack, list, publish."""
+"""From ordered references to a draft version: records, shards, indexes, lists and a manifest."""

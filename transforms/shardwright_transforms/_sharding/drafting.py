@@ -1,27 +1,25 @@
 """The manifest of what was written, before it is validated."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
 
-from .. import _storage as storage
-from .._model.job import Job
 from .._model.manifest import Manifest, Split
 from .._model.wording import some
-from .._runtime.flow import total
+from .._runtime.flow import Totals
+from .._runtime.scratch import Scratch
 from .._splitting import guards
-from .._splitting.blueprint import Blueprint
+from .._splitting.plan import SplitPlan
 from .._versions import Version, output
 from .._versions.index import REJECTED
-from .packing import Cutting, Written
-from .parts import PASSING_REASONS
+from .duplicates import DuplicateCounts
+from .packing import ShardPlan, Written
+from .plan import VersionPlan
 from .tfds import tfds_files
-
-_DUPLICATE_COUNTS = ("sets", "examples", "conflicts", "leaks", "group_leaks")
 
 
 @dataclass(frozen=True)
-class Draft:
+class Drafted:
     """A version to validate and publish, or the reason why there is none."""
 
     version: Version | None
@@ -29,96 +27,85 @@ class Draft:
     ignored: dict[str, int]
 
 
-def draft(
-    job: Job,
-    plan: Blueprint,
-    cutting: Cutting,
-    duplicates: Iterable[Counter[str]],
-    *tallies: Iterable[Written],
-) -> Iterator[Draft]:
-    written = total((each for several in tallies for each in several), Written())
+def draft_manifest(
+    totals: Totals, scratch: Scratch, plan: VersionPlan, shard_plan: ShardPlan
+) -> Drafted:
+    written, census = totals[Written], plan.census
     ignored = _by_reason(written, "ignored")
-    if not plan.goes_on or job.recipe.dry_run:
-        yield Draft(None, plan.stop, ignored)
-        return
-    receipts, inputs = cutting.receipts, plan.census.counts["inputs"]
-    rejects = plan.census.rejects + receipts.rejects
-    changes = guards.changes_of(job, plan.census, receipts.changes)
-    stop = guards.too_many_rejects(job, rejects, inputs)
-    if job.previous and not stop and REJECTED not in job.damage.files:
-        new = Counter(_by_reason(written, "new"))
-        arrived = changes["added"] + changes["changed"] + new.total()
-        stop = guards.too_many_rejects(job, new, arrived, "new ")
-    if stop:
-        yield Draft(None, stop, ignored)
-        return
-    job.scratch.tell("validating", True)
-    found = total(duplicates, Counter[str]())
-    manifest = Manifest(
-        version=job.previous.manifest.version + 1 if job.previous else 1,
-        schema=plan.schema,
-        classes=plan.vocabulary.classes,
-        splits={name: _split(name, plan, cutting, written) for name in cutting.shards},
-        created=job.created,
-        compression=job.recipe.compression,
-        recipe=job.declared,
-        detected=plan.detected,
-        libraries=job.libraries,
-        counts={
-            "inputs": inputs,
-            "written": receipts.examples.total(),
-            "rejected": rejects.total(),
-            "ignored": sum(ignored.values()),
-        },
-        rejects=dict(sorted(rejects.items())),
-        ignored=ignored,
-        duplicates={name: found[name] for name in _DUPLICATE_COUNTS},
-        changes=changes,
-        # What was fingerprinted is not what was found later, so the next refresh has work to do.
-        digest=None if set(receipts.rejects) & set(PASSING_REASONS) else plan.digest,
+    if not (plan.splitting and plan.packing) or plan.dry_run:
+        return Drafted(None, plan.stop, ignored)
+    if stop := _too_many_new_rejects(plan, Counter(_by_reason(written, "new"))):
+        return Drafted(None, stop, ignored)
+    scratch.tell("validating", True)
+    splits = {name: _split(name, plan.splitting, shard_plan, written) for name in shard_plan.shards}
+    counts = {
+        "inputs": census.inputs,
+        "written": sum(split.examples for split in splits.values()),
+        "rejected": census.rejects.total(),
+        "ignored": sum(ignored.values()),
+    }
+    if "steps" in plan.manifest.detected:
+        counts |= {"filtered": census.filtered, "added_by_steps": census.added_by_steps}
+    duplicates = asdict(totals[DuplicateCounts])
+    manifest = replace(
+        plan.manifest, splits=splits, counts=counts, ignored=ignored, duplicates=duplicates
     )
     files = dict(written.files)
     for name, content in tfds_files(manifest).items():
-        with output.create(storage.join(job.draft, name)) as file:
+        with output.create(plan.draft.path(name)) as file:
             file.write(content)
         files[name] = file.checksum
-    warnings = (*plan.warnings, *_warnings(manifest, job, plan))
+    warnings = (
+        *manifest.warnings,
+        *_duplicate_warnings(totals[DuplicateCounts]),
+        *_split_warnings(manifest, plan.splitting, plan.packing.shards),
+        *_class_warnings(manifest, plan.splitting),
+    )
     manifest = replace(manifest, files=dict(sorted(files.items())), warnings=warnings)
-    yield Draft(Version(job.draft, manifest), None, ignored)
+    return Drafted(Version(plan.draft.folder, manifest), None, ignored)
 
 
-def versions_in(_: Job, found: Draft) -> list[Version]:
-    return [found.version] if found.version else []
+def _too_many_new_rejects(plan: VersionPlan, rejects: Counter[str]) -> str | None:
+    """A wholly bad upload stops a refresh, however small it is beside the dataset."""
+    if not (plan.draft.parent and plan.draft.parent.has(REJECTED)):
+        return None
+    changes = plan.manifest.changes
+    arrived = changes["added"] + changes["changed"] + rejects.total()
+    return guards.too_many_rejects(plan.max_rejects, rejects, arrived, "new ")
 
 
 def _by_reason(written: Written, name: str) -> dict[str, int]:
     return {reason: n for (kind, reason), n in sorted(written.counts.items()) if kind == name}
 
 
-def _split(name: str, plan: Blueprint, cutting: Cutting, written: Written) -> Split:
+def _split(name: str, plan: SplitPlan, shard_plan: ShardPlan, written: Written) -> Split:
     shards = sorted((s for split, s in written.shards if split == name), key=lambda s: s.index)
-    classes = range(len(plan.vocabulary.classes))
-    counts = tuple(cutting.receipts.classes[name, number] for number in classes)
-    return Split(cutting.ranks[name][-1], tuple(shards), name not in plan.unlabelled, counts)
+    counts = tuple(shard_plan.classes[name, n] for n in range(len(plan.vocabulary.classes)))
+    return Split(shard_plan.ranks[name][-1], tuple(shards), name not in plan.unlabelled, counts)
 
 
-def _warnings(manifest: Manifest, job: Job, plan: Blueprint) -> Iterator[str]:
-    found, splits = manifest.duplicates, manifest.splits
-    if found["conflicts"]:
-        yield f"{_sets(found['conflicts'])} conflicting labels. See duplicates.csv."
-    if found["leaks"]:
-        yield f"{_sets(found['leaks'])} members in several splits. See duplicates.csv."
-    if found["group_leaks"]:
-        subject = (
-            "1 group has" if found["group_leaks"] == 1 else f"{found['group_leaks']:,} groups have"
-        )
-        yield f"{subject} members in several splits. See duplicates.csv."
+def _duplicate_warnings(found: DuplicateCounts) -> Iterator[str]:
+    for count, things, problem in (
+        (found.conflicts, "set{} of identical inputs", "conflicting labels"),
+        (found.leaks, "set{} of identical inputs", "members in several splits"),
+        (found.group_leaks, "group{}", "members in several splits"),
+    ):
+        if count:
+            ending, verb = ("", "has") if count == 1 else ("s", "have")
+            yield f"{count:,} {things.format(ending)} {verb} {problem}. See duplicates.csv."
+
+
+def _split_warnings(manifest: Manifest, plan: SplitPlan, shards: int | None) -> Iterator[str]:
     for name, share in plan.shares.items():
-        if name not in splits and share and plan.census.counts["pool"]:
+        if name not in manifest.splits and share and any(plan.totals):
             yield f"There are too few examples or groups to fill {name!r}, so it is left out."
-    for name, split in splits.items():
-        if len(split._aligned()) < (job.recipe.shards or 0):
+    for name, split in manifest.splits.items():
+        if len(split._aligned()) < (shards or 0):
             yield f"{name!r} has fewer examples than --shards, so it has one shard for each."
+
+
+def _class_warnings(manifest: Manifest, plan: SplitPlan) -> Iterator[str]:
+    splits = manifest.splits
     everywhere = [sum(n) for n in zip(*(s.class_counts for s in splits.values()), strict=True)]
     if empty := [name for name, n in zip(manifest.classes, everywhere, strict=True) if not n]:
         yield f"Classes without any example: {some(empty)}."
@@ -126,18 +113,13 @@ def _warnings(manifest: Manifest, job: Job, plan: Blueprint) -> Iterator[str]:
         counts = zip(manifest.classes, everywhere, splits["train"].class_counts, strict=True)
         if absent := [name for name, anywhere, here in counts if anywhere and not here]:
             yield f"Classes without an example in `train`: {some(absent)}."
-    for name, split in splits.items() if not job.recipe.shuffle else ():
-        held, classes = sum(map(bool, split.class_counts)), sum(map(bool, everywhere))
+    if plan.rules.shuffle:
+        return
+    classes = len(everywhere) - len(empty)
+    for name, split in splits.items():
+        held = sum(map(bool, split.class_counts))
         if name != "train" and name in plan.shares and 0 < 2 * held <= min(classes, split.examples):
             yield (
                 f"{name!r} has only {held:,} of the {classes:,} classes, because --no-shuffle "
                 "keeps the source's order. If that is by class, leave the option out."
             )
-
-
-def _sets(count: int) -> str:
-    return (
-        "1 set of identical inputs has"
-        if count == 1
-        else f"{count:,} sets of identical inputs have"
-    )

@@ -1,81 +1,96 @@
 """Listing identical inputs, with their conflicts and leaks, and groups that span splits."""
 
-from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import astuple, dataclass
+from operator import add
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._model.hashing import hash_text
-from .._model.job import Job
-from .._runtime import blocks
-from .._runtime.blocks import Block, Mask, Numbers, column, present, with_columns
+from .._model.references import References
+from .._runtime.arrays import ArrowArray, Mask, Numbers, bucket_of, categories, is_set, positions_in
+from .._runtime.blocks import Field
 from .._runtime.flow import Bucket, Listed, Routed, Tally
-from .._splitting.blueprint import Blueprint
-from .._versions.history import content_keys
+from .._runtime.scratch import Scratch
+from .plan import PackPlan
 
 MEMBER = ("id", "label", "split", "shard", "offset", "length")
 
 
-def route_suspects(rows: Block, job: Job, plan: Blueprint) -> Iterator[Routed]:
+class Members(References):
+    """Rows of the list of duplicates."""
+
+    kind = Field(pa.string())  # of its set: "identical" or "group"
+    set = Field(pa.string())
+    conflict = Field(pa.bool_())
+    leak = Field(pa.bool_())
+
+
+@dataclass(frozen=True)
+class DuplicateCounts:
+    """See `Manifest.duplicates`."""
+
+    sets: int = 0
+    examples: int = 0
+    conflicts: int = 0
+    leaks: int = 0
+    group_leaks: int = 0
+
+    def __add__(self, other: "DuplicateCounts") -> "DuplicateCounts":
+        return DuplicateCounts(*map(add, astuple(self), astuple(other)))
+
+
+def route_suspects(rows: References, plan: PackPlan) -> Iterator[Routed]:
     """Send written examples to meet those with their fingerprint, and those in their group."""
-    # In a table of few distinct rows, nearly all are identical to some other and that is no news.
-    if plan.twins_together or job.source.has_image_files:
-        twins = blocks.only(rows, [*MEMBER, "fingerprint"]).filter(present(rows, "twins"))
-        yield Routed(twins, blocks.bucket_of(content_keys(twins, job), plan.buckets), "identical")
-    if job.recipe.group_by:
-        members = _first_in_each(
-            blocks.only(rows, [*MEMBER, "group"]).filter(present(rows, "group"))
-        )
-        keys = hash_text(column(members, "group"))
-        yield Routed(members, blocks.bucket_of(keys, plan.buckets), "group")
+    if plan.lists_copies:
+        copies = rows.select([*MEMBER, "fingerprint", "piece"]).filter(is_set(rows.copies))
+        yield Routed(copies, bucket_of(plan.keys.by_content(copies), plan.buckets), "identical")
+    if rows.group.null_count < len(rows):
+        members = Members(rows.select([*MEMBER, "group"]).filter(is_set(rows.group)).table)
+        members = _one_for_each_split(members)
+        yield Routed(members, bucket_of(hash_text(members.group), plan.buckets), "group")
 
 
-def list_duplicates(bucket: Bucket, job: Job) -> Iterator[Listed | Tally]:
-    twins, members = bucket.gather(job.scratch, "identical", "group")
-    counts = Counter[str]()
-    if len(twins):
-        marks = [mark.hex() for mark in column(twins, "fingerprint").to_pylist()]
-        twins, sets = _in_sets(twins, pa.array(marks))
-        conflict, leak = _differ(twins, sets, "label"), _differ(twins, sets, "split")
-        several = np.bincount(sets) > 1  # the others' twins were rejected
-        counts.update(
-            sets=int(several.sum()),
-            examples=int(several[sets].sum()),
-            conflicts=int(conflict.sum()),
-            leaks=int(leak.sum()),
-        )
-        listed = with_columns(twins, kind="identical", conflict=conflict[sets], leak=leak[sets])
+def list_duplicates(bucket: Bucket, scratch: Scratch) -> Iterator[Listed | Tally]:
+    copies, members = bucket.gather(scratch, Members, "identical", "group")
+    if len(copies):
+        marks = [mark.hex() for mark in copies.fingerprint.to_pylist()]
+        copies, sets = _in_sets(copies, pa.array(marks))
+        # The pieces of one input may differ in their labels. The same piece of two may not.
+        pieces = categories(copies.piece)[1]
+        pairs, alike = np.unique(sets * len(sets) + pieces, return_inverse=True)
+        conflict = np.bincount(pairs // len(sets), _differ(copies.label, alike)) > 0
+        leak, several = _differ(copies.split, sets), _differ(copies.input_ids(), sets)
+        counts = several.sum(), several[sets].sum(), conflict.sum(), leak.sum()
+        yield Tally(DuplicateCounts(*map(int, counts)))
+        listed = copies.replace(kind="identical", conflict=conflict[sets], leak=leak[sets])
         yield Listed("duplicates", listed.filter(several[sets]))
     if len(members):
-        members = _first_in_each(members)
-        members, sets = _in_sets(members, column(members, "group"))
-        leak = _differ(members, sets, "split")
-        counts.update(group_leaks=int(leak.sum()))
-        calm = np.zeros(len(sets), np.bool_)
-        listed = with_columns(members, kind="group", conflict=calm, leak=leak[sets])
+        members = _one_for_each_split(members)
+        members, sets = _in_sets(members, members.group)
+        leak = _differ(members.split, sets)
+        yield Tally(DuplicateCounts(group_leaks=int(leak.sum())))
+        listed = members.replace(kind="group", conflict=False, leak=leak[sets])
         yield Listed("duplicates", listed.filter(leak[sets]))
-    yield Tally(counts)
 
 
-def _first_in_each(members: Block) -> Block:
+def _one_for_each_split(members: Members) -> Members:
     """One member stands for a group in a split."""
-    members = members.take(pc.sort_indices(column(members, "id")))
-    keys = pc.binary_join_element_wise(column(members, "split"), column(members, "group"), "/")
-    return members.filter(blocks.positions_in(keys, keys) == np.arange(len(members)))
+    members = members.take(members.order_by("id"))
+    keys = pc.binary_join_element_wise(members.split, members.group, "/")
+    return members.filter(positions_in(keys, keys) == np.arange(len(members)))
 
 
-def _in_sets(rows: Block, names: Any) -> tuple[Block, Numbers]:
-    rows = with_columns(blocks.only(rows, MEMBER), set=names)
-    rows = rows.sort_by([("set", "ascending"), ("id", "ascending")])
-    return rows, pc.dictionary_encode(column(rows, "set")).indices.to_numpy().astype(np.int64)
+def _in_sets(rows: Members, names: ArrowArray) -> tuple[Members, Numbers]:
+    rows = rows.replace(set=names)
+    rows = rows.take(rows.order_by("set", "id"))
+    return rows, categories(rows.set)[1].astype(np.int64)
 
 
-def _differ(rows: Block, sets: Numbers, name: str) -> Mask:
+def _differ(values: ArrowArray, sets: Numbers) -> Mask:
     """For each set, whether its members have several values. None counts as no value."""
-    known = present(rows, name)
-    codes = blocks.categories(column(rows, name))[1]
-    pairs = np.unique(sets[known] * (int(codes.max()) + 1) + codes[known])
-    return np.bincount(pairs // (int(codes.max()) + 1), minlength=sets[-1] + 1) > 1
+    known, codes = is_set(values), categories(values)[1]
+    pairs = np.unique(sets[known] * len(sets) + codes[known])
+    return np.bincount(pairs // len(sets), minlength=sets.max() + 1) > 1

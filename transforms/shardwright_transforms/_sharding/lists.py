@@ -1,4 +1,4 @@
-"""A version's lists: what was rejected, ignored, found twice or deleted."""
+"""A version's lists: what was rejected, ignored, filtered out, found twice or deleted."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,21 +7,18 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from .. import _storage as storage
-from .._model.hashing import Hashes, halves, hash_text, mix
-from .._model.job import Job
+from .._model.hashing import halves, hash_text, mix
+from .._model.references import References
 from .._model.sheets import csv_bytes
-from .._runtime import blocks
-from .._runtime.blocks import Block, column
+from .._runtime.arrays import Hashes, is_set
 from .._runtime.flow import Tally
-from .._runtime.scratch import Handle
-from .._splitting.matching import TOMBSTONE
+from .._runtime.scratch import Handle, Scratch
 from .._versions import output
-from .._versions.index import DELETED, DUPLICATES, REJECTED, read_blocks, table_writer
-from .duplicates import MEMBER
+from .._versions.index import DELETED, DUPLICATES, FILTERED, REJECTED, read_references, table_writer
+from .duplicates import MEMBER, Members
 from .packing import Written
+from .plan import VersionPlan
 
 REJECTS_SHEET = "rejects.csv"
 
@@ -29,20 +26,30 @@ _SORTED_ROWS = 1 << 19
 
 
 class _List(NamedTuple):
-    table: str | None
+    table: str | None  # a Parquet file
     columns: tuple[str, ...]
     order: tuple[str, ...]
-    sheet: str | None = None
+    sheet: str | None = None  # a CSV file
     shown: tuple[str, ...] = ()
 
 
 _REJECT = ("id", "reason", "detail")
+_FILE = ("size", "time", "fingerprint")
 _LISTS = {
-    "rejected": _List(
-        REJECTED, (*_REJECT, "size", "time", "fingerprint"), _REJECT, REJECTS_SHEET, _REJECT
-    ),
+    "rejected": _List(REJECTED, (*_REJECT, *_FILE), _REJECT, REJECTS_SHEET, _REJECT),
     "ignored": _List(None, ("id", "reason"), ("id",), "ignored.csv", ("id", "reason")),
-    "deleted": _List(DELETED, TOMBSTONE, ("id", "deleted_in", "fingerprint")),
+    "filtered": _List(
+        FILTERED,
+        ("id", "filtered_by", *_FILE, "metadata_hash", "piece", "pieces", "source_format"),
+        ("id",),
+        "filtered.csv",
+        ("id", "filtered_by"),
+    ),
+    "deleted": _List(
+        DELETED,
+        ("id", "fingerprint", "label", "split", "metadata_hash", "deleted_in", "piece"),
+        ("id", "deleted_in", "fingerprint"),
+    ),
     "duplicates": _List(
         DUPLICATES,
         ("kind", "set", *MEMBER, "conflict", "leak"),
@@ -53,43 +60,42 @@ _LISTS = {
 }
 
 
-def list_names(_: Job) -> Iterator[tuple[str, None]]:
-    """Every list is written, even an empty one."""
-    yield from ((name, None) for name in _LISTS)
+def list_names(has_steps: bool) -> list[tuple[str, None]]:
+    """Every list that a dataset can have rows for is written, even an empty one."""
+    return [(name, None) for name in _LISTS if has_steps or name != "filtered"]
 
 
-def write_list(group: tuple[str, Iterable[Handle | None]], job: Job) -> Iterator[Tally]:
+def write_list(
+    group: tuple[str, Iterable[Handle | None]], scratch: Scratch, plan: VersionPlan
+) -> Iterator[Tally]:
     name, handles = group
     kind = _LISTS[name]
-    found = (blocks.only(job.scratch.get(h), kind.columns) for h in handles if h is not None)
+    found = (Members(scratch.get(h)).select(kind.columns) for h in handles if h is not None)
     counts, files = Counter[tuple[str, str]](), {}
-    known = _earlier_rejects(job) if name == "rejected" else Counter[int]()
+    known = _earlier_rejects(plan) if name == "rejected" else Counter[int]()
     with ExitStack() as stack:
+        for file in filter(None, (kind.table, kind.sheet)):
+            files[file] = stack.enter_context(output.create(plan.draft.path(file)))
         if kind.table:
-            files[kind.table] = stack.enter_context(
-                output.create(storage.join(job.draft, kind.table))
+            write_table = stack.enter_context(
+                table_writer(files[kind.table], Members, kind.columns)
             )
-            types = blocks.only(blocks.concat([]), kind.columns).schema
-            writer = stack.enter_context(table_writer(files[kind.table], types))
         if kind.sheet:
-            files[kind.sheet] = stack.enter_context(
-                output.create(storage.join(job.draft, kind.sheet))
-            )
             files[kind.sheet].write(csv_bytes([kind.shown]))
         for block in _sorted_if_small(found, kind.order):
             if kind.table:
-                writer.write_table(block)
+                write_table(block)
             if kind.sheet:
-                cells = [column(block, heading).to_pylist() for heading in kind.shown]
+                cells = [block.column(heading).to_pylist() for heading in kind.shown]
                 files[kind.sheet].write(csv_bytes(zip(*cells, strict=True)))
-            if "reason" in kind.columns:
-                counts.update((name, reason) for reason in column(block, "reason").to_pylist())
+            if name == "ignored":
+                counts.update((name, reason) for reason in block.reason.to_pylist())
             if name == "rejected":
-                counts.update(("new", reason) for reason in _new_reasons(block, known, job))
+                counts.update(("new", why) for why in _new_reasons(block, known, plan.has_files))
     yield Tally(Written([], {path: file.checksum for path, file in files.items()}, counts))
 
 
-def _sorted_if_small(found: Iterator[Block], order: tuple[str, ...]) -> Iterator[Block]:
+def _sorted_if_small(found: Iterator[Members], order: tuple[str, ...]) -> Iterator[Members]:
     held, rows = [], 0
     for block in found:
         held.append(block)
@@ -98,28 +104,29 @@ def _sorted_if_small(found: Iterator[Block], order: tuple[str, ...]) -> Iterator
             yield from chain(held, found)
             return
     if rows:
-        yield pa.concat_tables(held).sort_by([(name, "ascending") for name in order])
+        whole = Members.concat(held)
+        yield whole.take(whole.order_by(*order))
 
 
-def _earlier_rejects(job: Job) -> Counter[int]:
-    known = Counter[int]()
-    if job.previous and REJECTED not in job.damage.files:
-        for block in read_blocks(job.previous, REJECTED):
-            known.update(_identities(block, job).tolist())
+def _earlier_rejects(plan: VersionPlan) -> Counter[int]:
+    known, parent = Counter[int](), plan.draft.parent
+    if parent and parent.has(REJECTED):
+        for block in read_references(parent.version, REJECTED):
+            known.update(_identities(block, plan.has_files).tolist())
     return known
 
 
-def _new_reasons(block: Block, known: Counter[int], job: Job) -> Iterator[str]:
-    reasons = column(block, "reason").to_pylist()
-    for identity, reason in zip(_identities(block, job).tolist(), reasons, strict=True):
+def _new_reasons(block: References, known: Counter[int], has_files: bool) -> Iterator[str]:
+    identities = _identities(block, has_files).tolist()
+    for identity, reason in zip(identities, block.reason.to_pylist(), strict=True):
         if known[identity]:
             known[identity] -= 1
         else:
             yield reason
 
 
-def _identities(block: Block, job: Job) -> Hashes:
+def _identities(block: References, has_files: bool) -> Hashes:
     """What makes a reject the same one as before. A line's number does not: lines move."""
-    contents = mix(halves(column(block, "fingerprint"))[0], hash_text(column(block, "reason")))
-    named = job.source.has_image_files & ~blocks.present(block, "fingerprint")
-    return np.where(named, mix(contents, hash_text(column(block, "id"))), contents)
+    contents = mix(halves(block.fingerprint)[0], hash_text(block.reason))
+    unread = ~is_set(block.fingerprint) & has_files
+    return np.where(unread, mix(contents, hash_text(block.id)), contents)

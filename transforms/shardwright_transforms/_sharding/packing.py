@@ -1,6 +1,5 @@
-"""Cutting each split into shards by rank, and copying the records there."""
+"""Cutting each split into shards by rank, and writing the records there."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -8,31 +7,22 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-import numpy as np
-
-from .. import _storage as storage
-from .._model.job import Job
 from .._model.manifest import Shard
+from .._model.references import References
 from .._model.schema import Schema
 from .._records.files import SUFFIXES
-from .._runtime import blocks
-from .._runtime.blocks import Block, numbers, with_columns
-from .._runtime.flow import Routed, Tally, total
-from .._splitting.blueprint import Blueprint
-from .._storage.spans import read_spans
+from .._runtime.flow import Routed, Tally, Totals
+from .._runtime.scratch import Scratch
 from .._versions import output
 from .._versions.commits import unless_overtaken
 from .._versions.index import index_columns, stream_suffixes, table_writer
+from .batches import Batch, Sizes, records_of
 from .duplicates import route_suspects
-from .parts import OWN, Encoded, Receipts, part_file
-from .reuse import Earlier
-
-_SHARD_BYTES = 128 << 20
-_MAX_SHARDS = 99_999
+from .plan import PackPlan
 
 
 @dataclass(frozen=True)
-class Place:
+class ShardName:
     split: str
     number: int
     count: int
@@ -41,25 +31,27 @@ class Place:
     def index(self) -> str:
         return f"index/{self.split}-{self.number:05d}-of-{self.count:05d}.parquet"
 
-    def files(self, schema: Schema, job: Job) -> list[str]:
-        end = f"-{self.number:05d}-of-{self.count:05d}.tfrecord{SUFFIXES[job.recipe.compression]}"
+    def files(self, plan: PackPlan) -> list[str]:
+        """One for each stream."""
+        end = f"-{self.number:05d}-of-{self.count:05d}.tfrecord{SUFFIXES[plan.compression]}"
+        schema = plan.framer.schema
         return [self.split + _stream_name(schema, stream) + end for stream in schema._streams]
 
 
-class Piece(NamedTuple):
-    """Consecutive records of one part."""
+class Slice(NamedTuple):
+    """The rows of a batch that go to one shard. `rank` is the first one's place in its split."""
 
     rank: int
-    part: Encoded
+    batch: Batch
     start: int
     stop: int
 
 
 @dataclass(frozen=True)
-class Cutting:
-    receipts: Receipts
+class ShardPlan:
     ranks: dict[str, list[int]]  # by split: where each bucket begins, and the last one ends
-    shards: dict[str, int]
+    shards: dict[str, int]  # by split
+    classes: Counter[tuple[str, int]]  # by split and class
 
 
 @dataclass(frozen=True)
@@ -75,97 +67,73 @@ class Written:
         return self
 
 
-def plan_shards(job: Job, plan: Blueprint, *tallies: Iterable[Receipts]) -> Iterator[Cutting]:
-    receipts = total((each for some in tallies for each in some), Receipts())
-    job.scratch.forget("route_by_order")
-    ranks, shards = {}, {}
-    for split in plan.splits:
-        counts = [receipts.examples[split, bucket] for bucket in range(plan.buckets)]
-        if sum(counts):
-            ranks[split] = [0, *accumulate(counts)]
-            shards[split] = shard_count(job, sum(counts), receipts.bytes[split])
-    yield Cutting(receipts, ranks, shards)
+def plan_shards(totals: Totals, _: Scratch, plan: PackPlan | None) -> ShardPlan:
+    sizes, ranks, shards = totals[Sizes], {}, {}
+    if plan:
+        for split in plan.splits:
+            counts = [sizes.examples[split, bucket] for bucket in range(plan.buckets)]
+            if sum(counts):
+                ranks[split] = [0, *accumulate(counts)]
+                shards[split] = plan.shard_count(sum(counts), sizes.bytes[split])
+    return ShardPlan(ranks, shards, sizes.classes)
 
 
-def shard_count(job: Job, examples: int, size: float) -> int:
-    by_size = math.ceil(size / (job.recipe.shard_size or _SHARD_BYTES))
-    return max(1, min(job.recipe.shards or by_size, examples, _MAX_SHARDS))
+def key_by_bucket(batch: Batch, _: Scratch) -> Iterator[tuple[tuple[int, str], Batch]]:
+    yield (batch.bucket, batch.split), batch
 
 
-def by_bucket(part: Encoded) -> Iterator[tuple[tuple[int, str], Encoded]]:
-    yield (part.bucket, part.split), part
-
-
-def share_out(
-    group: tuple[tuple[int, str], Iterable[Encoded]], cutting: Cutting
-) -> Iterator[tuple[tuple[str, int], Piece]]:
+def slice_batches(
+    group: tuple[tuple[int, str], Iterable[Batch]], _: Scratch, plan: ShardPlan
+) -> Iterator[tuple[tuple[str, int], Slice]]:
     """Of N examples in n shards, shard i has the ranks from i * N // n."""
-    (bucket, split), parts = group
-    rank, examples = cutting.ranks[split][bucket], cutting.ranks[split][-1]
-    count = cutting.shards[split]
-    for part in sorted(parts, key=lambda part: part.number):
+    (bucket, split), batches = group
+    rank, examples, count = plan.ranks[split][bucket], plan.ranks[split][-1], plan.shards[split]
+    for batch in sorted(batches, key=lambda batch: batch.number):
         start = 0
-        while start < part.examples:
+        while start < batch.examples:
             shard = ((rank + 1) * count - 1) // examples
-            length = min(part.examples - start, (shard + 1) * examples // count - rank)
-            yield (split, shard), Piece(rank, part, start, start + length)
+            length = min(batch.examples - start, (shard + 1) * examples // count - rank)
+            yield (split, shard), Slice(rank, batch, start, start + length)
             start, rank = start + length, rank + length
 
 
-def pack(
-    group: tuple[tuple[str, int], Iterable[Piece]], job: Job, plan: Blueprint, cutting: Cutting
+def write_shard(
+    group: tuple[tuple[str, int], Iterable[Slice]],
+    scratch: Scratch,
+    plan: PackPlan,
+    shard_plan: ShardPlan,
 ) -> Iterator[Routed | Tally]:
-    (split, number), pieces = group
-    place, earlier = Place(split, number, cutting.shards[split]), Earlier(job, plan)
-    names, ends = place.files(plan.schema, job), stream_suffixes(plan.schema)
-    columns = index_columns(plan.schema)
-    examples, offsets = 0, [0] * len(names)
-    with unless_overtaken(job), ExitStack() as stack:
+    (split, number), slices = group
+    shard, schema = ShardName(split, number, shard_plan.shards[split]), plan.framer.schema
+    names, suffixes = shard.files(plan), stream_suffixes(schema)
+    examples, ends = 0, [0] * len(names)
+    with unless_overtaken(plan.draft), ExitStack() as stack:
         files = [
-            stack.enter_context(
-                output.create(storage.join(job.draft, name), job.recipe.compression)
-            )
+            stack.enter_context(output.create(plan.draft.path(name), plan.compression))
             for name in names
         ]
-        index = stack.enter_context(output.create(storage.join(job.draft, place.index)))
-        types = blocks.only(blocks.concat([]), columns).schema
-        writer = stack.enter_context(table_writer(index, types))
-        for piece in sorted(pieces, key=lambda piece: piece.rank):
-            job.scratch.check_running()
-            rows = job.scratch.get(piece.part.rows).slice(piece.start, piece.stop - piece.start)
-            for stream, (end, file) in enumerate(zip(ends, files, strict=True)):
-                for run in framed_records(rows, piece.part, stream, end, earlier):
-                    file.write(run)
-                stops = offsets[stream] + numbers(rows, "length" + end).cumsum()
-                rows = with_columns(rows, **{"offset" + end: stops - numbers(rows, "length" + end)})
-                offsets[stream] = int(stops[-1])
-            rows = with_columns(rows, shard=names[0])
-            writer.write_table(blocks.only(rows, columns))
+        index = stack.enter_context(output.create(plan.draft.path(shard.index)))
+        write_index = stack.enter_context(table_writer(index, References, index_columns(schema)))
+        for _, batch, start, stop in sorted(slices, key=lambda each: each.rank):
+            scratch.check_running()
+            rows = References(scratch.get(batch.references)).slice(start, stop)
+            places = {}
+            for stream, (runs, lengths) in enumerate(records_of(batch, rows, plan)):
+                for run in runs:
+                    files[stream].write(run)
+                stops = ends[stream] + lengths.cumsum()
+                places["offset" + suffixes[stream]] = stops - lengths
+                places["length" + suffixes[stream]] = lengths
+                ends[stream] = int(stops[-1])
+            rows = rows.replace(shard=names[0], **places)
+            write_index(rows)
             examples += len(rows)
-            yield from route_suspects(rows, job, plan)
+            yield from route_suspects(rows, plan)
     shards = [
-        (split, Shard(name, examples, file.bytes, file.checksum, place.index, stream))
-        for name, file, stream in zip(names, files, plan.schema._streams, strict=True)
+        (split, Shard(name, examples, file.bytes, file.checksum, shard.index, stream))
+        for name, file, stream in zip(names, files, schema._streams, strict=True)
     ]
-    yield Tally(Written(shards, {place.index: index.checksum}))
-
-
-def framed_records(
-    rows: Block, part: Encoded, stream: int, end: str, earlier: Earlier
-) -> list[memoryview]:
-    """The rows' framed records, in runs of those that lie together."""
-    homes, offsets, lengths = (numbers(rows, n) for n in ("old", "offset" + end, "length" + end))
-    apart = (homes[1:] != homes[:-1]) | (offsets[1:] != (offsets + lengths)[:-1])
-    starts = np.flatnonzero(np.append(True, apart))
-    homes, offsets, lengths = homes[starts], offsets[starts], np.add.reduceat(lengths, starts)
-    runs = [memoryview(b"")] * len(starts)
-    for home in np.unique(homes).tolist():
-        path = part_file(part.file, stream) if home == OWN else earlier.paths(home)[stream]
-        members = np.flatnonzero(homes == home)
-        found = read_spans(path, offsets[members], lengths[members])
-        for member, run in zip(members.tolist(), found, strict=True):
-            runs[member] = run
-    return runs
+    yield Tally(Written(shards, {shard.index: index.checksum}))
 
 
 def _stream_name(schema: Schema, stream: str | None) -> str:

@@ -1,220 +1,151 @@
-"""Encoding in small parts. Each leaves a receipt, so that a later run can skip it."""
+"""Where converted values wait until they are packed.
 
-import itertools
-import json
-import math
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+Images and arrays go to a part, a file of values end to end, and the references carry their
+places. Numbers and text are small, so the references carry those themselves.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from .. import _storage as storage
-from .._model.hashing import fingerprint
-from .._model.job import Job
-from .._model.references import CARRIED
-from .._runtime import blocks
-from .._runtime.batching import batch_bytes
-from .._runtime.blocks import Block, Numbers, column, numbers, present, with_columns
-from .._runtime.flow import Bucket, Counted, Listed, Tally
-from .._runtime.scratch import Handle, deserialize, serialize
-from .._splitting.blueprint import Blueprint
-from .._splitting.matching import TOMBSTONE, example_keys, with_ids
-from .._splitting.ordering import Filling, in_order
-from .._versions import output
-from .._versions.history import Change
-from .._versions.index import index_columns, stream_suffixes
-from .encoding import Records, Refused, Size, encode
-from .reuse import Earlier
-
-OWN = -1  # in the column "old": the record is in the part's own file
-# Rejects that say nothing about the bytes that were fingerprinted.
-PASSING_REASONS = ("changed", "missing", "unreadable")
-
-_PART_BYTES = 8 << 20
-_PART_ROWS = 1 << 15
-_PART_IMAGES = 512
-_PARTS_PER_WORKER = 16
+from .._model.references import References
+from .._model.schema import IMAGE_ENCODINGS, Feature
+from .._records.columns import Column, offsets_of, spans
+from .._records.tensors import parse_tensor, serialize_tensor
+from .._runtime.arrays import ArrowArray, Mask, Numbers, categories, is_set, numbers
+from .._storage.spans import read_spans
+from .._versions.output import Output
 
 
-class Part(NamedTuple):
-    bucket: int
-    number: int
-    split: str
-    rows: Handle
+class Span(NamedTuple):
+    offset: int
+    length: int
 
 
-class Encoded(NamedTuple):
-    """A finished part. Its rows say where each record is."""
+Held = Span | int | float | bytes | None
 
-    bucket: int
-    number: int
-    split: str
-    rows: Handle
-    file: str
-    examples: int
+# A carried column is called KIND/FEATURE, so that blocks can be joined whatever types they met.
+_TYPES = {"int": pa.int64(), "uint": pa.uint64(), "float": pa.float64(), "text": pa.large_binary()}
 
 
-@dataclass(frozen=True)
-class Receipts:
-    examples: Counter[tuple[str, int]] = field(default_factory=Counter)  # by split and bucket
-    bytes: Counter[str] = field(default_factory=Counter)
-    classes: Counter[tuple[str, int]] = field(default_factory=Counter)  # by split and class
-    changes: Counter[int] = field(default_factory=Counter)
-    rejects: Counter[str] = field(default_factory=Counter)
-
-    def __add__(self, other: "Receipts") -> "Receipts":
-        for name, counts in vars(self).items():
-            counts.update(getattr(other, name))
-        return self
+def append(part: Output, value: bytes | NDArray[Any]) -> Span:
+    """Add an encoded image or an array to a part."""
+    start = part.bytes
+    part.write(value if isinstance(value, bytes) else serialize_tensor(value))
+    return Span(start, part.bytes - start)
 
 
-Output = Iterator[Part | Encoded | Listed | Tally | Counted]
+def to_carry(rows: Sequence[Mapping[str, Held]]) -> dict[str, ArrowArray]:
+    """The columns in which references carry these rows' values."""
+    columns: dict[tuple[str, str], list[Any]] = {}
 
+    def put(kind: str, name: str, position: int, value: Any) -> None:
+        if (kind, name) not in columns:
+            columns[kind, name] = [None] * len(rows)
+        columns[kind, name][position] = value
 
-def cut_parts(bucket: Bucket, job: Job, plan: Blueprint, filling: Filling) -> Output:
-    for split, rows in in_order(bucket, job, plan, filling):
-        sizes = numbers(rows, "size")
-        bounds = _bounds(rows, job, plan)
-        for number, (start, stop) in enumerate(itertools.pairwise(bounds)):
-            some, part = rows.slice(start, stop - start), Part(bucket.number, number, split, b"")
-            if sizes.any() or plan.pictures:
-                yield part._replace(rows=job.scratch.put(some))
-            else:
-                # These rows carry their values, and moving them again would cost more than this.
-                yield from _encode(part, some, job, plan)
-
-
-def encode_part(part: Part | Encoded, job: Job, plan: Blueprint, *_inflated: object) -> Output:
-    if isinstance(part, Encoded):
-        yield part
-    else:
-        yield from _encode(part, job.scratch.get(part.rows), job, plan)
-
-
-def _bounds(rows: Block, job: Job, plan: Blueprint) -> list[int]:
-    """Parts of about equal work, and enough of them to keep every worker busy to the end."""
-    stored = sum(
-        (f._size or 0) * (1 if f.role == "one_hot" else np.dtype(f.dtype).itemsize)
-        for f in plan.schema
-        if f.dtype != "string" and f.encoding in ("list", "raw", "tensor")
-    )
-    costs = np.maximum(numbers(rows, "size"), max(stored, rows.nbytes // len(rows))).cumsum()
-    most = _PART_ROWS
-    if plan.pictures:
-        share = plan.census.counts["usable"] // (_PARTS_PER_WORKER * job.scratch.workers)
-        most = min(_PART_IMAGES, max(8, share))
-    size = batch_bytes(_PART_BYTES, max(len(plan.schema), rows.num_columns))
-    count = max(math.ceil(costs[-1] / size), math.ceil(len(rows) / most))
-    cuts = np.searchsorted(costs, np.linspace(0, costs[-1], count + 1)[1:-1], side="right")
-    return sorted({0, *cuts.tolist(), len(rows)})
-
-
-def _encode(part: Part, rows: Block, job: Job, plan: Blueprint) -> Output:
-    job.scratch.check_running()
-    name = fingerprint(part.split.encode() + example_keys(rows, job).tobytes()).hex()
-    file = storage.join(plan.parts, f"{name}-{len(rows)}")
-    receipt = _receipt_of(file) or _write(file, rows, job, plan)
-    uncarried = [name for name in rows.schema.names if not name.startswith(CARRIED)]
-    found = {name: column(receipt, name) for name in receipt.schema.names}
-    rows = with_columns(with_ids(rows.select(uncarried)), split=part.split, **found)
-    refused = present(rows, "reason")
-    if refused.any():
-        yield from _list_refused(rows.filter(refused), job)
-        rows = rows.filter(~refused)
-    classes = (
-        plan.vocabulary.counts(plan.vocabulary.ids(column(rows, "label"))).tolist()
-        if plan.vocabulary.classes
-        else []
-    )
-    size = sum(int(numbers(rows, "length" + end).sum()) for end in stream_suffixes(plan.schema))
-    yield Tally(
-        Receipts(
-            Counter({(part.split, part.bucket): len(rows)}),
-            Counter({part.split: size}),
-            Counter({(part.split, number): n for number, n in enumerate(classes) if n}),
-            blocks.count_values(pa.array(numbers(rows, "change"))),
-            blocks.count_values(column(receipt, "reason").drop_null()),
-        )
-    )
-    yield Counted("written", len(rows))
-    yield Counted("rejected", int(refused.sum()))
-    if len(rows):
-        kept = blocks.lean(blocks.only(rows, [*index_columns(plan.schema), "old", "twins"]))
-        yield Encoded(part.bucket, part.number, part.split, job.scratch.put(kept), file, len(rows))
-
-
-def _list_refused(rows: Block, job: Job) -> Iterator[Listed]:
-    yield Listed("rejected", rows)
-    lost = rows.filter(numbers(rows, "change") >= Change.UNCHANGED)
-    if job.previous and len(lost):
-        when = np.full(len(lost), job.previous.manifest.version + 1, np.int32)
-        yield Listed("deleted", blocks.only(with_columns(lost, deleted_in=when), TOMBSTONE))
-
-
-def _write(file: str, rows: Block, job: Job, plan: Blueprint) -> Block:
-    """Write a part's records, and then its receipt: where each row's record is, or why not."""
-    copied, kept = Earlier(job, plan).sort_out(rows)
-    ends = stream_suffixes(plan.schema)
-    places: dict[str, Numbers] = {
-        name + end: np.where(copied, numbers(rows, name + end), 0)
-        for name in ("offset", "length")
-        for end in ends
+    for position, row in enumerate(rows):
+        for name, value in row.items():
+            if isinstance(value, Span):
+                put("offset", name, position, value.offset)
+                put("length", name, position, value.length)
+            elif isinstance(value, int):
+                put("int" if value < 2**63 else "uint", name, position, int(value))
+            elif value is not None:
+                put("float" if isinstance(value, float) else "text", name, position, value)
+    return {
+        f"{kind}/{name}": pa.array(values, _TYPES.get(kind, pa.int64()))
+        for (kind, name), values in columns.items()
     }
-    sizes: list[Size] = []
-    refusals: list[Refused] = []
-    with ExitStack() as stack:
-        files = [
-            stack.enter_context(output.create(part_file(file, stream), lasting=False))
-            for stream in range(len(ends))
-        ]
-        for result in encode(rows, np.flatnonzero(~copied), kept, job, plan):
-            if isinstance(result, Records):
-                for end, framed, target in zip(ends, result.streams, files, strict=True):
-                    places["offset" + end][result.rows] = target.bytes + framed.offsets[:-1]
-                    places["length" + end][result.rows] = np.diff(framed.offsets)
-                    target.write(framed.data.data)
-            elif isinstance(result, Size):
-                sizes.append(result)
-            else:
-                refusals.append(result)
-    receipt = pa.table(places | {"old": np.where(copied, numbers(rows, "old"), OWN)})
-    receipt = with_columns(
-        receipt,
-        source_height=_amended(rows, "source_height", {s.row: s.height for s in sizes}),
-        source_width=_amended(rows, "source_width", {s.row: s.width for s in sizes}),
-        reason=_amended(rows, "reason", {r.row: r.reason for r in refusals}),
-        detail=_amended(rows, "detail", {r.row: r.detail for r in refusals}),
-    )
-    receipt = blocks.lean(receipt)
-    checksums = {"checksums": json.dumps([target.checksum for target in files])}
-    storage.write(f"{file}.receipt", serialize(receipt.replace_schema_metadata(checksums)))
-    return receipt
 
 
-def _amended(rows: Block, name: str, found: Mapping[int, object]) -> Any:
-    values = column(rows, name)
-    return [found.get(*each) for each in enumerate(values.to_pylist())] if found else values
+def held_bytes(references: References) -> Numbers:
+    """How much of its part each row takes."""
+    names = [name for name in references.carried_names() if name.startswith("length/")]
+    sizes = np.zeros(len(references), np.int64)
+    return sum((numbers(references.carried(name)) for name in names), sizes)
 
 
-def _receipt_of(file: str) -> Block | None:
-    """The receipt of a part that an earlier run finished, if its records are still whole."""
-    with suppress(FileNotFoundError, pa.ArrowException, ValueError, TypeError):
-        receipt = deserialize(storage.read(f"{file}.receipt"))
-        expected = json.loads(receipt.schema.metadata[b"checksums"])
-        whole = all(output.checksum_of(part_file(file, n)) == c for n, c in enumerate(expected))
-        if whole and not set(column(receipt, "reason").to_pylist()) & set(PASSING_REASONS):
-            return receipt
-    return None
+def load_values(
+    references: References, features: Iterable[Feature], folder: str, *, blank_images: bool = False
+) -> dict[str, tuple[Column, Mask]]:
+    """Each feature's values, and which rows have none.
+
+    With `blank_images`, encoded images have their true lengths but are not read.
+    """
+    carried, found = set(references.carried_names()), {}
+    for feature in features:
+        if f"length/{feature.name}" in carried:
+            found[feature.name] = _from_parts(references, feature, folder, blank_images)
+        else:
+            names = [name for kind in _TYPES if (name := f"{kind}/{feature.name}") in carried]
+            found[feature.name] = _scalars([*map(references.carried, names)], feature, references)
+    return found
 
 
-def part_file(file: str, stream: int) -> str:
-    return f"{file}.{stream}"
+def column_of(feature: Feature, values: Sequence[Any]) -> Column:
+    """From each example's encoded image or array. None stands for a gap."""
+    if feature.encoding in IMAGE_ENCODINGS:
+        data = np.frombuffer(b"".join(values), np.uint8)
+        return Column.of(spans(data, offsets_of(np.array([*map(len, values)]))), len(values))
+    filled = [value for value in values if value is not None and value.size]
+    blank = gap_value(feature, 1).arrays()[0]
+    # An empty array has no type of its own, and must not widen that of the others.
+    dtype = filled[0].dtype if filled else blank.dtype
+    arrays = [blank if value is None else value for value in values]
+    return Column.from_arrays([each if each.size else each.astype(dtype) for each in arrays])
 
 
-def examples_done(parts: str) -> int:
-    names = (child.name for child in storage.children(parts))
-    return sum(int(n[:-8].rpartition("-")[2]) for n in names if n.endswith(".receipt"))
+def gap_value(feature: Feature, count: int) -> Column:
+    """What stands for a missing value: NaN, zero, no text or an empty array."""
+    shape = (count, *(side or 0 for side in feature.shape))
+    if feature.dtype == "string":
+        return Column.from_numpy(np.full(shape, b"", object))
+    blank = np.nan if np.dtype(feature.dtype).kind in "fc" else 0
+    return Column.from_numpy(np.full(shape, blank, feature.dtype))
+
+
+def _scalars(
+    columns: list[ArrowArray], feature: Feature, references: References
+) -> tuple[Column, Mask]:
+    columns = [values for values in columns if values.null_count < len(values)]
+    if not columns:
+        return gap_value(feature, len(references)), np.ones(len(references), np.bool_)
+    blank: Any
+    if columns[0].type == _TYPES["text"]:
+        kind, blank = _TYPES["text"], b""
+    elif feature.dtype.startswith("float") or _TYPES["float"] in [each.type for each in columns]:
+        kind, blank = _TYPES["float"], np.nan if feature.dtype.startswith("float") else 0
+    else:
+        kind, blank = columns[-1].type, 0
+    values = pc.coalesce(*(each.cast(kind, safe=kind != _TYPES["float"]) for each in columns))
+    return Column.from_arrow(values.fill_null(blank)), ~is_set(values)
+
+
+def _from_parts(
+    references: References, feature: Feature, folder: str, blank_images: bool
+) -> tuple[Column, Mask]:
+    offsets = numbers(references.carried(f"offset/{feature.name}"))
+    lengths = references.carried(f"length/{feature.name}")
+    gaps, lengths = ~is_set(lengths), numbers(lengths)
+    if feature.encoding in IMAGE_ENCODINGS and blank_images:
+        bounds = offsets_of(lengths)
+        return Column.of(spans(np.empty(bounds[-1], np.uint8), bounds), len(lengths)), gaps
+    names, codes = categories(references.part)
+    members = [np.flatnonzero((codes == code) & ~gaps) for code in range(len(names))]
+
+    def read(code: int) -> list[memoryview]:
+        rows = members[code]
+        return read_spans(storage.join(folder, names[code]), offsets[rows], lengths[rows])
+
+    values: list[Any] = [None] * len(references)
+    reads = storage.overlapped(read, range(len(names)), near=folder)
+    for rows, found in zip(members, reads, strict=True):
+        for row, data in zip(rows.tolist(), found, strict=True):
+            values[row] = data if feature.encoding in IMAGE_ENCODINGS else parse_tensor(bytes(data))
+    return column_of(feature, values), gaps

@@ -18,10 +18,11 @@ from .._model.recipe import flag
 from .._model.recipe.amounts import standard_split
 from .._model.recipe.arrays import ArrayOptions
 from .._model.recipe.tables import TableOptions
-from .._model.references import references
+from .._model.references import References
 from .._model.schema import Feature, Task
 from .._model.source import Chunk, Layout, Setting, Source, Survey
 from .._records.columns import Column
+from .image_files import LooseImages, formats_by_name, image_features
 from .image_layout import Tree, lay_out, pattern_label, word_of
 from .listing import Glimpse, entries, printable
 
@@ -68,9 +69,8 @@ class _Evidence:
     others: int = 0
 
 
-class ImageFiles(Source):
+class ImageFiles(LooseImages):
     kind = "images"
-    has_image_files = True
     has_ids = True
 
     def starts(self) -> list[Any]:
@@ -123,11 +123,13 @@ class ImageFiles(Source):
             layouts[root.split or ""] = layout
             told += _describe(layout, root.split)
         task = self._task(layouts)
-        features = (Feature("label", "float32", role="label"),) if task == "regress" else ()
+        features = image_features(self.recipe)
+        if task == "regress":
+            features += (Feature("label", "float32", role="label"),)
         warnings = tuple(self._warnings(evidence, known, task))
         return Layout(f"Images {'; '.join(told)}", features, task, (), warnings, {"roots": layouts})
 
-    def read(self, chunk: Chunk, layout: Layout) -> Iterator[Any]:
+    def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
         root = self.setting.roots[chunk.note]
         where = layout.detected["roots"][root.split or ""]
         names, ignored, misnamed = (
@@ -139,7 +141,7 @@ class ImageFiles(Source):
         ]
         labels, splits, reasons, details = map(list, zip(*rows, strict=True))
         ids = [f"{root.split}/{name}" for name in names] if root.split else names
-        yield references(
+        yield References.of(
             len(names),
             id=ids,
             file=ids,
@@ -148,17 +150,19 @@ class ImageFiles(Source):
             split=root.split or splits,
             group=list(map(self._group, names)) if self.recipe.group_by else None,
             path=list(map(root.files.path, names)),
+            source_format=formats_by_name(names),
             size=chunk.block["size"],
-            mtime=chunk.block["time"],
+            time=chunk.block["time"],
             reason=reasons,
             detail=details,
             ignored=chunk.block["ignored"].is_valid(),
         )
 
-    def columns(self, block: Any, layout: Layout) -> dict[str, Column]:
-        if block["label"].null_count:
-            return {}
-        return {"label": Column.from_numpy(np.array(block["label"].to_pylist(), np.float64))}
+    def load(self, block: References, layout: Layout) -> dict[str, Column]:
+        columns = {"source_id": Column.from_arrow(block.id)}
+        if layout.task == "regress" and not block.label.null_count:
+            columns["label"] = Column.from_numpy(np.array(block.label.to_pylist(), np.float64))
+        return columns
 
     def _is_picture(self, chunk: Chunk, name: str) -> bool:
         ending = os.path.splitext(name)[1].lower()

@@ -32,16 +32,16 @@ class _Saved(NamedTuple):
     pieces: Sequence[NDArray[Any]]
 
 
-def stage_source(value: Any, recipe: Recipe, folder: str) -> Recipe:
-    """Save `value` under `folder`, and give the recipe that reads it from there."""
+def save_source(value: Any, recipe: Recipe, folder: str) -> dict[str, Any]:
+    """Save `value` under `folder`, and give the options that read it from there."""
     if _is_frame(value):
         from .tables import save_frame
 
-        return recipe.model_copy(update={"source": save_frame(value, folder)})
+        return {"source": save_frame(value, folder)}
     if _is_arrow_table(value):
         from .tables.arrow_tables import save_table
 
-        return recipe.model_copy(update={"source": save_table(value, folder)})
+        return {"source": save_table(value, folder)}
     if recipe.source_type not in (None, "arrays") or recipe.per_file:
         raise UsageError("`source_type` and `per_file` are for files. Leave them out for arrays.")
     arrays = [saved for name, each in _named(value).items() for saved in _arrays(name, each)]
@@ -49,7 +49,7 @@ def stage_source(value: Any, recipe: Recipe, folder: str) -> Recipe:
     with storage.create(path) as file, zipfile.ZipFile(file, "w") as archive:
         for saved in arrays:
             _write(archive, saved)
-    return recipe.model_copy(update={"source": path, "source_type": "arrays", "per_file": False})
+    return {"source": path, "source_type": "arrays", "per_file": False}
 
 
 def _named(value: Any) -> dict[str, Any]:

@@ -1,81 +1,68 @@
-"""Cutting a source into chunks, and deciding what it holds."""
+"""The scan: cutting a source into chunks, and deciding what it holds."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._errors import DataError
-from .._model.job import Job
-from .._model.source import Chunk, Layout, Source
-from .._runtime.batching import batch_bytes
-from .._runtime.flow import BUCKET_BYTES, Tally, total
-from .._runtime.scratch import Handle
-
-# What a reference takes beside what it carries. One to a file has a path and an id.
-_FILE_BYTES = 400
-_ROW_BYTES = 100
-
-Shelved = tuple[Any, Handle | None]
+from .._model.keys import Keys
+from .._model.recipe import Recipe
+from .._model.source import Chunk, Scanned, Source, StoredChunk
+from .._runtime.flow import Tally, bucket_count
+from .._runtime.scratch import Scratch
 
 
-@dataclass(frozen=True)
-class Scope:
-    layout: Layout
-    buckets: int
+class _Sizes(NamedTuple):
+    reference_bytes: int  # beside what it carries
+    rows_worth_a_bucket: int
+
+
+_FILES, _ROWS = _Sizes(400, 128), _Sizes(100, 8192)
 
 
 @dataclass(frozen=True)
-class _Surveyed:
+class Surveyed:
     source: Source
-    evidence: list[Any]  # one piece, or none
-    rows: int = 0
-    carried_bytes: int = 0
+    evidence: Any
+    rows: int
+    carried_bytes: int
 
-    def __add__(self, other: "_Surveyed") -> "_Surveyed":
-        both = self.evidence + other.evidence
-        evidence = [self.source.merge(*both)] if len(both) == 2 else both
+    def __add__(self, other: "Surveyed") -> "Surveyed":
+        evidence = self.source.merge(self.evidence, other.evidence)
         rows, carried = self.rows + other.rows, self.carried_bytes + other.carried_bytes
-        return _Surveyed(self.source, evidence, rows, carried)
+        return Surveyed(self.source, evidence, rows, carried)
 
 
-def starts(job: Job) -> Iterator[Any]:
-    yield from job.source.starts()
+def cut_source(start: Any, scratch: Scratch, source: Source) -> Iterator[StoredChunk]:
+    for chunk in source.chunks(start):
+        scratch.check_running()
+        yield StoredChunk.of(chunk, scratch)
 
 
-def cut(start: Any, job: Job) -> Iterator[Shelved]:
-    for chunk in job.source.chunks(start):
-        job.scratch.check_running()
-        yield _shelve(chunk, job)
+def survey(stored: StoredChunk, scratch: Scratch, source: Source) -> Iterator[StoredChunk | Tally]:
+    chunk: Chunk = stored.fetch(scratch)
+    found = source.survey(chunk)
+    yield stored if found.chunk is chunk else StoredChunk.of(found.chunk, scratch)
+    yield Tally(Surveyed(source, found.evidence, found.rows, found.carried_bytes))
 
 
-def survey(shelved: Shelved, job: Job) -> Iterator[Shelved | Tally]:
-    chunk = unshelve(shelved, job)
-    found = job.source.survey(chunk)
-    yield shelved if found.chunk is chunk else _shelve(found.chunk, job)
-    yield Tally(_Surveyed(job.source, [found.evidence], found.rows, found.carried_bytes))
-
-
-def resolve(job: Job, surveys: Iterable[_Surveyed]) -> Iterator[Scope]:
-    found = total(surveys, _Surveyed(job.source, []))
-    if not found.evidence:
-        raise DataError(f"{job.recipe.source} is empty. Check the path, and that it is mounted.")
-    layout = job.source.resolve(found.evidence[0])
-    files = job.source.has_image_files
-    size = found.carried_bytes + found.rows * (_FILE_BYTES if files else _ROW_BYTES)
-    if job.previous:
-        size += job.previous.manifest.counts["written"] * (_FILE_BYTES if files else _ROW_BYTES)
-    workers = job.scratch.workers
-    busy = min(found.rows // (128 if files else 8192), 2 * workers)
-    buckets = max(1, busy, math.ceil(size / batch_bytes(BUCKET_BYTES, len(layout.features))))
-    # Buckets take equally long, so no worker is idle if their number is a multiple of the workers'.
-    yield Scope(layout, math.ceil(buckets / workers) * workers if buckets > workers else buckets)
-
-
-def unshelve(shelved: Shelved, job: Job) -> Chunk:
-    note, handle = shelved
-    return Chunk(note, None if handle is None else job.scratch.get(handle))
-
-
-def _shelve(chunk: Chunk, job: Job) -> Shelved:
-    return chunk.note, None if chunk.block is None else job.scratch.put(chunk.block, "chunks")
+def resolve(
+    found: Surveyed | None,
+    recipe: Recipe,
+    declared: dict[str, Any],
+    earlier_rows: int,
+    workers: int,
+) -> Scanned:
+    """`earlier_rows` is the size of the previous version, whose index shares the buckets."""
+    if found is None:
+        name = recipe.source or "The source"
+        raise DataError(f"{name} is empty. Check the path, and that it is mounted.")
+    source = found.source.using(recipe)
+    layout = source.resolve(found.evidence)
+    sizes = _FILES if layout.files else _ROWS
+    size = found.carried_bytes + (found.rows + earlier_rows) * sizes.reference_bytes
+    buckets = bucket_count(
+        size, len(layout.features), found.rows // sizes.rows_worth_a_bucket, workers
+    )
+    has_ids = source.has_ids if layout.has_ids is None else layout.has_ids
+    return Scanned(recipe, declared, source, layout, Keys(recipe.seed, has_ids), buckets)

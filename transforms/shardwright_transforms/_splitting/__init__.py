@@ -1,1 +1,1 @@
-"""From a source's listing to each example's split and place. Only references move here."""
+"""Deciding each example's split and place in the order, from its reference alone."""

@@ -1,81 +1,127 @@
 """What the inputs add up to. Its size follows the classes and splits, not the examples."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._model.hashing import Hashes, halves, hash_categories, hash_text, mix
-from .._model.labels import MAX_CLASSES
-from .._model.recipe import Recipe
-from .._runtime.blocks import Block, column, concat, numbers, present, with_columns
+from .._model.hashing import halves, hash_categories, hash_text, mix
+from .._model.labels import MAX_CLASSES, names_in
+from .._model.references import References
+from .._model.schema import Task
+from .._runtime.arrays import Hashes, count_values, is_set, numbers
+from .._runtime.flow import Counted, Listed, Tally
 
 MAX_LINKS = 100_000
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The rows with the least `draw`, so the same ones however the input was divided."""
+    """The rows with the least keys, so the same ones however the input was divided."""
 
     size: int = 0
-    rows: Block | None = None
+    rows: References | None = None
 
     @classmethod
-    def of(cls, block: Block, draws: Hashes, size: int) -> "Sample":
-        chosen = np.argpartition(draws, size)[:size] if len(draws) > size else np.arange(len(draws))
-        return cls(size, with_columns(block.take(chosen), draw=pa.array(draws[chosen])))
+    def of(cls, references: References, keys: Hashes, size: int) -> "Sample":
+        chosen = np.argpartition(keys, size)[:size] if len(keys) > size else np.arange(len(keys))
+        return cls(size, references.take(chosen).replace(order_key=keys[chosen]))
 
     def __add__(self, other: "Sample") -> "Sample":
         if self.rows is None or other.rows is None:
             return other if self.rows is None else self
-        rows = concat([self.rows, other.rows])
-        return Sample.of(rows, numbers(rows, "draw"), self.size)
+        rows = References.concat([self.rows, other.rows])
+        return Sample.of(rows, numbers(rows.order_key), self.size)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """How many rows there are of each class, and in each of the source's own splits."""
+
+    classes: Counter[str] = field(default_factory=Counter)
+    splits: Counter[tuple[str | None, bool]] = field(default_factory=Counter)  # split, labelled
+
+    @classmethod
+    def of(cls, references: References, task: Task | None) -> "Labels":
+        found = cls()
+        if task in ("classify", "multilabel"):
+            for label, count in count_values(references.label).items():
+                found.classes.update(dict.fromkeys(names_in(label, task == "multilabel"), count))
+        labelled = is_set(references.label)
+        for state in (False, True):
+            for name, count in count_values(references.split.filter(labelled == state)).items():
+                found.splits[name, state] = count
+        return found
+
+    def __add__(self, other: "Labels") -> "Labels":
+        classes = self.classes + other.classes
+        if len(classes) > MAX_CLASSES + 1:  # only the fact that the limit was passed is used
+            classes = Counter(dict.fromkeys([*classes][: MAX_CLASSES + 1], 1))
+        return Labels(classes, self.splits + other.splits)
 
 
 @dataclass(frozen=True)
 class Census:
-    # "inputs"; of those "usable", and the "pool" that is ours to split; earlier examples that are
-    # gone but "named_again"; and "digest", a sum over the inputs.
-    counts: Counter[str] = field(default_factory=Counter)
-    rejects: Counter[str] = field(default_factory=Counter)
-    classes: Counter[str] = field(default_factory=Counter)
-    given: Counter[tuple[str | None, bool]] = field(default_factory=Counter)  # split, labelled
-    formats: Counter[str] = field(default_factory=Counter)
+    inputs: int = 0
+    added_by_steps: int = 0  # pieces past the first of each input
+    filtered: int = 0
+    digest: int = 0  # see `digest_of`
+    rejects: Counter[str] = field(default_factory=Counter)  # by reason
+    labels: Labels = field(default_factory=Labels)  # of the examples that will be written
     set_sizes: Counter[int] = field(default_factory=Counter)  # of identical inputs
-    changes: Counter[int] = field(default_factory=Counter)
     links: frozenset[tuple[int, int]] = frozenset()  # groups that share an input
+    changes: Counter[int] = field(default_factory=Counter)  # by `Change`
+    replaced: int = 0  # earlier examples that are gone, but whose id another input now has
+    reworked: int = 0  # those that are gone only because steps now treat their input otherwise
     places: Sample = field(default_factory=Sample)  # for cutting an unshuffled order into buckets
-    examples: Sample = field(default_factory=Sample)  # for a size estimate
+    examples: Sample = field(default_factory=Sample)  # for a dry run's estimate of the size
+
+    @property
+    def usable(self) -> int:
+        return self.labels.splits.total()
 
     def __add__(self, other: "Census") -> "Census":
         merged: dict[str, Any] = {
             name: value | getattr(other, name) if name == "links" else value + getattr(other, name)
             for name, value in vars(self).items()
         }
-        # Past its limit, only the fact that the limit was passed is used.
-        if len(merged["classes"]) > MAX_CLASSES + 1:
-            merged["classes"] = Counter(dict.fromkeys([*merged["classes"]][: MAX_CLASSES + 1], 1))
-        if len(merged["links"]) > MAX_LINKS + 1:
+        if len(merged["links"]) > MAX_LINKS + 1:  # as with the classes
             merged["links"] = frozenset([*merged["links"]][: MAX_LINKS + 1])
         return Census(**merged)
 
 
-def digest_of(block: Block, recipe: Recipe) -> int:
-    """A sum that changes with anything that a version stores about these inputs.
+def digest_of(references: References, shuffle: bool) -> int:
+    """A sum that changes with anything that a version stores about these rows.
 
-    A bad image adds the same whether it is known to be bad or has yet to be decoded.
+    Stored manifests hold it, so a change here would make every dataset look out of date.
     """
-    high, low = halves(column(block, "fingerprint"))
-    hashes = mix(mix(high, low), numbers(block, "extra"))
-    hashes = mix(hashes, hash_text(column(block, "id")))
-    for name in ("label", "split", "group"):
-        hashes = mix(hashes, hash_categories(column(block, name)))
-    details = pc.if_else(present(block, "fingerprint"), None, column(block, "detail"))
+    hashes = mix(mix(*halves(references.fingerprint)), numbers(references.metadata_hash))
+    hashes = mix(hashes, hash_text(references.id))
+    for values in (references.label, references.split, references.group):
+        hashes = mix(hashes, hash_categories(values))
+    details = pc.if_else(references.fingerprint.is_valid(), None, references.detail)
     hashes = mix(hashes, hash_text(details))
-    if not recipe.shuffle:
-        hashes = mix(hashes, hash_categories(column(block, "file")))
-        hashes = mix(hashes, numbers(block, "row").view(np.uint64))
+    if not shuffle:
+        hashes = mix(hashes, hash_categories(references.file))
+        hashes = mix(hashes, numbers(references.row).view(np.uint64))
     return int(hashes.sum(dtype=np.uint64))
+
+
+def account_for_rejects(
+    references: References, shuffle: bool
+) -> Iterator[Tally | Counted | Listed]:
+    """Count and list the rows that have a reason."""
+    rows = references.filter(is_set(references.reason))
+    if len(rows):
+        yield Tally(Census(digest=digest_of(rows, shuffle), rejects=count_values(rows.reason)))
+        yield Counted("rejected", len(rows))
+        yield Listed("rejected", rows.without_carried().replace(id=rows.names()))
+
+
+def without_rejects(references: References) -> References:
+    if references.reason.null_count == len(references):
+        return references
+    return references.filter(~is_set(references.reason))

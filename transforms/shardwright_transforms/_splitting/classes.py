@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from .._errors import DataError
-from .._model.job import Job
 from .._model.labels import MAX_CLASSES, in_order, is_number
+from .._model.recipe import LabelOptions
 from .._model.source import Layout
 from .._model.wording import some
 
 
-def choose_classes(job: Job, layout: Layout, seen: Counter[str]) -> tuple[str, ...]:
+def choose_classes(
+    options: LabelOptions, layout: Layout, seen: Counter[str], earlier: Sequence[str]
+) -> tuple[str, ...]:
+    """`earlier` are the classes of the previous version."""
     if layout.task not in ("classify", "multilabel"):
         return ()
     names = {*seen, *layout.classes}
@@ -19,10 +22,9 @@ def choose_classes(job: Job, layout: Layout, seen: Counter[str]) -> tuple[str, .
             f"There are more than {MAX_CLASSES:,} different labels. If they are measurements, use "
             "--task regress. If not, check that the right column or folder is the label."
         )
-    earlier = job.previous.manifest.classes if job.previous else ()
-    if job.recipe.classes:
-        classes = job.recipe.classes
-    elif job.recipe.label_as_id:
+    if options.classes:
+        classes = options.classes
+    elif options.label_as_id:
         classes = _as_ids({*names, *earlier})
     else:
         classes = (*earlier, *in_order(names - set(earlier)))
@@ -48,13 +50,14 @@ def _as_ids(names: set[str]) -> tuple[str, ...]:
     return tuple(map(str, range(count)))
 
 
-def class_warnings(job: Job, classes: Sequence[str], seen: Counter[str]) -> Iterator[str]:
-    earlier = job.previous.manifest.classes if job.previous else ()
+def class_warnings(
+    options: LabelOptions, classes: Sequence[str], seen: Counter[str], earlier: Sequence[str]
+) -> Iterator[str]:
     if earlier and len(classes) > len(earlier):
         yield f"New classes were appended: {some(classes[len(earlier) :])}."
-    if len(classes) == 1 and job.recipe.label_value is None:
+    if len(classes) == 1 and options.label_value is None:
         yield f"There is only one class, {classes[0]!r}."
-    if job.recipe.classes:
+    if options.classes:
         return
     renumbered = [(n, name) for n, name in enumerate(classes) if name != str(n)]
     if len(classes) > 1 and renumbered and all(name.isdigit() for name in classes):

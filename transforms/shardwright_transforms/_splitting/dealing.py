@@ -1,23 +1,34 @@
-"""Placing what has to stay together: groups, and sets of identical inputs. Both are units.
+"""Placing what has to stay together: groups, identical inputs and pieces. These are units.
 
 The largest few thousand are placed one by one. The others of each class are laid end to end in
 hash order, and that line is cut in proportion to what each split still needs.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from .._model.hashing import Hashes, hash_text, mix
-from .._model.job import Job
-from .._runtime import blocks
-from .._runtime.blocks import Block, Mask, Numbers, column, numbers, present
-from .._runtime.flow import Bucket, Routed, Tally, total
-from .._versions.history import content_keys
-from .blueprint import Blueprint
-from .matching import given
+from .._model.hashing import hash_text, mix
+from .._model.references import References
+from .._runtime.arrays import (
+    ArrowArray,
+    Hashes,
+    Mask,
+    Numbers,
+    bucket_of,
+    categories,
+    find,
+    is_set,
+    numbers,
+    run_starts,
+    sums_before,
+)
+from .._runtime.flow import Bucket, Routed, Tally, Totals
+from .._runtime.scratch import Scratch
+from .pieces import has_pieces
+from .plan import SplitPlan
 from .quotas import apportion, round_table
 
 FREE = -1
@@ -75,19 +86,19 @@ class Standing(NamedTuple):
     keys: Hashes  # sorted
 
 
-def route_by_unit(bucket: Bucket, job: Job, plan: Blueprint) -> Iterator[Routed]:
-    if plan.goes_on:
-        [block] = bucket.gather(job.scratch, "new")
-        yield Routed(block, blocks.bucket_of(_unit_keys(block, job, plan)[0], plan.buckets))
+def route_by_unit(bucket: Bucket, scratch: Scratch, plan: SplitPlan | None) -> Iterator[Routed]:
+    if plan:
+        [references] = bucket.gather(scratch, References, "new")
+        yield Routed(references, bucket_of(_unit_keys(references, plan)[0], plan.buckets))
 
 
-def take_stock(bucket: Bucket, job: Job, plan: Blueprint) -> Iterator[Tally]:
-    if not plan.goes_on:
+def take_stock(bucket: Bucket, scratch: Scratch, plan: SplitPlan | None) -> Iterator[Tally]:
+    if plan is None:
         return
-    [block] = bucket.gather(job.scratch, "new")
-    rows = standing(block, job, plan)
-    sizes = np.bincount(rows.strata[rows.pool], minlength=strata_count(job, plan))
-    placed = cell_counts(rows.strata[rows.pool], rows.splits[rows.pool], job, plan)
+    [references] = bucket.gather(scratch, References, "new")
+    rows = standing(references, plan)
+    sizes = np.bincount(rows.strata[rows.pool], minlength=plan.strata)
+    placed = cell_counts(rows.strata[rows.pool], rows.splits[rows.pool], plan)
     if not len(rows.keys):
         yield Tally(Stock(sizes, placed))
         return
@@ -103,27 +114,24 @@ def take_stock(bucket: Bucket, job: Job, plan: Blueprint) -> Iterator[Tally]:
     yield Tally(Stock(sizes, placed, units, {bucket.number: (used, lengths[used])}))
 
 
-def deal(job: Job, plan: Blueprint, stocks: Iterable[Stock]) -> Iterator[Deal | None]:
-    if not plan.goes_on:
-        yield None
-        return
-    nothing = np.zeros((strata_count(job, plan), len(plan.shares)), np.int64)
-    stock = total(stocks, Stock(nothing.sum(axis=1), nothing))
-    train = plan.train if job.recipe.shuffle else None
-    quotas = round_table(stock.sizes, np.array(plan.totals), train, stock.placed)
+def deal(totals: Totals, _: Scratch, plan: SplitPlan | None) -> Deal | None:
+    stock = totals.get(Stock)
+    if plan is None or stock is None:
+        return None
+    quotas = round_table(stock.sizes, np.array(plan.totals), plan.train, stock.placed)
     placed = stock.placed.copy()
-    splits = _place_one_by_one(stock.units, quotas, placed, train)
+    splits = _place_one_by_one(stock.units, quotas, placed, plan.train)
     lines = {bucket: (strata, lengths.copy()) for bucket, (strata, lengths) in stock.lines.items()}
     for unit in stock.units:
         strata, lengths = lines[unit.bucket]
         lengths[np.searchsorted(strata, unit.stratum)] -= sum(unit.counts)
-    ends, starts = nothing.sum(axis=1), {}
+    ends, starts = np.zeros(plan.strata, np.int64), {}
     for bucket, (strata, lengths) in sorted(lines.items()):
         starts[bucket] = strata, ends[strata]
         ends[strata] += lengths
     cuts = apportion(ends, np.maximum(quotas - placed, 0)).cumsum(axis=1)
     keys = np.array([unit.key for unit in stock.units], np.uint64)
-    yield Deal(quotas, keys, np.array(splits, np.int64), cuts, starts)
+    return Deal(quotas, keys, np.array(splits, np.int64), cuts, starts)
 
 
 def dealt(rows: Standing, bucket: int, deal: Deal) -> Numbers:
@@ -131,83 +139,84 @@ def dealt(rows: Standing, bucket: int, deal: Deal) -> Numbers:
     splits = rows.splits.copy()
     if len(rows.keys):
         weights, strata, _ = _describe(rows, len(deal.quotas))
-        chosen = blocks.find(rows.keys, deal.keys)
+        chosen = find(rows.keys, deal.keys)
         weights[chosen >= 0] = 0
         used, starts = deal.starts[bucket]
-        before = starts[np.searchsorted(used, strata)] + blocks.sums_before(strata, weights)
+        before = starts[np.searchsorted(used, strata)] + sums_before(strata, weights)
         middles = before + weights // 2
         on_line = (middles[:, None] >= deal.cuts[strata, :-1]).sum(axis=1)
         splits[rows.members] = np.where(chosen >= 0, deal.splits[chosen], on_line)[rows.units]
     return splits
 
 
-def standing(block: Block, job: Job, plan: Blueprint) -> Standing:
+def standing(references: References, plan: SplitPlan) -> Standing:
     """Apply the rules in their order: the user's split, the previous one, group, duplicate."""
-    pool = ~given(block, job.recipe)
-    splits = np.where(pool, FREE, _codes(block, "split", plan.splits))
-    strata = _strata(block, job, plan)
-    if not job.recipe.shuffle:
+    pool = ~plan.rules.given(references)
+    splits = np.where(pool, FREE, _split_numbers(references.split, plan.splits))
+    strata = _strata(references, plan)
+    if not plan.rules.shuffle:
         nobody = np.empty(0, np.int64)
-        everyone = np.ones(len(block), np.bool_)
+        everyone = np.ones(len(references), np.bool_)
         return Standing(pool, everyone, strata, splits, nobody, nobody, nobody.view(np.uint64))
-    if job.parent and not job.recipe.resplit:
-        splits = np.where(pool, _codes(block, "was", tuple(plan.shares)), splits)
-    # A row that the user put in `train` cannot follow its twin out of it, even when carved.
-    pinned = (splits != FREE) | present(block, "split")
-    keys, tied = _unit_keys(block, job, plan)
-    if job.recipe.group_by:
-        _follow(splits, hash_text(column(block, "group")), pool & present(block, "group"))
+    if not plan.rules.resplit:
+        splits = np.where(pool, _split_numbers(references.previous_split, (*plan.shares,)), splits)
+    # A row that the user put in `train` cannot follow its copy out of it, even if that is divided.
+    pinned = (splits != FREE) | is_set(references.split)
+    keys, tied = _unit_keys(references, plan)
+    if plan.rules.has_groups:
+        _follow(splits, hash_text(references.group), pool & is_set(references.group))
     _follow(splits, keys, pool & tied)
-    if job.damage.lost_split in plan.shares:  # any row that is still free may have been in it
-        splits[splits == FREE] = plan.splits.index(job.damage.lost_split)
+    if plan.lost_split:  # any row that is still free may have been in it
+        splits[splits == FREE] = plan.splits.index(plan.lost_split)
     members = np.flatnonzero(tied & (splits == FREE))
     distinct, units = np.unique(keys[members], return_inverse=True)
     return Standing(pool, pinned, strata, splits, members, units, distinct)
 
 
-def strata_count(job: Job, plan: Blueprint) -> int:
-    # The last one is for examples without a class.
-    return len(plan.vocabulary.classes) + 1 if job.recipe.shuffle else 1
-
-
-def cell_counts(strata: Numbers, splits: Numbers, job: Job, plan: Blueprint) -> Numbers:
-    shape = strata_count(job, plan), len(plan.shares)
+def cell_counts(strata: Numbers, splits: Numbers, plan: SplitPlan) -> Numbers:
+    shape = plan.strata, len(plan.shares)
     cells = (strata * shape[1] + splits)[splits != FREE]
     return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
 
 
-def _codes(block: Block, name: str, splits: tuple[str, ...]) -> Numbers:
-    names, codes = blocks.categories(column(block, name))
+def _split_numbers(values: ArrowArray, splits: tuple[str, ...]) -> Numbers:
+    names, codes = categories(values)
     return np.array([splits.index(n) if n in splits else FREE for n in names], np.int64)[codes]
 
 
-def _strata(block: Block, job: Job, plan: Blueprint) -> Numbers:
+def _strata(references: References, plan: SplitPlan) -> Numbers:
     """An example's class, or the rarest of its classes."""
-    last, vocabulary = strata_count(job, plan) - 1, plan.vocabulary
+    last, vocabulary = plan.strata - 1, plan.vocabulary
     if not last:
-        return np.zeros(len(block), np.int64)
-    labels, codes = blocks.categories(column(block, "label"))
+        return np.zeros(len(references), np.int64)
+    labels, codes = categories(references.label)
 
     def frequency(number: int) -> int:
-        return plan.census.classes[vocabulary.classes[number]]
+        return plan.class_sizes[vocabulary.classes[number]]
 
     rarest = [min(vocabulary.ids_of(label), key=frequency, default=last) for label in labels]
     return np.array(rarest, np.int64)[codes]
 
 
-def _unit_keys(block: Block, job: Job, plan: Blueprint) -> tuple[Hashes, Mask]:
+def _unit_keys(references: References, plan: SplitPlan) -> tuple[Hashes, Mask]:
     """A key that the members of a unit share, and which rows are in one."""
-    keys, tied = content_keys(block, job), present(block, "twins") & plan.twins_together
-    if not job.recipe.group_by:
+    keys, tied = plan.keys.by_content(references), is_set(references.copies) & plan.copies_together
+    follows_copy = tied & is_set(references.group_of_copy)
+    if has_pieces(references):
+        # Copies that may part differ in the low bits alone, since the high ones chose the bucket.
+        apart = ~tied & is_set(references.piece)
+        own = mix(keys, numbers(references.occurrence).astype(np.uint64)) >> np.uint64(32)
+        keys, tied = np.where(apart, keys ^ own, keys), tied | apart
+    if not plan.rules.has_groups:
         return keys, tied
-    grouped = present(block, "group")
-    groups = np.where(grouped, hash_text(column(block, "group")), numbers(block, "twin_group"))
-    grouped |= tied & present(block, "twin_group")
+    grouped = is_set(references.group)
+    groups = np.where(grouped, hash_text(references.group), numbers(references.group_of_copy))
+    grouped |= follows_copy
     if plan.joined:
         members, leaders = np.array(list(plan.joined.items()), np.uint64).T
-        found = blocks.find(groups, np.ascontiguousarray(members))
+        found = find(groups, np.ascontiguousarray(members))
         groups = np.where(found >= 0, leaders[found], groups)
-    return np.where(grouped, mix(groups, job.recipe.seed), keys), tied | grouped
+    return np.where(grouped, mix(groups, plan.keys.seed), keys), tied | grouped
 
 
 def _follow(splits: Numbers, keys: Hashes, among: Mask) -> None:
@@ -217,7 +226,7 @@ def _follow(splits: Numbers, keys: Hashes, among: Mask) -> None:
         np.flatnonzero(among & (splits == FREE)),
     )
     placed = placed[np.argsort(splits[placed], kind="stable")]
-    found = blocks.find(keys[free], keys[placed])
+    found = find(keys[free], keys[placed])
     splits[free[found >= 0]] = splits[placed[found[found >= 0]]]
 
 
@@ -226,7 +235,7 @@ def _describe(rows: Standing, strata: int) -> tuple[Numbers, Numbers, Numbers]:
     cells, counts = np.unique(rows.units * strata + rows.strata[rows.members], return_counts=True)
     owners, kinds = np.divmod(cells, strata)
     order = np.lexsort((kinds, -counts, owners))
-    commonest = kinds[order[blocks.run_starts(owners)]]
+    commonest = kinds[order[run_starts(owners)]]
     return np.bincount(rows.units), commonest, np.stack([owners, kinds, counts])
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from .._errors import DataError
 from .._model.recipe.amounts import Shares
-from .._runtime.blocks import Numbers
+from .._runtime.arrays import Numbers
 
 
 def split_totals(shares: Shares, examples: int) -> Numbers:

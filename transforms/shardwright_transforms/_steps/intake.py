@@ -1,205 +1,175 @@
-"""Reading references, and settling each one's id and fingerprint."""
+"""Reading the references, and meeting those that have one id, now and in the previous version."""
 
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .. import _storage as storage
-from .._errors import BadInput
-from .._images import identify
-from .._model.hashing import FINGERPRINT, fingerprint
-from .._model.job import Job
+from .._model.hashing import hash_text, mix
+from .._model.keys import Keys, input_hashes
 from .._model.labels import names_in
-from .._runtime import blocks
-from .._runtime.blocks import (
-    Block,
+from .._model.references import Change, References
+from .._model.source import Scanned, StoredChunk
+from .._runtime.arrays import (
+    Hashes,
     Mask,
     Numbers,
-    column,
+    bucket_of,
+    categories,
+    count_values,
     flags,
+    is_set,
+    numbers,
     pick,
-    present,
-    where,
-    with_columns,
+    positions_in,
 )
 from .._runtime.flow import Bucket, Counted, Listed, Routed, Tally
-from .._sources.scanning import Scope, Shelved, unshelve
-from .._splitting.census import Census, digest_of
-from .._versions.history import Change, content_keys, id_keys
+from .._runtime.scratch import Scratch
+from .._splitting.census import Census, Labels, account_for_rejects, without_rejects
+from .._versions.history import EarlierTable, read_earlier
+from .parts import receipt_of
+from .plan import ConversionPlan, Intake
 
 Output = Iterator[Routed | Listed | Tally | Counted]
+# One of the methods of `Keys`: it says where the next step wants the rows.
+Key = Callable[[Keys, References], Hashes]
 
-_NO_TEXT = pa.scalar(None, pa.string())
-# What the bytes of a file decide, as long as the options and libraries stay the same.
+# What the bytes of a file decide, as long as the libraries stay the same.
 _LASTING_REASONS = ("empty", "not-an-image", "truncated", "corrupt")
 
 
-def read(shelved: Shelved, job: Job, scope: Scope) -> Output:
-    for block in job.source.read(unshelve(shelved, job), scope.layout):
-        block = block.rename_columns({"mtime": "time"})
-        ignored = flags(column(block, "ignored"))
+def routed(references: References, scanned: Scanned, key: Key, side: str = "new") -> Routed:
+    return Routed(references, bucket_of(key(scanned.keys, references), scanned.buckets), side)
+
+
+def read_references(
+    chunk: StoredChunk, scratch: Scratch, plan: ConversionPlan, *, key: Key, converts: bool
+) -> Output:
+    scanned = plan.scanned
+    for references in scanned.source.read(chunk.fetch(scratch), scanned.layout):
+        ignored = flags(references.ignored)
         if ignored.any():
-            yield Listed("ignored", _named(block.filter(ignored)))
-        block = _with_closed_classes(where(block, ~ignored), job, scope)
-        yield Tally(Census(Counter(inputs=len(block))))
-        yield Counted("inputs", len(block))
-        bad = present(block, "reason")
-        yield from reject(block, bad, job)
-        block = where(block, ~bad)
-        keys = id_keys(block) if job.source.has_ids else content_keys(block, job)
-        yield Routed(block, blocks.bucket_of(keys, scope.buckets))
+            rows = references.without_carried().filter(ignored)
+            yield Listed("ignored", rows.replace(id=rows.names()))
+        references = references.filter(~ignored)
+        yield Tally(Census(inputs=len(references)))
+        yield Counted("inputs", len(references))
+        if not plan.converter.steps:  # they may change the labels
+            references = with_closed_classes(references, scanned)
+        yield from account_for_rejects(references, scanned.recipe.shuffle)
+        references = without_rejects(references)
+        if converts:
+            yield Tally(_intake(references, scanned))
+        yield routed(references, scanned, key)
 
 
-def identify_inputs(bucket: Bucket, job: Job, scope: Scope) -> Output:
-    """Meet the inputs that have one id, now and before, and fingerprint those that are files."""
-    new, old, bad = bucket.gather(job.scratch, "new", "old", "bad")
-    new, repeats = _without_repeats(new)
-    yield from reject(repeats, np.ones(len(repeats), np.bool_), job)
-    # Of the earlier examples with one id, the live one counts, and then the last to be deleted.
-    old = old.take(np.argsort(-blocks.numbers(old, "deleted_in", 2**31 - 1), kind="stable"))
-    earlier = blocks.positions_in(column(new, "id"), column(old, "id"))
-    if len(old):
-        live = flags(pick(column(old, "old"), earlier).is_valid())
-        change = np.where(live, Change.CHANGED, Change.ADDED).astype(np.int8)
-        new = with_columns(new, was=pick(column(old, "split"), earlier), change=change)
-    if job.source.has_image_files and len(new):
-        new = _fingerprinted(new, old, earlier, bad, job)
-        rejected = present(new, "reason")
-        yield from reject(new, rejected, job)
-        new = where(new, ~rejected)
-    named_again = blocks.positions_in(column(old, "id"), column(new, "id")) >= 0
-    for side, block in (("new", new), ("old", with_columns(old, named_again=named_again))):
-        yield Routed(block, blocks.bucket_of(content_keys(block, job), scope.buckets), side)
+def read_history(table: EarlierTable, _: Scratch, plan: ConversionPlan, *, key: Key) -> Output:
+    """Send earlier rows to the bucket where the inputs that may be the same will arrive."""
+    assert plan.draft.parent is not None
+    if table.side != "rejected" or (plan.scanned.layout.files and plan.scanned.keys.has_ids):
+        for references in read_earlier(table, plan.draft.parent):
+            yield routed(references, plan.scanned, key, table.side)
 
 
-def reject(block: Block, mask: Mask, job: Job) -> Output:
-    """Account for rows that have a reason."""
-    if mask.any():
-        rows = block.filter(mask)
-        counts = Counter(digest=digest_of(rows, job.recipe))
-        yield Tally(Census(counts, rejects=blocks.count_values(column(rows, "reason"))))
-        yield Counted("rejected", len(rows))
-        yield Listed("rejected", _named(rows))
+def match_ids(bucket: Bucket, scratch: Scratch, plan: ConversionPlan, *, key: Key) -> Output:
+    """Reject repeated ids, and in a refresh find out which files need not be read."""
+    scanned, sides = plan.scanned, ("new", "old", "filtered", "rejected")
+    new, old, filtered, rejected = bucket.gather(scratch, References, *sides)
+    if scanned.keys.has_ids:
+        # Size and time are taken before the bytes, so a later write always shows in a refresh.
+        new = _rejecting_repeats(new)
+        new = scanned.source.with_stats(new) if len(new) else new
+        if plan.draft.parent:
+            new = _with_earlier_ids(new, old)
+            live = References.concat([old.filter(is_set(old.previous_shard)), filtered])
+            new = _with_known_files(new, live, rejected, plan)
+        yield from account_for_rejects(new, scanned.recipe.shuffle)
+        new = without_rejects(new)
+        old = old.replace(id_in_use=positions_in(old.input_ids(), new.id) >= 0)
+    for side, references in zip(sides, (new, old, filtered), strict=False):
+        yield routed(references, scanned, key, side)
 
 
-def _named(rows: Block) -> Block:
-    """Rows without an id go by their place."""
-    line = pc.binary_join_element_wise(
-        column(rows, "file"), column(rows, "row").cast(pa.string()), ":"
-    )
-    rows = with_columns(rows, id=pc.coalesce(column(rows, "id"), line, column(rows, "file")))
-    return blocks.only(rows, ["id", "size", "time", "fingerprint", "reason", "detail"])
-
-
-def _with_closed_classes(block: Block, job: Job, scope: Scope) -> Block:
-    if not job.recipe.classes or scope.layout.task == "regress":
-        return block
-    allowed, several = set(job.recipe.classes), scope.layout.task == "multilabel"
-    labels, codes = blocks.categories(column(block, "label"))
+def with_closed_classes(references: References, scanned: Scanned) -> References:
+    """With `--classes`, any other label makes a reject."""
+    if not scanned.recipe.classes or scanned.layout.task == "regress":
+        return references
+    allowed, several = set(scanned.recipe.classes), scanned.layout.task == "multilabel"
+    labels, codes = categories(references.label)
     unknown = [[n for n in names_in(label, several) if n not in allowed] for label in labels]
     texts = [
         f"the class {n[0]!r} is not in --classes; add it there" if n else None for n in unknown
     ]
-    details = pa.array(texts, pa.string()).take(codes)
-    reasons = pc.if_else(details.is_valid(), "unknown-class", _NO_TEXT)
-    return with_columns(
-        block,
-        reason=pc.coalesce(column(block, "reason"), reasons),
-        detail=pc.coalesce(column(block, "detail"), details),
-    )
+    return references.rejecting("unknown-class", pa.array(texts, pa.string()).take(codes))
 
 
-def _without_repeats(block: Block) -> tuple[Block, Block]:
+def listing_hashes(references: References) -> Hashes:
+    """They change with an input's name, size, time or known content, without reading it."""
+    hashes = mix(hash_text(references.id), input_hashes(references))
+    for values in (references.size, references.time, references.row):
+        hashes = mix(hashes, numbers(values).view(np.uint64))
+    return mix(mix(hashes, numbers(references.metadata_hash)), hash_text(references.label))
+
+
+def _intake(references: References, scanned: Scanned) -> Intake:
+    formats = count_values(references.source_format.drop_null())
+    listing = int(listing_hashes(references).sum(dtype=np.uint64))
+    return Intake(Labels.of(references, scanned.layout.task), formats, listing)
+
+
+def _rejecting_repeats(references: References) -> References:
     """Of the rows with one id, the first in the source stays."""
-    ids = column(block, "id")
-    if len(ids.unique()) == len(ids):
-        return block, block.slice(0, 0)
-    order = [("file", "ascending"), ("row", "ascending")]
-    block = block.take(pc.sort_indices(blocks.only(block, ["file", "row"]), order))
-    first = blocks.positions_in(column(block, "id"), column(block, "id"))
-    repeated = first != np.arange(len(block))
-    places = blocks.only(block, ["file", "row"])
-    later, earlier = places.filter(repeated), places.take(first[repeated])
-    pairs = zip(later.to_pylist(), earlier.to_pylist(), strict=True)
-    details = [
-        f"{this['file']}:{this['row']} has the id of {that['file']}:{that['row']}; "
-        "give each row its own"
-        for this, that in pairs
-    ]
-    repeats = with_columns(block.filter(repeated), reason="repeated-id", detail=details)
-    return block.filter(~repeated), repeats
+    if len(references.id.unique()) == len(references):
+        return references
+    references = references.take(references.order_by("file", "row"))
+    firsts = positions_in(references.id, references.id)
+    places = references.select(["file", "row"]).names()
+    details = pc.binary_join_element_wise(
+        places, " has the id of ", places.take(firsts), "; give each row its own", ""
+    )
+    repeated = firsts != np.arange(len(references))
+    return references.rejecting("repeated-id", pc.if_else(repeated, details, None))
 
 
-def _fingerprinted(new: Block, old: Block, earlier: Numbers, bad: Block, job: Job) -> Block:
-    near = column(new, "path")[0].as_py()
-    new = _with_stats(new, near)
-    failed = blocks.positions_in(column(new, "id"), column(bad, "id"))
-    if job.previous and job.previous.manifest.libraries != job.libraries:
-        failed[:] = -1
-    lasting = flags(pc.is_in(pick(column(bad, "reason"), failed), pa.array(_LASTING_REASONS)))
-    failed = np.where(_untouched(new, bad, failed, job) & lasting, failed, -1)
-    live = flags(pick(column(old, "old"), earlier).is_valid())
-    earlier = np.where(_untouched(new, old, earlier, job) & live, earlier, -1)
-
-    unknown = (earlier < 0) & (failed < 0)
-    paths = column(new, "path").filter(unknown).to_pylist()
-    examined = list(storage.overlapped(_examine, paths, near=near))
-    fresh = np.where(unknown, np.cumsum(unknown) - 1, -1)
-    columns = {}
-    for place, name in enumerate(("fingerprint", "source_format", "reason", "detail")):
-        found = pa.array([row[place] for row in examined], pa.string() if place else FINGERPRINT)
-        known = pick(column(old, name), earlier), pick(column(bad, name), failed)
-        columns[name] = pc.coalesce(pick(found, fresh), *known)
-    return with_columns(new, **columns)
+def _with_earlier_ids(new: References, old: References) -> References:
+    # Of the earlier examples with one id, the live one counts, and then the last to be deleted.
+    old = old.take(np.argsort(-numbers(old.deleted_in, 2**31 - 1), kind="stable"))
+    earlier = positions_in(new.id, old.input_ids())
+    change = np.where(is_set(pick(old.previous_shard, earlier)), Change.CHANGED, Change.ADDED)
+    return new.replace(previous_split=pick(old.split, earlier), change=change.astype(np.int8))
 
 
-def _with_stats(block: Block, near: str) -> Block:
-    # Size and time are taken before the bytes, so a later write always shows in a refresh.
-    if present(block, "time").all():
-        return block
-    stats = list(storage.overlapped(_stat, column(block, "path").to_pylist(), near=near))
-    return with_columns(
-        block,
-        size=[found and found.size for found in stats],
-        time=[found and found.mtime for found in stats],
+def _with_known_files(
+    new: References, live: References, rejected: References, plan: ConversionPlan
+) -> References:
+    """Give unread files the fingerprint or the reject that they had, if they are untouched.
+
+    Others are fingerprinted now, where that may show that they were only renamed.
+    """
+    unread = ~is_set(new.fingerprint) & ~is_set(new.reason)
+    assert plan.draft.parent is not None
+    if not unread.any():
+        return new
+    if plan.draft.parent.manifest.libraries != plan.draft.libraries or not plan.reuses:
+        rejected = rejected.slice(0, 0)
+    rejected = rejected.filter(flags(pc.is_in(rejected.reason, pa.array(_LASTING_REASONS))))
+    known = References.concat([live.replace(id=live.input_ids()), rejected])
+    earlier = positions_in(new.id, known.id)
+    earlier[~(unread & _is_untouched(new, known, earlier)) | plan.scanned.recipe.rehash] = -1
+    if plan.reuses and (others := unread & (earlier < 0)).any():
+        examined = receipt_of(plan.converter.examine(new.filter(others))).without_carried()
+        earlier[others] = len(known) + np.arange(len(examined))
+        known = References.concat([known, examined])
+    names = "fingerprint", "source_format", "reason", "detail"
+    return new.replace(
+        **{
+            n: pc.if_else(earlier >= 0, pick(known.column(n), earlier), new.column(n))
+            for n in names
+        }
     )
 
 
-def _stat(path: str) -> storage.Stat | None:
-    with suppress(PermissionError, ValueError):
-        return storage.stat(path)
-    return None
-
-
-def _untouched(new: Block, old: Block, positions: Numbers, job: Job) -> Mask:
-    size, time = (
-        flags(pc.equal(column(new, name), pick(column(old, name), positions)))
-        for name in ("size", "time")
-    )
-    return size & time & (not job.recipe.rehash)
-
-
-def _examine(path: str) -> tuple[bytes | None, str | None, str | None, str | None]:
-    mark = None
-    try:
-        data = read_input(path)
-        mark = fingerprint(data)
-        return mark, identify(data), None, None
-    except BadInput as error:
-        return mark, None, error.reason, error.detail
-
-
-def read_input(path: str) -> bytes:
-    """A source file's bytes. Any error but its absence or its permissions fails the job."""
-    try:
-        return storage.read_patiently(path)
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
-        raise BadInput("missing", "there is no such file; restore it or correct its path") from None
-    except PermissionError:
-        if storage.is_remote(path):
-            raise  # there it means the credentials, not this file
-        raise BadInput("unreadable", "permission denied; grant read access") from None
+def _is_untouched(new: References, known: References, positions: Numbers) -> Mask:
+    same_size = flags(pc.equal(new.size, pick(known.size, positions)))
+    return same_size & flags(pc.equal(new.time, pick(known.time, positions)))

@@ -1,7 +1,7 @@
 """A version as a whole: its files, and the sums of what its shards hold."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -9,10 +9,10 @@ from .. import _storage as storage
 from .._errors import DataError
 from .._model.manifest import Manifest
 from .._model.problems import Problem
-from .._runtime.flow import total
+from .._runtime.flow import Totals
 from .._runtime.scratch import Scratch
 from .._versions import Version, is_version
-from .._versions.index import REJECTED, read_blocks
+from .._versions.index import FILTERED, REJECTED, read_blocks
 from .._versions.integrity import manifest_fault
 from .._versions.output import checksum_of
 from .findings import Findings
@@ -20,8 +20,10 @@ from .findings import Findings
 _SHARD_NAME = re.compile(r"(?!\.).*\.tfrecords?(\.gz|\.zz|-[0-9]+-of-[0-9]+)?")
 
 
-def conclude(version: Version, *tallies: Iterable[Findings]) -> Iterator[Findings]:
-    findings = total((each for some in tallies for each in some), Findings())
+def conclude(totals: Totals, _: Scratch, version: Version | None) -> Findings:
+    findings = totals[Findings]
+    if version is None:
+        return findings
     whole = not findings.count
     findings += Findings.of(*_check_files(version), *_check_streams(version, findings))
     if whole:  # otherwise the sums are bound to differ, and would bury the cause
@@ -35,7 +37,7 @@ def conclude(version: Version, *tallies: Iterable[Findings]) -> Iterator[Finding
     # A draft has no manifest file yet.
     if is_version(version.folder) and (fault := manifest_fault(version)):
         warnings += (f"The manifest was edited or damaged: {fault}. A refresh needs --repair.",)
-    yield findings + Findings(warnings=warnings)
+    return findings + Findings(warnings=warnings)
 
 
 def _check_files(version: Version) -> Iterator[Problem]:
@@ -78,13 +80,7 @@ def _check_sums(version: Version, findings: Findings) -> Iterator[Problem]:
                 )
     written = sum(seen["records", name, 0] for name in manifest.splits)
     with suppress(DataError):  # a missing or damaged list has been named already
-        rejected = sum(len(block) for block in read_blocks(version, REJECTED, ["reason"]))
-        counts = manifest.counts
-        if (written + rejected, written) != (counts["inputs"], counts["written"]):
-            yield Problem(
-                f"{written:,} written and {rejected:,} rejected do not account for the manifest's "
-                f"{counts['inputs']:,} inputs, {counts['written']:,} of them written"
-            )
+        yield from _check_account(version, written)
     for kind, what in (("leaks", "sets of identical inputs"), ("group_leaks", "groups")):
         if seen[kind,] > manifest.duplicates[kind]:
             yield Problem(
@@ -93,13 +89,31 @@ def _check_sums(version: Version, findings: Findings) -> Iterator[Problem]:
             )
 
 
-def open_version(folder: str) -> Iterator[Version]:
-    yield Version(folder, Manifest.read(folder))
+def _check_account(version: Version, written: int) -> Iterator[Problem]:
+    """Every input, and every further piece that a step made, was written, rejected or filtered."""
+    counts = version.manifest.counts
+    rejected, filtered = _rows_in(version, REJECTED), 0
+    if "filtered" in counts:
+        filtered = _rows_in(version, FILTERED)
+    expected = counts["inputs"] + counts.get("added_by_steps", 0)
+    if (written + rejected + filtered, written) != (expected, counts["written"]):
+        found = f"{written:,} written{f', {filtered:,} filtered' if filtered else ''}"
+        yield Problem(
+            f"{found} and {rejected:,} rejected do not account for the manifest's "
+            f"{expected:,} inputs, {counts['written']:,} of them written"
+        )
 
 
-def tell_findings(findings: Findings, scratch: Scratch) -> Iterator[None]:
+def _rows_in(version: Version, name: str) -> int:
+    return sum(len(block) for block in read_blocks(version, name, ["id"]))
+
+
+def open_version(folder: str, _: Scratch) -> Version:
+    return Version(folder, Manifest.read(folder))
+
+
+def tell_findings(findings: Findings, scratch: Scratch) -> None:
     records = (n for key, n in findings.seen.items() if key[0] == "records" and not key[2])
     problems = [asdict(problem) for problem in findings.problems]
     told = {"problems": problems, "count": findings.count, "warnings": findings.warnings}
     scratch.tell("findings", told | {"examples": sum(records)})
-    yield from ()

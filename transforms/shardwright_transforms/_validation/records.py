@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 from .._errors import DataError
 from .._model.labels import Vocabulary
 from .._model.manifest import Manifest
+from .._model.references import References
 from .._model.schema import IMAGE_ENCODINGS, Feature
 from .._records.columns import Column
 from .._records.framing import RecordBatch
 from .._records.protos import DecodeError, Example
-from .._runtime.blocks import Block, Mask, Numbers, column, flags
+from .._runtime.arrays import Mask, Numbers, flags
 from .scanning import scan, scannable
 
 Fault = tuple[int, str]  # a position in the batch, and what is wrong there
@@ -41,7 +42,7 @@ class RecordChecker:
             self._wanted.add("source_id")
         self.classes = np.zeros(len(manifest.classes), np.int64)
 
-    def check(self, batch: RecordBatch, index: Block) -> list[Fault]:
+    def check(self, batch: RecordBatch, index: References | None) -> list[Fault]:
         """`index` has a row for each record, or is None."""
         scanned = None
         if self._schema.record == "example":
@@ -89,10 +90,10 @@ class RecordChecker:
                     feature._pixels(value.item())
             yield value
 
-    def _compare(self, columns: dict[str, Column], index: Block) -> Iterator[Fault]:
+    def _compare(self, columns: dict[str, Column], index: References | None) -> Iterator[Fault]:
         label, one_hot = columns.get("label"), columns.get("label_one_hot")
         vocabulary = self._vocabulary
-        unlabelled = index is not None and column(index, "label").null_count == len(index)
+        unlabelled = index is not None and index.label.null_count == len(index)
         if label and not unlabelled:
             self.classes += vocabulary.counts(label)
         elif one_hot:
@@ -105,7 +106,7 @@ class RecordChecker:
         if index is None:
             return
         if (label or one_hot) and not unlabelled:
-            expected = vocabulary.ids(column(index, "label"))
+            expected = vocabulary.ids(index.label)
             wrong = (
                 _unlike(label, expected)
                 if label
@@ -113,7 +114,7 @@ class RecordChecker:
             )
             yield from _where(wrong, "its label is not the one in the index")
         if "source_id" in columns:
-            ids = Column.from_arrow(column(index, "id")).values
+            ids = Column.from_arrow(index.id).values
             wrong = ~flags(pc.equal(columns["source_id"].values, ids))
             yield from _where(wrong, "its source_id is not the one in the index")
 

@@ -12,13 +12,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from .._model.labels import positions
 from .._model.schema import IMAGE_ENCODINGS, Feature, Schema
 from .._records.columns import Column, offsets_of, spans
 from .._records.examples import entry_header
 from .._records.framing import RecordBatch, at_every_byte
 from .._records.wire import parse_varints, varint
-from .._runtime.blocks import Numbers
+from .._runtime.arrays import Numbers, ranges
 
 _SIGNATURES = {"jpeg": [0xD8FF], "png": [0x5089], "original": [0xD8FF, 0x5089]}
 _MAX_VARINT_BYTES = 10
@@ -194,7 +193,7 @@ class _Reader:
     def _take(self, starts: Numbers, lengths: Numbers) -> NDArray[np.uint8]:
         width = int(lengths[0])
         if (lengths != width).any():
-            return self._bytes[positions(starts, lengths)]
+            return self._bytes[ranges(starts, lengths)]
         if width == 1:
             return self._bytes[starts]
         return sliding_window_view(self._bytes, width)[starts].reshape(-1)

@@ -3,7 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 import xxhash
@@ -12,14 +12,14 @@ from .. import _storage as storage
 from .._errors import DataError
 from .._model.manifest import Shard
 from .._model.problems import Problem
+from .._model.references import References
 from .._records.files import inflate
 from .._records.framing import FRAMING_BYTES, DamagedRecord, RecordBatch, read_batches
-from .._runtime import blocks
 from .._runtime.batching import batch_bytes
-from .._runtime.blocks import Block, numbers
 from .._runtime.flow import Routed, Tally
+from .._runtime.scratch import Scratch
 from .._versions import Version
-from .._versions.index import read_blocks, stream_suffixes
+from .._versions.index import read_references, stream_suffixes
 from .._versions.output import checksum_of, spelled
 from .findings import Findings
 from .overlap import COLUMNS, route_for_overlap
@@ -31,14 +31,16 @@ class ShardTask(NamedTuple):
     shard: Shard
 
 
-def shard_tasks(version: Version) -> Iterator[ShardTask]:
+def list_shards(_: None, __: Scratch, version: Version | None) -> Iterator[ShardTask]:
     """The largest first, so that workers end together."""
-    splits = version.manifest.splits
+    splits = version.manifest.splits if version else {}
     tasks = [ShardTask(name, shard) for name, split in splits.items() for shard in split.shards]
     yield from sorted(tasks, key=lambda task: -task.shard.bytes)
 
 
-def check_shard(task: ShardTask, version: Version, deep: bool) -> Iterator[Routed | Tally]:
+def check_shard(
+    task: ShardTask, _: Scratch, version: Version, *, deep: bool
+) -> Iterator[Routed | Tally]:
     shard, manifest = task.shard, version.manifest
     stream = manifest.schema._streams.index(shard.stream)
     end = stream_suffixes(manifest.schema)[stream]
@@ -51,7 +53,7 @@ def check_shard(task: ShardTask, version: Version, deep: bool) -> Iterator[Route
         findings += Findings.of(Problem("it is missing, or differs from its checksum", shard.index))
     names = ["label", "offset" + end, "length" + end, *COLUMNS]
     names += ["id"] if "source_id" in manifest.schema else []
-    index = _Rows(read_blocks(version, shard.index, names)) if whole else None
+    index = _Rows(read_references(version, shard.index, names)) if whole else None
     try:
         with storage.open_read(version.path(shard.file)) as file:
             size = file.seek(0, io.SEEK_END)
@@ -59,7 +61,7 @@ def check_shard(task: ShardTask, version: Version, deep: bool) -> Iterator[Route
             hashed = _Hashed(file)
             try:
                 for batch in _batches(hashed, shard, version, size):
-                    rows = index and index.take(len(batch))
+                    rows = index.take(len(batch)) if index else None
                     faults = checker.check(batch, rows) or _misplaced(batch, rows, end)
                     findings += Findings.of(*(_problem(shard, batch, *fault) for fault in faults))
                     records += len(batch)
@@ -89,13 +91,12 @@ def _batches(file: "_Hashed", shard: Shard, version: Version, size: int) -> Iter
     return read_batches(stream, shard.file, size, least_bytes=least)
 
 
-def _misplaced(batch: RecordBatch, rows: Block, end: str) -> list[tuple[int, str]]:
+def _misplaced(batch: RecordBatch, rows: References | None, end: str) -> list[tuple[int, str]]:
     if rows is None:
         return []
     lengths = batch.stops - batch.starts + FRAMING_BYTES
-    wrong = (batch.offsets != numbers(rows, "offset" + end)) | (
-        lengths != numbers(rows, "length" + end)
-    )
+    stored = rows.record_spans(end)
+    wrong = (batch.offsets != stored[0]) | (lengths != stored[1])
     return [(at, "it is not where the index says") for at in np.flatnonzero(wrong)[:1].tolist()]
 
 
@@ -128,17 +129,17 @@ class _Hashed:
 class _Rows:
     """An index, handed out in step with the records."""
 
-    def __init__(self, source: Iterator[Any]) -> None:
+    def __init__(self, source: Iterator[References]) -> None:
         self._source = source
-        self._held: list[Block] = []
+        self._held: list[References] = []
 
-    def take(self, count: int) -> Block | None:
+    def take(self, count: int) -> References | None:
         try:
             while sum(map(len, self._held)) < count:
                 self._held.append(next(self._source))
         except (StopIteration, DataError):
             self._held = []
             return None  # the shard has more records than its index, which the count will show
-        rows = blocks.concat(self._held)
-        self._held = [rows.slice(count)]
+        rows = References.concat(self._held)
+        self._held = [rows.slice(count, len(rows))]
         return rows.slice(0, count)

@@ -16,36 +16,36 @@ from itertools import count
 
 from .. import _storage as storage
 from .._errors import DataError
-from .._model.job import Job
 from .._model.manifest import MANIFEST, Manifest
-from . import STAGING, claim_of, folder_of, is_version, number_of, published
+from . import STAGING, claim_of, folder_of, is_version, published
+from .draft import Draft
 
 
 @contextmanager
-def unless_overtaken(job: Job) -> Iterator[None]:
+def unless_overtaken(draft: Draft) -> Iterator[None]:
     """Like runs share their parts, and the first to publish removes them under the others."""
     try:
         yield
     except FileNotFoundError:
-        parent = number_of(storage.basename(job.parent or "")) or 0
-        if max(published(job.dataset), default=0) > parent:
-            raise _overtaken(job) from None
+        parent = draft.number - 1
+        if max(published(draft.dataset), default=0) > parent:
+            raise _overtaken(draft) from None
         raise
 
 
-def commit(job: Job, manifest: Manifest) -> str:
-    if max(published(job.dataset), default=0) >= manifest.version:
-        raise _overtaken(job)
-    return _copy(job, manifest) if storage.is_remote(job.dataset) else _rename(job, manifest)
+def commit(draft: Draft, manifest: Manifest) -> str:
+    if max(published(draft.dataset), default=0) >= manifest.version:
+        raise _overtaken(draft)
+    return _copy(draft, manifest) if storage.is_remote(draft.dataset) else _rename(draft, manifest)
 
 
-def published_like(job: Job, manifest: Manifest) -> str | None:
+def published_like(draft: Draft, manifest: Manifest) -> str | None:
     """The folder of this very version, if a repeat of this step or a twin run has published it."""
-    for number in published(job.dataset):
+    for number in published(draft.dataset):
         if number >= manifest.version:
-            found = Manifest.read(folder_of(job.dataset, number))
+            found = Manifest.read(folder_of(draft.dataset, number))
             if (found.splits, found.recipe) == (manifest.splits, manifest.recipe):
-                return folder_of(job.dataset, number)
+                return folder_of(draft.dataset, number)
     return None
 
 
@@ -71,24 +71,24 @@ def _record(dataset: str, parent: int) -> str:
     return storage.join(dataset, STAGING, "commits", f"after-v{parent:04d}")
 
 
-def _rename(job: Job, manifest: Manifest) -> str:
-    folder = folder_of(job.dataset, manifest.version)
-    storage.write(storage.join(job.draft, MANIFEST), manifest.to_bytes(), durable=True)
-    files = [storage.join(job.draft, entry.name) for entry in storage.walk(job.draft)]
-    for each in (*files, storage.join(job.draft, "index"), job.draft):
+def _rename(draft: Draft, manifest: Manifest) -> str:
+    folder = folder_of(draft.dataset, manifest.version)
+    storage.write(storage.join(draft.folder, MANIFEST), manifest.to_bytes(), durable=True)
+    files = [storage.join(draft.folder, entry.name) for entry in storage.walk(draft.folder)]
+    for each in (*files, storage.join(draft.folder, "index"), draft.folder):
         _sync(each)
     try:
-        os.rename(job.draft, folder)
+        os.rename(draft.folder, folder)
     except OSError as error:
         if error.errno not in (errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR):
             raise
         if is_version(folder):
-            raise _overtaken(job) from None
+            raise _overtaken(draft) from None
         raise DataError(
             f"{folder} exists but has no manifest, so it is not ours to replace. Move it away, "
             "and run the same command again."
         ) from None
-    _sync(job.dataset)
+    _sync(draft.dataset)
     return folder
 
 
@@ -103,31 +103,31 @@ def _sync(path: str) -> None:
         os.close(descriptor)
 
 
-def _copy(job: Job, manifest: Manifest) -> str:
+def _copy(draft: Draft, manifest: Manifest) -> str:
     # This is the version before, unless that has lost its manifest.
-    parent = max((n for n in published(job.dataset) if n < manifest.version), default=0)
-    run = storage.basename(job.scratch.folder).encode()
-    number = next(number for number in count(manifest.version) if _claim(job, number, run))
-    folder, data = folder_of(job.dataset, number), replace(manifest, version=number).to_bytes()
+    parent = max((n for n in published(draft.dataset) if n < manifest.version), default=0)
+    run = storage.basename(draft.run_folder).encode()
+    number = next(number for number in count(manifest.version) if _claim(draft, number, run))
+    folder, data = folder_of(draft.dataset, number), replace(manifest, version=number).to_bytes()
 
     def copy(name: str) -> None:
-        storage.copy(storage.join(job.draft, name), storage.join(folder, name))
+        storage.copy(storage.join(draft.folder, name), storage.join(folder, name))
 
     for _ in storage.overlapped(copy, _files(manifest), near=folder):
         pass
-    record = _record(job.dataset, parent)
+    record = _record(draft.dataset, parent)
     storage.create_exclusive(record, data)
-    finish_commit(job.dataset)  # whoever won
+    finish_commit(draft.dataset)  # whoever won
     if is_version(folder):
         return folder
     # A record goes once its version is out, so ours may have come after the winner's. It is void.
-    if max(published(job.dataset), default=0) > parent:
+    if max(published(draft.dataset), default=0) > parent:
         storage.remove(record)
     storage.remove_tree(folder)
-    storage.remove(claim_of(job.dataset, number))
-    if twin := published_like(job, manifest):
+    storage.remove(claim_of(draft.dataset, number))
+    if twin := published_like(draft, manifest):
         return twin
-    raise _overtaken(job)
+    raise _overtaken(draft)
 
 
 def _files(manifest: Manifest) -> list[str]:
@@ -135,8 +135,8 @@ def _files(manifest: Manifest) -> list[str]:
     return [*shards, *manifest.files]
 
 
-def _claim(job: Job, number: int, run: bytes) -> bool:
-    claim, folder = claim_of(job.dataset, number), folder_of(job.dataset, number)
+def _claim(draft: Draft, number: int, run: bytes) -> bool:
+    claim, folder = claim_of(draft.dataset, number), folder_of(draft.dataset, number)
     try:
         return storage.read(claim) == run
     except FileNotFoundError:
@@ -149,8 +149,8 @@ def _claim(job: Job, number: int, run: bytes) -> bool:
     return True
 
 
-def _overtaken(job: Job) -> DataError:
+def _overtaken(draft: Draft) -> DataError:
     return DataError(
-        f"Another run published a version of {job.dataset} while this one was working, so this "
+        f"Another run published a version of {draft.dataset} while this one was working, so this "
         "one published nothing. Run the same command again to build on that version."
     )

@@ -1,6 +1,7 @@
 """The Parquet tables in a version's `index/` folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -8,18 +9,21 @@ import pyarrow.parquet as pq
 
 from .. import _storage as storage
 from .._errors import DataError
+from .._model.references import References
 from .._model.schema import Schema
 from . import Version
 
 REJECTED = "index/_rejected.parquet"
 DELETED = "index/_deleted.parquet"
+FILTERED = "index/_filtered.parquet"  # only with steps
 DUPLICATES = "index/_duplicates.parquet"
 
 _ROWS_AT_ONCE = 1 << 17
 _COLUMNS = (
     "id", "fingerprint", "size", "time", "label", "split", "group", "shard", "offset", "length",
-    "extra", "pinned", "source_format", "source_height", "source_width",
+    "metadata_hash", "pinned", "source_format", "source_height", "source_width", "piece", "pieces",
 )  # fmt: skip
+_STORED_NAMES = {"metadata_hash": "extra"}
 _REPETITIVE = ["label", "split", "group", "shard", "source_format", "reason", "kind"]
 
 
@@ -33,11 +37,31 @@ def index_columns(schema: Schema) -> list[str]:
     return [*_COLUMNS, *more]
 
 
-def table_writer(file: Any, schema: Any) -> Any:
-    repetitive = [name for name in _REPETITIVE if name in schema.names]
-    return pq.ParquetWriter(
-        file, schema, compression="lz4", use_dictionary=repetitive, write_statistics=False
-    )
+@contextmanager
+def table_writer(
+    file: Any, kind: type[References], columns: Sequence[str]
+) -> Iterator[Callable[[References], None]]:
+    """Gives the function that appends these columns of a block."""
+    names = [_STORED_NAMES.get(name, name) for name in columns]
+    with pq.ParquetWriter(
+        file,
+        kind.of(0).select(columns).table.rename_columns(names).schema,
+        compression="lz4",
+        use_dictionary=[name for name in _REPETITIVE if name in names],
+        write_statistics=False,
+    ) as writer:
+        yield lambda block: writer.write_table(block.select(columns).table.rename_columns(names))
+
+
+def read_references(
+    version: Version, name: str, columns: Sequence[str] | None = None
+) -> Iterator[References]:
+    """Columns that the file lacks are null, and those that a later release added are left out."""
+    ours = {stored: own for own, stored in _STORED_NAMES.items()}
+    for table in read_blocks(version, name, columns):
+        names = [ours.get(each, each) for each in table.schema.names]
+        known = [each for each in names if each.partition(".")[0] in References.fields]
+        yield References(table.rename_columns(names).select(known))
 
 
 def read_blocks(version: Version, name: str, columns: Sequence[str] | None = None) -> Iterator[Any]:

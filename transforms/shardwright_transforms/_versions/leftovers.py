@@ -22,6 +22,14 @@ def dead_folders(dataset: str, alone: bool) -> list[str]:
     return [f for f in folders if f not in living and (is_run(f) or not living or _is_old(f))]
 
 
+def remove_dead_runs(dataset: str) -> list[str]:
+    """For the holder of the lock. Gives the dead runs' parts, which a new run may resume from."""
+    dead = dead_folders(dataset, alone=True)
+    for folder in filter(is_run, dead):
+        storage.remove_tree(folder)
+    return [folder for folder in dead if not is_run(folder)]
+
+
 def unfinished_copies(dataset: str) -> list[str]:
     """On an object store, folders that a dead run claimed and never gave a manifest."""
     claims, found = storage.join(dataset, STAGING, "claims"), []
@@ -43,6 +51,8 @@ def _told(run: str, subject: str) -> bool:
 
 
 def _has_ended(run: str) -> bool:
+    if storage.is_dir(storage.join(run, "spill.stopped")):  # see `Scratch.stop`
+        return True
     # Its driver may be about to read the outcome, so even that has to have lain there a while.
     return _is_old(run, 600 if _told(run, "outcome") else _DEAD_AFTER_SECONDS)
 

@@ -59,7 +59,7 @@ def holding(dataset: str) -> Iterator[bool]:
                     os.write(descriptor, _NOTE)
             yield alone
         finally:
-            _tidy(dataset, made)
+            tidy(dataset, made)
     finally:
         os.close(descriptor)
 
@@ -81,7 +81,7 @@ def _lock(descriptor: int, marker: str) -> bool:
     )
 
 
-def _tidy(dataset: str, made: bool) -> None:
+def tidy(dataset: str, made: bool = False) -> None:
     """A first run that got nowhere leaves nothing behind."""
     with suppress(OSError):
         os.rmdir(os.path.join(dataset, STAGING))

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ... import _storage as storage
 from ..._errors import BadInput, DataError, UsageError
 from ..._images import EXTENSIONS
+from ..._sources.image_files import read_input
 from ..._sources.listing import clutter, printable
-from ..._steps.intake import read_input
 from . import Reject, Row
 
 

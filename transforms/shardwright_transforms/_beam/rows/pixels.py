@@ -1,22 +1,17 @@
 """The steps of an image's conversion, one by one. A build does them in one go."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import ValidationError
 
 from ..._errors import UsageError
-from ..._images import MAX_PIXELS, ImageOptions
-from ..._images.budget import budgeted
-from ..._images.colour import with_channels
-from ..._images.conversion import _arrange, _decode, _encode
-from ..._images.picture import Picture, Pixels
+from ..._images import MAX_PIXELS, ImageOptions, Pixels, convert, uint8_pixels
 from ..._model.recipe import PixelOptions
 
 Size = int | tuple[int, int] | str
 
 
-@budgeted
 def decode_image(data: bytes, *, channels: int = 3, max_pixels: int = MAX_PIXELS) -> Pixels:
     """An image file as upright uint8 pixels, height x width x `channels`.
 
@@ -25,7 +20,7 @@ def decode_image(data: bytes, *, channels: int = 3, max_pixels: int = MAX_PIXELS
     options = checked_options(channels=channels, max_pixels=max_pixels)
     if not isinstance(data, bytes):
         raise UsageError(f"An image to decode must be a file's bytes, not {type(data).__name__}.")
-    return _own(_arrange(_decode(data, options)[1], options), options.channels)
+    return uint8_pixels(data, options)[0]
 
 
 def resize_image(
@@ -34,9 +29,7 @@ def resize_image(
     """Pixels at `size`: one side, or (height, width). `fit` and `filter` are as in a build."""
     channels = _channels_of(pixels)
     options = checked_options(size=size, fit=fit, filter=filter, channels=channels)
-    padded = np.ascontiguousarray(with_channels(pixels, 1 if channels == 1 else 4))
-    resized = _arrange(Picture(padded, *pixels.shape[:2]), options)
-    return _own(resized if resized.dtype == np.uint8 else np.rint(resized), channels)
+    return uint8_pixels(pixels, options)[0]
 
 
 def encode_image(pixels: Pixels, encoding: str = "jpeg", *, quality: int = 95) -> bytes:
@@ -44,7 +37,11 @@ def encode_image(pixels: Pixels, encoding: str = "jpeg", *, quality: int = 95) -
     options = checked_options(encoding=encoding, quality=quality, channels=_channels_of(pixels))
     if options.encoding == "jpeg" and options.channels == 4:
         raise UsageError("JPEG cannot hold 4 channels. Use encoding='png'.")
-    return _encode(np.ascontiguousarray(pixels), options)
+    return convert(pixels, options).data
+
+
+class _StepOptions(PixelOptions):
+    encoding: Literal["jpeg", "png", "raw"] | None = None  # pixels have no `original`
 
 
 def checked_options(**given: Any) -> ImageOptions:
@@ -52,11 +49,10 @@ def checked_options(**given: Any) -> ImageOptions:
         if value is None or value == "original":
             raise UsageError(f"{name}={value!r} is not valid here. Leave out the step instead.")
     try:
-        valid = PixelOptions(**given)
+        valid = _StepOptions(**given)
     except ValidationError as error:
         first = error.errors()[0]
         name, problem = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
-        problem = problem.replace(", 'raw' or 'original'", " or 'raw'")
         raise UsageError(f"{name}={given[name]!r} is not valid: {problem}.") from None
     return ImageOptions(**{name: getattr(valid, name) for name in given})
 
@@ -73,8 +69,3 @@ def _channels_of(pixels: Any) -> int:
 
 
 _CHANNELS = ((1,), (3,), (4,))
-
-
-def _own(pixels: Any, channels: int) -> Pixels:
-    # Always a copy: the decoder uses its memory again.
-    return np.array(with_channels(pixels, channels), np.uint8, order="C")

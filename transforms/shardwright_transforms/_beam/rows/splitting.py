@@ -10,7 +10,7 @@ import xxhash
 
 from ..._errors import DataError, UsageError
 from ..._model.recipe.amounts import Shares, as_shares
-from ..._runtime.blocks import Numbers
+from ..._runtime.arrays import Numbers
 from ..._splitting.quotas import interleave, round_table, split_totals
 from . import Row
 

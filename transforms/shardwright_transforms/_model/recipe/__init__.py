@@ -3,8 +3,9 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
+from ..functions import name_of
 from .amounts import Limit, Shares, as_bytes, as_shares, as_size, split_name
 from .arrays import ArrayOptions
 from .fields import Names, Options, Pairs, Text, as_names, as_text, option
@@ -44,6 +45,20 @@ def _none(value: Any) -> Any:
     return None if value == "none" else value
 
 
+def _as_steps(value: Any) -> Any:
+    return (value,) if isinstance(value, str) or callable(value) else value or ()
+
+
+def _function(value: Any) -> Any:
+    if not (isinstance(value, str) or callable(value)):
+        raise ValueError("give a function, or its name as module:function")
+    name_of(value)
+    return value
+
+
+# A marked function or its name. A dataset stores only the name.
+_Function = Annotated[Any, AfterValidator(_function), PlainSerializer(name_of, when_used="json")]
+_Steps = Annotated[tuple[_Function, ...], BeforeValidator(_as_steps)]
 _Side = Annotated[int, Field(ge=1, le=65500)]
 _LimitText = Annotated[str, BeforeValidator(as_text), AfterValidator(_limit)]
 _Dtype = Literal[
@@ -99,6 +114,14 @@ class PixelOptions(Options):
     )
     quality: int = option(95, "JPEG quality.", "N", ge=1, le=100)
     max_pixels: int | None = option(None, "Reject larger images before decoding.", "N", ge=1)
+
+
+class StepOptions(Options):
+    """Your own steps"""
+
+    steps: _Steps = option(
+        (), "A function marked with @shardwright.step. Repeat for more.", "MODULE:FUNCTION"
+    )
 
 
 class LabelOptions(Options):
@@ -178,6 +201,7 @@ class RunOptions(Options):
 GROUPS: tuple[type[Options], ...] = (
     SourceOptions,
     PixelOptions,
+    StepOptions,
     LabelOptions,
     SplitOptions,
     TableOptions,
@@ -194,6 +218,7 @@ class Recipe(
     TableOptions,
     SplitOptions,
     LabelOptions,
+    StepOptions,
     PixelOptions,
     SourceOptions,
 ):
@@ -231,4 +256,4 @@ class Recipe(
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--step" if name == "steps" else "--" + name.replace("_", "-")

@@ -24,10 +24,24 @@ _SECRET_IN_URL = re.compile(r"[a-z0-9+.-]+://[^/]*@", re.IGNORECASE)
 def make_recipe(base: RecipeLike, options: Mapping[str, Any]) -> Recipe:
     """`options` override the base, and their relative paths start from the working directory."""
     if isinstance(base, Recipe):
-        values = _anchored(base.model_dump(exclude_unset=True), os.curdir)
+        values = _anchored(options_of(base), os.curdir)
     else:
         values = {} if base is None else _read(storage.absolute(base))
     return checked(values | _anchored(options, os.curdir))
+
+
+def options_of(recipe: Recipe) -> dict[str, Any]:
+    """The options that were given, as keywords."""
+    return {name: getattr(recipe, name) for name in recipe.model_fields_set}
+
+
+def checked_paths(recipe: Recipe, has_data: bool) -> str:
+    """The dataset. `has_data` says that the source is given as something other than a path."""
+    if not recipe.dataset or not (recipe.source or has_data):
+        raise UsageError("Give both SOURCE and DATASET, here or in the recipe.")
+    if recipe.source == recipe.dataset:
+        raise UsageError(f"{recipe.source} is both SOURCE and DATASET. Choose another DATASET.")
+    return recipe.dataset
 
 
 def checked(values: Mapping[str, Any], place: str = "") -> Recipe:

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..._model.references import CARRIED, carried
+from ..._model.references import References
 from ..._model.schema import Feature
 from ..._records.columns import Column, spans, unspan
-from ..._runtime.blocks import categories
+from ..._runtime.arrays import categories
 from ..._storage.spans import read_spans
 from .files import Array, Place, reading
 from .rows import changed
@@ -44,22 +44,22 @@ def absent(slot: str, feature: Feature, count: int, in_place: bool) -> dict[str,
     return {f"{name}.{slot}": pa.nulls(count, kind) for name, kind in kinds.items()}
 
 
-def is_absent(block: Any, slot: str) -> bool:
-    name = CARRIED + f"values.{slot}"
-    return bool(block[name if name in block.column_names else CARRIED + f"path.{slot}"].null_count)
+def is_absent(block: References, slot: str) -> bool:
+    name = f"values.{slot}"
+    return bool(block.carried(name if name in block.carried_names() else f"path.{slot}").null_count)
 
 
-def unpacked(block: Any, slot: str, feature: Feature) -> Column:
-    values = carried(block, f"values.{slot}")
+def unpacked(block: References, slot: str, feature: Feature) -> Column:
+    values = block.carried(f"values.{slot}")
     flat = values.flatten() if feature.dtype == "string" else unspan(values)[0].view(feature.dtype)
     return Column(flat, _shapes_of(block, slot, feature))
 
 
-def fetched(block: Any, slot: str, feature: Feature) -> Column:
+def fetched(block: References, slot: str, feature: Feature) -> Column:
     shapes, dtype = _shapes_of(block, slot, feature), np.dtype(feature.dtype)
     lengths = shapes.prod(axis=1) * dtype.itemsize
-    offsets = carried(block, f"offset.{slot}").to_numpy()
-    paths, codes = categories(carried(block, f"path.{slot}"))
+    offsets = block.carried(f"offset.{slot}").to_numpy()
+    paths, codes = categories(block.carried(f"path.{slot}"))
     pieces: list[Any] = [b""] * len(block)
     for code, path in enumerate(paths):
         assert path is not None
@@ -70,7 +70,7 @@ def fetched(block: Any, slot: str, feature: Feature) -> Column:
             raise changed(path)
         for row, piece in zip(rows.tolist(), found, strict=True):
             pieces[row] = piece
-    swapped = carried(block, f"swapped.{slot}").to_numpy(zero_copy_only=False)
+    swapped = block.carried(f"swapped.{slot}").to_numpy(zero_copy_only=False)
     for row in np.flatnonzero(swapped).tolist():
         pieces[row] = np.frombuffer(pieces[row], dtype).byteswap().tobytes()
     return Column(np.frombuffer(b"".join(pieces), dtype), shapes)
@@ -83,8 +83,8 @@ def _shapes(slot: str, feature: Feature, column: Column) -> dict[str, Any]:
     return {f"shape.{slot}": pa.FixedSizeListArray.from_arrays(flat, len(feature.shape))}
 
 
-def _shapes_of(block: Any, slot: str, feature: Feature) -> NDArray[np.int64]:
+def _shapes_of(block: References, slot: str, feature: Feature) -> NDArray[np.int64]:
     if None not in feature.shape:
         return np.broadcast_to(np.array(feature.shape, np.int64), (len(block), len(feature.shape)))
-    flat: NDArray[np.int64] = carried(block, f"shape.{slot}").flatten().to_numpy()
+    flat: NDArray[np.int64] = block.carried(f"shape.{slot}").flatten().to_numpy()
     return flat.reshape(len(block), -1)

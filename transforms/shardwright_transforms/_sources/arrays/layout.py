@@ -89,9 +89,17 @@ def lay_out(
     }
     classes = labelling.names if labelling else ()
     description = f"{title}: {', '.join(told[:8])}{', ...' if len(told) > 8 else ''}"
+    is_number = bool(label and labelling and "string" not in label.dtypes)
     plan = Plan(features, labelling, evidence.labelled)
     return Layout(
-        description, tuple(features.values()), task, classes, tuple(warnings), detected, plan
+        description,
+        tuple(features.values()),
+        task,
+        classes,
+        tuple(warnings),
+        detected,
+        plan,
+        label_is_number=is_number,
     )
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ... import _storage as storage
 from ..._errors import BadInput, DataError
-from ..._model.references import carried, references
+from ..._model.references import References
 from ..._model.schema import Feature
 from ..._model.source import Chunk, Layout, Root, Setting, Survey
 from ..._records.columns import Column
@@ -86,9 +86,9 @@ class ArrayFiles(ArraySource):
             layout, features=(*layout.features, Feature("source_id", "string", role="id"))
         )
 
-    def read(self, chunk: Chunk, layout: Layout) -> Iterator[Any]:
+    def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
         if chunk.note is None:
-            yield chunk.block
+            yield References(chunk.block)
             return
 
         def refer(example: _Example) -> Any:
@@ -99,11 +99,11 @@ class ArrayFiles(ArraySource):
         names = {name for row in rows for name in row}
         columns = {name: [row.get(name) for row in rows] for name in names}
         ranks = [example.rank for example in chunk.note]
-        yield references(len(rows), {"paths": paths}, file="", row=ranks, **columns)
+        yield References.of(len(rows), file="", row=ranks, **columns).carrying({"paths": paths})
 
-    def columns(self, block: Any, layout: Layout) -> dict[str, Column]:
+    def load(self, block: References, layout: Layout) -> dict[str, Column]:
         plan: Plan = layout.private
-        paths = [dict(pairs) for pairs in carried(block, "paths").to_pylist()]
+        paths = [dict(pairs) for pairs in block.carried("paths").to_pylist()]
 
         def load(own: dict[str, str]) -> dict[str, Column]:
             return self._load(own, plan, stored_only=True)
@@ -117,7 +117,7 @@ class ArrayFiles(ArraySource):
             columns = {slot: _joined([each[slot] for each in examples]) for slot in examples[0]}
             if (row := first_changed(block, plan, columns)) is not None:
                 raise changed(" or ".join(paths[row].values()))
-        ids = {"source_id": Column.from_arrow(block["id"])}
+        ids = {"source_id": Column.from_arrow(block.id)}
         return ids | self._finished(block, layout, columns)
 
     def _examples(self, root: Root, names: list[str]) -> list[_Example]:

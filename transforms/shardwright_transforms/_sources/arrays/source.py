@@ -16,14 +16,14 @@ from ..._model.hashing import fingerprint_rows, halves
 from ..._model.labels import is_number, label_text
 from ..._model.recipe import flag
 from ..._model.recipe.amounts import split_name
-from ..._model.references import references
+from ..._model.references import References
 from ..._model.schema import Feature
 from ..._model.source import Chunk, Layout, Root, Setting, Source
 from ..._records.columns import Column
-from ..._runtime.blocks import categories
+from ..._runtime.arrays import categories
 from ..image_layout import pattern_label
 from ..listing import entries, printable
-from .evidence import Evidence, Origin
+from .evidence import Origin
 from .labels import as_texts
 from .layout import Plan
 from .slots import LABEL, is_input, listed
@@ -47,9 +47,6 @@ class ArraySource(Source):
 
     def starts(self) -> list[Any]:
         return list(range(len(self.setting.roots)))
-
-    def merge(self, first: Evidence, second: Evidence) -> Evidence:
-        return first + second
 
     def _listing(self, root: Root, wanted: Any) -> tuple[list[str], dict[str, str]]:
         """The files that `wanted` accepts by name, and why each of the others is ignored."""
@@ -77,7 +74,9 @@ class ArraySource(Source):
         for start in range(0, len(names), _IGNORED_PER_CHUNK):
             some = names[start : start + _IGNORED_PER_CHUNK]
             ids, why = [relative(root, name) for name in some], [reasons[name] for name in some]
-            yield Chunk(None, references(len(ids), id=ids, file=ids, reason=why, ignored=True))
+            yield Chunk(
+                None, References.of(len(ids), id=ids, file=ids, reason=why, ignored=True).table
+            )
 
     def _together(self, names: Mapping[str, str], origin: Origin) -> dict[tuple[str, ...], Origin]:
         """The slots that all examples must share. Labels, splits and groups may be absent."""
@@ -113,7 +112,7 @@ class ArraySource(Source):
         elif "split" in plan.features and split is None:
             faults.append(("no-split", pa.repeat("it has no array for --split-column", count)))
         if meta := {slot: columns[slot] for slot in ("split", "group") if slot in columns}:
-            found["extra"] = halves(fingerprint_rows(meta))[0]
+            found["metadata_hash"] = halves(fingerprint_rows(meta))[0]
         if faults := [(reason, texts) for reason, texts in faults if texts.null_count < count]:
             reasons = [pc.if_else(texts.is_valid(), reason, _NO_TEXT) for reason, texts in faults]
             found["reason"] = pc.coalesce(*reasons)
@@ -141,12 +140,12 @@ class ArraySource(Source):
         return label
 
     def _finished(
-        self, block: Any, layout: Layout, columns: dict[str, Column]
+        self, block: References, layout: Layout, columns: dict[str, Column]
     ) -> dict[str, Column]:
         """Columns by slot as columns by feature, with a target from a file's name, and blanks."""
         plan: Plan = layout.private
-        if LABEL in plan.features and not plan.labelling and not block["label"].null_count:
-            columns[LABEL] = Column.from_numpy(np.array(block["label"].to_pylist(), np.float64))
+        if LABEL in plan.features and not plan.labelling and not block.label.null_count:
+            columns[LABEL] = Column.from_numpy(np.array(block.label.to_pylist(), np.float64))
         for slot, feature in plan.features.items():
             if feature.role == "meta" and slot not in columns:
                 dtype = "S1" if feature.dtype == "string" else feature.dtype
@@ -155,11 +154,11 @@ class ArraySource(Source):
         return {plan.features[s].name: c for s, c in columns.items() if s in plan.features}
 
 
-def first_changed(block: Any, plan: Plan, columns: Mapping[str, Column]) -> int | None:
+def first_changed(block: References, plan: Plan, columns: Mapping[str, Column]) -> int | None:
     """A row whose values, read again, are not those that were fingerprinted and split."""
-    same = pc.equal(fingerprint_of(columns), block["fingerprint"])
+    same = pc.equal(fingerprint_of(columns), block.fingerprint)
     if plan.labelling and LABEL in columns:
-        labels = pc.equal(plan.labelling.texts(columns[LABEL])[0], block["label"])
+        labels = pc.equal(plan.labelling.texts(columns[LABEL])[0], block.label)
         same = pc.and_(same, labels.fill_null(False))
     row: int = pc.index(same, False).as_py()
     return None if row < 0 else row

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ... import _storage as storage
 from ..._errors import DataError
-from ..._model.references import carried, references
+from ..._model.references import References
 from ..._model.source import Chunk, Layout, Root, Survey
 from ..._records.columns import Column
 from . import carrying, files
@@ -86,10 +86,10 @@ class StackedArrays(ArraySource):
         )
         return replace(layout, private=replace(plan, left_in_place=in_place))
 
-    def read(self, chunk: Chunk, layout: Layout) -> Iterator[Any]:
+    def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
         run: Run | None = chunk.note
         if run is None:
-            yield chunk.block
+            yield References(chunk.block)
             return
         plan: Plan = layout.private
         stack, count = run.stack, run.stop - run.start
@@ -110,9 +110,9 @@ class StackedArrays(ArraySource):
                 values |= carrying.by_value(slot, feature, columns[slot])
         rows = pa.array(np.arange(run.start, run.stop))
         size = sizes if plan.left_in_place else None
-        yield references(count, values, file=stack.file, row=rows, size=size, **found)
+        yield References.of(count, file=stack.file, row=rows, size=size, **found).carrying(values)
 
-    def columns(self, block: Any, layout: Layout) -> dict[str, Column]:
+    def load(self, block: References, layout: Layout) -> dict[str, Column]:
         plan: Plan = layout.private
         columns = {}
         with stopping():
@@ -122,7 +122,7 @@ class StackedArrays(ArraySource):
                     columns[slot] = get(block, slot, feature)
             fetched = sorted(plan.left_in_place & set(columns))
             if fetched and (row := first_changed(block, plan, columns)) is not None:
-                paths = {carried(block, f"path.{slot}")[row].as_py() for slot in fetched}
+                paths = {block.carried(f"path.{slot}")[row].as_py() for slot in fetched}
                 raise changed(" or ".join(sorted(paths)))
         return self._finished(block, layout, columns)
 

@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 
 from ... import _storage as storage
 from ..._errors import DataError
-from ..._model.references import references
+from ..._model.references import References
 from ..._model.source import Chunk, Layout, Setting, Survey
+from ..._records.columns import Column
 from ..._storage import Entry
+from ..image_files import LooseImages, formats_by_name, image_features
 from ..listing import glimpse, printable
 from ..tables.evidence import Evidence
 from ..tables.files import is_image, is_table, split_by_name, split_in, tables_in
@@ -32,9 +34,8 @@ _CHUNK_ROWS = 4096
 _TOP_FOLDER = r"^(?:\.[/\\])?(?P<top>[^/\\]*)[/\\]"
 
 
-class Manifest(Tables):
+class Manifest(LooseImages, Tables):
     kind = "manifest"
-    has_image_files = True
     has_ids = True
 
     def __init__(self, setting: Setting, tables: list[str]) -> None:
@@ -166,12 +167,13 @@ class Manifest(Tables):
         folders = {"split": by_folder and not plan.roles.split, "unlisted_test": loose}
         return replace(
             layout,
+            features=(*image_features(self.recipe), *layout.features),
             description=layout.description + ", and unlabelled images for test" * loose,
             warnings=warnings,
             detected=layout.detected | {"image_folders": folders},
         )
 
-    def read(self, chunk: Chunk, layout: Layout) -> Iterator[Any]:
+    def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
         if isinstance(chunk.note, int):
             return
         if _is_loose(chunk):
@@ -183,6 +185,9 @@ class Manifest(Tables):
             reading = self._reading(chunk, layout.private)
             self._find_images(reading, layout.detected["image_folders"]["split"])
             yield from reading.references()
+
+    def load(self, block: References, layout: Layout) -> dict[str, Column]:
+        return {"source_id": Column.from_arrow(block.id)} | super().load(block, layout)
 
     def _find_images(self, reading: Reading, by_folder: bool) -> None:
         piece, column = reading.piece, reading.plan.roles.image or ""
@@ -214,8 +219,9 @@ class Manifest(Tables):
         )
         reading.more = {
             "path": paths,
+            "source_format": pa.array(formats_by_name(paths.to_pylist()), pa.string()),
             "size": pa.array([stat and stat.size for _, _, stat in found], pa.int64()),
-            "mtime": pa.array([stat and stat.mtime for _, _, stat in found], pa.int64()),
+            "time": pa.array([stat and stat.mtime for _, _, stat in found], pa.int64()),
         }
 
     def _id(self, piece: Piece, name: str) -> str:
@@ -226,7 +232,7 @@ class Manifest(Tables):
             own = f"{added}/{own}".rstrip("/")
         return f"{own}/{name}" if own and "://" not in name and name[0] != "/" else name
 
-    def _loose_images(self, piece: Piece, names: list[str], layout: Layout) -> Any:
+    def _loose_images(self, piece: Piece, names: list[str], layout: Layout) -> References:
         plan: Plan = layout.private
         labelled = self._loose.get(piece.root) and layout.task == "classify"
         ids = [f"{piece.split}/{name}" for name in names] if piece.root else names
@@ -234,19 +240,19 @@ class Manifest(Tables):
         carried, extra = empty.gaps()
         labels = [name.rpartition("/")[0].rpartition("/")[2] or None for name in names]
         stray = [bool(labelled) and not label for label in labels]
-        return references(
+        return References.of(
             len(names),
-            carried,
             id=ids,
             file=ids,
             row=0,
             label=labels if labelled else None,
             split=piece.split,
             path=[storage.join(piece.path, name) for name in names],
-            extra=extra,
+            source_format=formats_by_name(names),
+            metadata_hash=extra,
             reason=["no-label" if bad else None for bad in stray],
             detail=["it is in no class folder; move it into one" if bad else None for bad in stray],
-        )
+        ).carrying(carried)
 
     def _place(self, piece: Piece) -> Place:
         """By the first rows of the file, so that every piece of it agrees."""

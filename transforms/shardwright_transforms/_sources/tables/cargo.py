@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..._model.hashing import fingerprint_rows
-from ..._model.references import carried
+from ..._model.references import References
 from ..._records.columns import Column, offsets_of
 from .kinds import Kind
 from .names import fold
@@ -60,9 +60,9 @@ class Cargo:
 class Unloaded:
     """A cargo's values in a block of references."""
 
-    def __init__(self, cargo: Cargo, block: Any) -> None:
+    def __init__(self, cargo: Cargo, block: References) -> None:
         self._cargo, self._block = cargo, block
-        array = carried(block, cargo.name)
+        array = block.carried(cargo.name)
         width = array.type.byte_width
         fixed = np.frombuffer(
             array.buffers()[1], np.uint8, len(array) * width, array.offset * width
@@ -82,7 +82,7 @@ class Unloaded:
         cargo = self._cargo
         if key in cargo.slots:
             return Column.from_numpy(self._numbers[cargo.kinds[key].dtype][:, cargo.slots[key]])
-        column = Column.from_arrow(carried(self._block, f"{cargo.name}{cargo.positions[key]}"))
+        column = Column.from_arrow(self._block.carried(f"{cargo.name}{cargo.positions[key]}"))
         return Column(column.values, self._shapes[key]) if key in self._shapes else column
 
     def packed(self, keys: Sequence[str]) -> Column:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ..._errors import DataError
 from ..._model.recipe import Recipe
-from ..._runtime.blocks import categories
+from ..._runtime.arrays import categories
 from .facts import Facts, facts_of
 from .limits import MAX_SPLITS, check_width
 from .names import LABEL_NAMES, SPLIT_NAMES, find, fold

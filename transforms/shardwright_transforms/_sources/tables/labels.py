@@ -16,7 +16,7 @@ from ..._model.recipe.amounts import split_name
 from ..._model.schema import Task
 from ..._model.source import Setting
 from ..._model.wording import some
-from ..._runtime.blocks import categories
+from ..._runtime.arrays import categories
 from .evidence import SEPARATORS, Evidence
 from .kinds import Kind
 from .numbers import KIN

@@ -93,6 +93,9 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
         (*warnings, *judge.warnings),
         detected,
         plan,
+        with_gaps=tuple(key for key in flags if key not in roles.packed),
+        label_name=roles.label[0] if len(roles.label) == 1 else None,
+        label_is_number=len(roles.label) == 1 and "int" in kinds[roles.label[0]].dtype,
     )
 
 

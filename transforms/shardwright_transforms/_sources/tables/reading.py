@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._model.hashing import halves, mix
-from ..._model.references import references
+from ..._model.references import References
 from ..._model.source import Setting
-from ..._runtime.blocks import categories
+from ..._runtime.arrays import categories
 from .labels import class_labels, marked_labels, named_split
 from .pieces import Piece
 from .plan import Plan
@@ -38,7 +38,7 @@ class Reading:
             value = "" if cells is None else f"{_shown(cells[row].as_py())} "
             self._faults.setdefault(row, (reason, value + detail))
 
-    def references(self) -> Iterator[Any]:
+    def references(self) -> Iterator[References]:
         plan, rows = self.plan, self.rows
         names = [*plan.inputs.kinds, *plan.others.kinds]
         values = {name: self._values(name, "bad-value") for name in names}
@@ -67,16 +67,15 @@ class Reading:
             extra, marks = mix(halves(marks)[0], 0 if extra is None else extra), None
         group = as_names(self.cells(plan.roles.group)) if plan.roles.group else None
         columns = {"id": self.ids, "split": self.splits, "group": group, **self.more}
-        yield references(
+        yield References.of(
             int(keep.sum()),
-            carried | others | target,
             file=self.piece.file,
             row=rows.lines[keep],
             label=labels,
             fingerprint=marks,
-            extra=extra,
+            metadata_hash=extra,
             **{name: column.filter(keep) for name, column in columns.items() if column is not None},
-        )
+        ).carrying(carried | others | target)
 
     def gaps(self) -> tuple[dict[str, Any], Any]:
         """What to carry for inputs that have no cells at all, and its `extra`."""
@@ -143,7 +142,7 @@ class Reading:
         labels = labels if wanted.all() else pc.if_else(wanted, labels, None)
         return labels, values if labelling.task == "regress" else {}
 
-    def _rejects(self) -> Any:
+    def _rejects(self) -> References:
         file, lines = self.piece.file, self.rows.lines
         ids = [None] * len(self.rows.faults)
         ids += [None if self.ids is None else self.ids[row].as_py() for row in self._faults]
@@ -151,7 +150,7 @@ class Reading:
             *self.rows.faults,
             *((int(lines[r]), *fault) for r, fault in self._faults.items()),
         ]
-        return references(
+        return References.of(
             len(faults),
             id=ids,
             file=file,

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ..._errors import DataError, UsageError
 from ..._model.recipe import flag
 from ..._model.recipe.arrays import ArrayOptions
-from ..._model.references import references
+from ..._model.references import References
 from ..._model.source import Chunk, Layout, Setting, Source, Survey
 from ..._records.columns import Column
 from ..._storage import Entry
@@ -39,7 +39,7 @@ class Tables(Source):
         super().__init__(setting)
         recipe, previous = self.recipe, setting.previous
         unfit = ["label_pattern", *ArrayOptions.model_fields]
-        unfit += [] if self.has_image_files else ["image_column", "image_root"]
+        unfit += [] if self.may_have_files else ["image_column", "image_root"]
         for name in (name for name in unfit if name in recipe._declared()):
             raise UsageError(f"{flag(name)} does not apply to a {self.kind}. Leave it out.")
         self._lanes = max(1, min(len(tables), _MAX_LANES))
@@ -118,9 +118,6 @@ class Tables(Source):
             signs.add(("named", split_in(piece.name) or ""))
         return replace(evidence, signs=evidence.signs | signs)
 
-    def merge(self, first: Evidence, second: Evidence) -> Evidence:
-        return first + second
-
     def resolve(self, evidence: Evidence) -> Layout:
         for number, root in enumerate(self.setting.roots):
             if str(number) not in evidence.signed("root"):
@@ -142,11 +139,11 @@ class Tables(Source):
         detected = layout.detected | {"split_by_name": self._by_name}
         return replace(layout, description=description, warnings=warnings, detected=detected)
 
-    def read(self, chunk: Chunk, layout: Layout) -> Iterator[Any]:
+    def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
         if chunk.note is None:
             names, reasons = chunk.block.columns
             count = len(names)
-            yield references(count, id=names, file=names, reason=reasons, ignored=[True] * count)
+            yield References.of(count, id=names, file=names, reason=reasons, ignored=[True] * count)
         else:
             yield from self._reading(chunk, layout.private).references()
 
@@ -156,7 +153,7 @@ class Tables(Source):
             rows = pieces.rows_of(Chunk(piece), self.recipe)
         return Reading(rows, piece, plan, self.setting)
 
-    def columns(self, block: Any, layout: Layout) -> dict[str, Column]:
+    def load(self, block: References, layout: Layout) -> dict[str, Column]:
         plan: Plan = layout.private
         roles, columns, carried = plan.roles, {}, set(plan.roles.carried)
         inputs, others, target = (
@@ -170,7 +167,7 @@ class Tables(Source):
             if key in plan.flags:
                 gaps = held.gaps(names)
                 columns[f"{key}_missing"] = Column.from_numpy(gaps if packed else gaps[:, 0])
-        if target and not block["label"].null_count:
+        if target and not block.label.null_count:
             packed = plan.labelling.packed
             columns["label"] = (
                 target.packed(roles.label) if packed else target.column(roles.label[0])

@@ -1,4 +1,8 @@
-"""Giving each element to the next worker that is free."""
+"""The workers of a local run. Each element of a step goes to the next one that is free.
+
+Beam's local runner deals elements out in advance, and sets up every stage anew for each of its
+workers, on one core. So it gets a single worker, whose steps hand out the work to these.
+"""
 
 import itertools
 import threading
@@ -6,10 +10,11 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from ..scratch import Scratch, Stopped
-from ..work import Function, Tagged
+from .scratch import Scratch, Stopped
+from .work import EXECUTORS, Function, Tagged
 from .workers import BundleSetup, ProcessWorker, Results, ThreadWorker, Worker
 
 # The codecs release the GIL, and the Python between them keeps about this many threads busy.
@@ -20,7 +25,6 @@ _SMALL_JOB_SECONDS = 5.0
 # Hashing and checking rows holds the GIL. Past this many for a thread, processes repay their start.
 _MOST_ROWS = 400_000
 
-POOLS: dict[str, "WorkerPool"] = {}  # by the run's scratch folder
 _BUNDLES = itertools.count()
 
 
@@ -82,24 +86,27 @@ class WorkerPool:
 
 
 @contextmanager
-def worker_pool(scratch: Scratch, processes: bool | None) -> Iterator[None]:
+def worker_pool(scratch: Scratch, processes: bool | None) -> Iterator[WorkerPool | None]:
+    """While this lasts, the steps of the run that has this scratch space use the pool."""
     if scratch.workers == 1 and not processes:
-        yield
+        yield None
         return
-    POOLS[scratch.folder] = WorkerPool(scratch.workers, processes)
+    pool = WorkerPool(scratch.workers, processes)
+    EXECUTORS[scratch.folder] = partial(SharedWork, pool)
     try:
-        yield
+        yield pool
     finally:
-        POOLS.pop(scratch.folder).stop()
+        del EXECUTORS[scratch.folder]
+        pool.stop()
 
 
 class SharedWork:
     """Like `Work`, but an element's results may come with a later one's, or at the finish."""
 
-    def __init__(self, function: Function, scratch: Scratch) -> None:
+    def __init__(self, pool: WorkerPool, function: Function, scratch: Scratch) -> None:
         self._function = function
         self._scratch = scratch
-        self._pool = POOLS[scratch.folder]
+        self._pool = pool
         self._bundle = next(_BUNDLES)
         self._workers: set[Worker] = set()  # those that have had an element of this bundle
         self._pending: set[Future[Results]] = set()

@@ -11,10 +11,10 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
-from ..._errors import ShardwrightError
-from ..._storage.remote import settings_to_inherit
-from ..scratch import Scratch, Stopped
-from ..work import Function, Work
+from .._errors import ShardwrightError
+from .._storage.remote import settings_to_inherit
+from .scratch import Scratch, Stopped
+from .work import Function, Work
 
 _PACKAGE = __name__.partition(".")[0]
 # Each worker has one core, and these libraries would start a thread for every core.
@@ -122,7 +122,7 @@ def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that a library's chatter cannot get into the answers
     # Arrow imports pandas on first use. All workers do so now, at once, and no stage waits for it.
-    for name in ("pandas", f"{_PACKAGE}._sharding.packing"):
+    for name in ("pandas", f"{_PACKAGE}._steps.converting"):
         import_module(name)
     worker = ThreadWorker()
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]

@@ -1,0 +1,119 @@
+"""The stage that reads each input."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from .._errors import UsageError
+from .._model.functions import UserFunction, resolve
+from .._model.keys import Keys
+from .._runtime.scratch import Scratch
+from .._steps import converting, intake, plan, reuse
+from .._versions.draft import Parent
+from .._versions.history import EarlierTable, earlier_tables
+from .stage import Build, Converted, Scanned, Stage
+from .steps import Outputs, PCollection, Side, regroup, spread
+
+
+class Convert(Stage):
+    """Read each input once: fingerprint it, decode it, apply the steps, resize and encode.
+
+    In a refresh, what the previous version already holds is not converted again.
+
+    Args:
+        options: `steps`, `size`, `fit`, `filter`, `channels`, `encoding`, `quality`, `max_pixels`.
+    """
+
+    _follows = Scanned, "Scan"
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(options)
+
+    def expand(self, scanned: Scanned) -> Converted:
+        build = self._join(scanned)
+        steps, parent = build.steps, build.draft.parent
+        steps.check = steps.check and replace(steps.check, resizes=bool(build.recipe.size))
+        first = steps.derive(
+            scanned.plan, plan.plan_conversion, draft=build.draft, steps=_resolved(build)
+        )
+        converts = plan.may_convert(build.recipe, build.source.may_have_files)
+
+        # Each step sends its rows to the buckets in which the next one wants them.
+        after_ids = Keys.by_order if converts and not parent else Keys.by_content
+        key, side = Keys.by_id if build.source.has_ids else after_ids, Side(first.main)
+        done = [
+            steps.step(scanned.chunks, intake.read_references, side, key=key, converts=converts)
+        ]
+        if parent:
+            tables = steps.start(scanned.plan.pipeline, list_earlier_tables, parent=parent).main
+            done.append(
+                steps.step(spread("Spread tables", tables), intake.read_history, side, key=key)
+            )
+        pieces = [each.pieces for each in done]
+        if build.source.has_ids:
+            done.append(
+                steps.step(regroup("By id", *pieces), intake.match_ids, side, key=after_ids)
+            )
+            pieces = [done[-1].pieces]
+        last = first
+        if converts:
+            last = _convert(build, pieces, first, done)
+            pieces = [done[-1].pieces]
+        build.inputs += [each.pieces for each in done]
+        totals = (last.totals, *(each.totals for each in done))
+        return build.attach(
+            Converted(last.main, tuple(pieces), totals, (*(d.lists for d in done),))
+        )
+
+
+def _convert(
+    build: Build, pieces: Sequence[PCollection], first: Outputs, done: list[Outputs]
+) -> Outputs:
+    """Adds its steps to `done`, and gives the final plan."""
+    steps, side, waiting = build.steps, Side(first.main), []
+    taken_in = len(done)
+    if build.draft.parent:
+        done.append(steps.step(regroup("By fingerprint", *pieces), reuse.find_reusable, side))
+        pieces, waiting = [done[-1].pieces], [done[-1].main]
+    done.append(cut := steps.step(regroup("By order", *pieces), converting.cut_parts, side))
+    checked = steps.plan([first.totals, *(each.totals for each in done)], plan.check_intake, side)
+    parts = spread("Spread parts", cut.main)
+    done.append(converted := steps.step(parts, converting.convert_part, Side(checked.main)))
+    if build.source.may_have_files and not build.draft.parent:
+        done.append(
+            steps.step(regroup("By file", converted.pieces), converting.count_distinct_formats)
+        )
+    totals = [checked.totals, *(each.totals for each in done[taken_in:])]
+    settled = steps.plan(totals, plan.settle, Side(checked.main))
+    finished = spread("Spread results", converted.main, *waiting)
+    done.append(steps.step(finished, converting.collect, Side(settled.main)))
+    return settled
+
+
+def list_earlier_tables(_: None, __: Scratch, *, parent: Parent) -> Iterator[EarlierTable]:
+    return earlier_tables(parent)
+
+
+def _resolved(build: Build) -> tuple[UserFunction, ...]:
+    dataset = [build.draft.dataset]
+    steps = tuple(resolve(each, "step", never_from=dataset) for each in build.recipe.steps)
+    for before, step in pairwise(steps):
+        if before.resized and not step.resized:
+            raise UsageError(
+                f"The step {before.name} runs after resizing, so it cannot come before "
+                f"{step.name}. Put the steps with resized=True last."
+            )
+    by_name = [
+        step.name
+        for step, given in zip(steps, build.recipe.steps, strict=True)
+        if isinstance(given, str)
+    ]
+    stored = (build.draft.parent and build.draft.parent.manifest.detected.get("steps")) or {}
+    for name in by_name:
+        if len({identity for each, identity in stored.get("functions", ()) if each == name}) > 1:
+            raise UsageError(
+                f"Several of this dataset's steps are called {name}, so that name cannot find "
+                "them. Pass them again with steps=[...], or give each a name of its own."
+            )
+    return steps

@@ -1,0 +1,85 @@
+"""The stage that writes a draft version."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from .._runtime.scratch import Scratch
+from .._sharding import batches, drafting, duplicates, lists, packing
+from .._sharding.plan import RECORDS, PackPlan, VersionPlan
+from .sink import write_with_beam
+from .stage import Build, Ordered, Packed, Stage
+from .steps import Outputs, PCollection, Side, Steps, regroup, spread, together
+
+
+class Pack(Stage):
+    """Add each label and its one-hot, and write the shards, their index and the version's lists.
+
+    Args:
+        options: `shards`, `shard_size`, `compression`, `sink`.
+    """
+
+    _follows = Ordered, "Split"
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(options)
+
+    def expand(self, ordered: Ordered) -> Packed:
+        build = self._join(ordered)
+        steps, pipeline = build.steps, ordered.plan.pipeline
+        plan, side = Side(ordered.plan), Side(ordered.plan, "packing")
+
+        prepared = steps.start(pipeline, prepare, plan)
+        ready = prepared.main
+        if build.draft.parent and build.draft.parent.manifest.compression:
+            ready = steps.step(spread("Spread shards", ready), inflate_shard, side).main
+        buckets = regroup("By order", ordered.pieces)
+        cut = steps.step(buckets, batches.cut_batches, side, Side(ordered.ranking), ready)
+        measured = steps.step(spread("Spread batches", cut.main), batches.measure_batch, side)
+        totals = [*ordered.totals, cut.totals, measured.totals]
+        shard_plan = steps.plan(totals, packing.plan_shards, side, frees=[ordered.pieces])
+
+        write = (
+            write_with_beam if build.recipe.sink == "beam" and not build.recipe.dry_run else _write
+        )
+        written = write(build, measured.main, side, Side(shard_plan.main))
+
+        found = steps.step(regroup("By set", written.pieces), duplicates.list_duplicates)
+        listed = _write_lists(steps, plan, bool(build.recipe.steps), *ordered.lists, found.lists)
+        totals = [written.totals, found.totals, listed.totals]
+        drafted = steps.plan(totals, drafting.draft_manifest, plan, Side(shard_plan.main))
+        return build.attach(Packed(ordered.plan, ordered.ranking, drafted.main))
+
+
+def prepare(_: None, scratch: Scratch, plan: VersionPlan) -> Iterator[str]:
+    """Gives the previous version's compressed shards, if records will be taken from them."""
+    if plan.packing is None or plan.dry_run:
+        return
+    framer, parent = plan.packing.framer, plan.draft.parent
+    if not framer.conversion.features:
+        folder, examples = scratch.path(RECORDS), plan.census.usable
+        scratch.tell("progress", {"folder": folder, "ending": ".0", "examples": examples})
+    elif framer.conversion.reuses and parent and parent.manifest.compression:
+        yield from (shard.file for files in parent.shards() for shard in files)
+
+
+def inflate_shard(name: str, _: Scratch, plan: PackPlan) -> Iterator[None]:
+    assert plan.framer.earlier is not None
+    plan.framer.earlier.inflate(name)
+    yield from ()
+
+
+def _write(build: Build, measured: PCollection, plan: Side, shard_plan: Side) -> Outputs:
+    keyed = (
+        build.steps.step(measured, packing.key_by_bucket).main | "By bucket" >> beam.GroupByKey()
+    )
+    slices = build.steps.step(keyed, packing.slice_batches, shard_plan).main
+    shards = slices | "By shard" >> beam.GroupByKey()
+    return build.steps.step(shards, packing.write_shard, plan, shard_plan)
+
+
+def _write_lists(steps: Steps, plan: Side, has_steps: bool, *rows: PCollection) -> Outputs:
+    names = plan.collection.pipeline | beam.Create(lists.list_names(has_steps), reshuffle=False)
+    groups = together("Lists", names, *rows) | "By list" >> beam.GroupByKey()
+    return steps.step(groups, lists.write_list, plan)

@@ -1,0 +1,93 @@
+"""The stages that decide on references alone: grouping and splitting."""
+
+from typing import Any
+
+from .._errors import UsageError
+from .._model.manifest import MANIFEST, Manifest
+from .._model.recipe import Recipe, flag
+from .._runtime.flow import Totals
+from .._runtime.scratch import Scratch
+from .._sharding.plan import VersionPlan, plan_version
+from .._splitting import dealing, grouping, ordering
+from .._splitting.census import Census
+from .._splitting.quotas import spelled
+from .._steps.plan import ConversionPlan
+from .stage import Converted, Grouped, Ordered, Stage
+from .steps import Side, regroup
+
+
+class Group(Stage):
+    """Find the examples that must share a split: identical inputs, and the pieces of one input.
+
+    In a refresh, it also finds the split that each example had before.
+
+    Args:
+        options: `duplicates`.
+    """
+
+    _follows = Converted, "Convert"
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(options)
+
+    def expand(self, converted: Converted) -> Grouped:
+        build = self._join(converted)
+        buckets = regroup("By fingerprint", *converted.pieces)
+        matched = build.steps.step(buckets, grouping.match, Side(converted.plan, "grouping"))
+        totals, lists = (*converted.totals, matched.totals), (*converted.lists, matched.lists)
+        return build.attach(Grouped(converted.plan, matched.main, totals, lists))
+
+
+class Split(Stage):
+    """Deal the examples into exact, stratified splits, and put them in their final order.
+
+    Args:
+        options: `split`, `seed`, `shuffle`.
+    """
+
+    _follows = Grouped, "Group"
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(options)
+
+    def expand(self, grouped: Grouped) -> Ordered:
+        build = self._join(grouped)
+        steps, recipe, parent = build.steps, build.recipe, build.draft.parent
+        if parent and MANIFEST not in parent.damage.files and not recipe.resplit:
+            _check_same_splits(parent.manifest, recipe)
+        plan = steps.plan(grouped.totals, decide, Side(grouped.plan), frees=build.inputs)
+        side, buckets, used = Side(plan.main, "splitting"), grouped.buckets, [grouped.buckets]
+        if recipe.group_by and recipe.shuffle:
+            used.append(steps.step(buckets, dealing.route_by_unit, side).pieces)
+            buckets = regroup("By group", used[-1])
+        stock = steps.step(buckets, dealing.take_stock, side)
+        deal = steps.plan([stock.totals], dealing.deal, side)
+        sides = side, Side(deal.main)
+        routed = steps.step(buckets, ordering.route_by_order, *sides, dry_run=recipe.dry_run)
+        ranking = steps.plan([routed.totals], ordering.rank, *sides, frees=used)
+        ordered = Ordered(plan.main, ranking.main, routed.pieces, (plan.totals,), grouped.lists)
+        return build.attach(ordered)
+
+
+def decide(totals: Totals, _: Scratch, plan: ConversionPlan) -> VersionPlan:
+    return plan_version(totals[Census], plan.scanned, plan.conversion, plan.draft)
+
+
+def _check_same_splits(manifest: Manifest, recipe: Recipe) -> None:
+    declared = recipe._declared()
+    for name in ("split", "seed", "shuffle"):
+        usual = Recipe.model_fields[name].default
+        before, now = manifest.recipe.get(name, usual), declared.get(name, usual)
+        spelled_out = name == "split" and before is None and now == manifest.detected["split"]
+        if before != now and not spelled_out:
+            raise UsageError(
+                f"This dataset was built with {flag(name)} {_spelled(before)}, not "
+                f"{_spelled(now)}, and its examples keep their splits. Give the same value again, "
+                "or add --resplit to deal them anew: test examples may then move to `train`."
+            )
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        return spelled(value)
+    return "at its default" if value is None else str(value)

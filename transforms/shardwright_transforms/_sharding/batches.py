@@ -1,0 +1,135 @@
+"""Cutting each ordered bucket into small batches, and finding how large their records are.
+
+The number of shards follows from that size. Rows that have only the source's values are framed
+here, since that is the way to measure them. Converted ones are framed straight into the shards.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _storage as storage
+from .._model.keys import with_ids
+from .._model.references import References
+from .._runtime.arrays import numbers
+from .._runtime.batching import batch_bytes
+from .._runtime.flow import Bucket, Counted, Tally, even_cuts
+from .._runtime.scratch import Handle, Scratch
+from .._splitting.ordering import Ranking, in_order
+from .._versions.index import index_columns, stream_suffixes
+from .parts import held_bytes
+from .plan import RECORDS, PackPlan
+from .records import Stream
+
+_BATCH_BYTES = 8 << 20
+_BATCH_ROWS = 1 << 15
+
+
+class Batch(NamedTuple):
+    """Consecutive examples of one split. Their records are in `file`, if they have been framed."""
+
+    bucket: int
+    number: int
+    split: str
+    references: Handle
+    examples: int
+    file: str | None = None
+    is_measured: bool = False
+
+
+@dataclass(frozen=True)
+class Sizes:
+    examples: Counter[tuple[str, int]] = field(default_factory=Counter)  # by split and bucket
+    bytes: Counter[str] = field(default_factory=Counter)
+    classes: Counter[tuple[str, int]] = field(default_factory=Counter)  # by split and class
+
+    def __add__(self, other: "Sizes") -> "Sizes":
+        for name, counts in vars(self).items():
+            counts.update(getattr(other, name))
+        return self
+
+
+Output = Iterator[Batch | Tally | Counted]
+
+
+def cut_batches(
+    bucket: Bucket, scratch: Scratch, plan: PackPlan, ranking: Ranking, *_inflated: object
+) -> Output:
+    for split, references in in_order(bucket, scratch, ranking):
+        # Arrays that are still in their files take long to read, so other workers share that.
+        is_slow = not plan.framer.conversion.features and numbers(references.size).any()
+        for number, (start, stop) in enumerate(_cuts(references, plan)):
+            rows = references.slice(start, stop)
+            batch = Batch(bucket.number, number, split, b"", len(rows))
+            if is_slow:
+                yield batch._replace(references=scratch.put(rows.table))
+            else:
+                yield from _measured(batch, rows, scratch, plan)
+
+
+def measure_batch(batch: Batch, scratch: Scratch, plan: PackPlan) -> Output:
+    if batch.is_measured:
+        yield batch
+    else:
+        yield from _measured(batch, References(scratch.get(batch.references)), scratch, plan)
+
+
+def records_of(batch: Batch, references: References, plan: PackPlan) -> list[Stream]:
+    """The records of some consecutive rows of a batch."""
+    if batch.file is None:
+        return plan.framer.frame(references)
+    streams = []
+    for number, suffix in enumerate(stream_suffixes(plan.framer.schema)):
+        offsets, lengths = references.record_spans(suffix)
+        data = storage.read(f"{batch.file}.{number}", int(offsets[0]), int(lengths.sum()))
+        streams.append(Stream([data], lengths))
+    return streams
+
+
+def _cuts(references: References, plan: PackPlan) -> list[tuple[int, int]]:
+    schema, table = plan.framer.schema, references.table
+    fixed = sum(
+        (f._size or 0) * (1 if f.role == "one_hot" else np.dtype(f.dtype).itemsize)
+        for f in schema
+        if f.dtype != "string" and f.encoding in ("list", "raw", "tensor")
+    )
+    costs = numbers(references.size)
+    if plan.framer.conversion.features:
+        costs = held_bytes(references) + numbers(references.length)
+    costs = np.maximum(costs, max(fixed, table.nbytes // len(table)))
+    most = batch_bytes(_BATCH_BYTES, max(len(schema), table.num_columns))
+    return even_cuts(costs, most, _BATCH_ROWS)
+
+
+def _measured(batch: Batch, references: References, scratch: Scratch, plan: PackPlan) -> Output:
+    scratch.check_running()
+    framer, vocabulary = plan.framer, plan.framer.vocabulary
+    references = with_ids(references).replace(split=batch.split)
+    if framer.conversion.features:
+        size = framer.measure(references)
+    else:
+        name = f"{batch.split}-{batch.bucket}-{batch.number}-{batch.examples}"
+        batch = batch._replace(file=scratch.path(RECORDS, name))
+        streams = framer.frame(references)
+        size = sum(int(stream.lengths.sum()) for stream in streams)
+        references = references.select([*index_columns(framer.schema), "copies"])
+        for number, suffix in enumerate(stream_suffixes(framer.schema)):
+            [data], lengths = streams[number]
+            storage.write(f"{batch.file}.{number}", data)
+            places = {"offset" + suffix: lengths.cumsum() - lengths, "length" + suffix: lengths}
+            references = references.replace(**places)
+    classes: Any = ()
+    if vocabulary.classes:
+        classes = vocabulary.counts(vocabulary.ids(references.label))
+    yield Tally(
+        Sizes(
+            Counter({(batch.split, batch.bucket): batch.examples}),
+            Counter({batch.split: size}),
+            Counter({(batch.split, number): int(n) for number, n in enumerate(classes) if n}),
+        )
+    )
+    yield Counted("written", batch.examples)
+    yield batch._replace(references=scratch.put(references.compact()), is_measured=True)

@@ -1,0 +1,48 @@
+"""What a dry run reports."""
+
+from typing import Any
+
+import numpy as np
+
+from .._splitting.ordering import Ranking
+from .plan import VersionPlan
+
+
+def estimate(plan: VersionPlan, ranking: Ranking | None, ignored: dict[str, int]) -> dict[str, Any]:
+    """The fields of a `Plan`."""
+    manifest = plan.manifest
+    if ranking and plan.packing:
+        sizes, each = ranking.sizes, _bytes_per_example(plan)
+        shards = {name: plan.packing.shard_count(n, n * each) for name, n in sizes.items()}
+        size = round(each * sum(sizes.values()))
+    else:
+        assert plan.draft.parent is not None
+        splits = plan.draft.parent.manifest.splits
+        sizes = {name: split.examples for name, split in splits.items()}
+        shards = {name: len(split._aligned()) for name, split in splits.items()}
+        size = sum(shard.bytes for split in splits.values() for shard in split.shards)
+    return {
+        "description": manifest.detected["description"],
+        "classes": list(manifest.classes),
+        "schema": manifest.schema.to_json(),
+        "splits": sizes,
+        "shards": shards,
+        "estimated_bytes": size,
+        "inputs": plan.census.inputs,
+        "rejects": manifest.rejects,
+        "ignored": ignored,
+        "changes": manifest.changes,
+        "unchanged": plan.packing is None,
+        "warnings": list(manifest.warnings),
+    }
+
+
+def _bytes_per_example(plan: VersionPlan) -> float:
+    sample = plan.census.examples.rows
+    assert sample is not None
+    assert plan.packing is not None
+    framer, count = plan.packing.framer, len(sample)
+    if framer.conversion.convert:
+        sample = framer.conversion.convert(sample)
+    # One at a time, since the sample may hold both labelled and unlabelled examples.
+    return sum(framer.measure(sample.take(np.array([row]))) for row in range(len(sample))) / count

@@ -1,0 +1,151 @@
+"""The decisions that need all the examples: classes, schema, shares, and whether to go on."""
+
+import math
+from dataclasses import asdict, dataclass
+
+from .. import _storage as storage
+from .._model.features import make_schema
+from .._model.hashing import digest
+from .._model.keys import Keys
+from .._model.labels import Vocabulary
+from .._model.manifest import Manifest
+from .._model.schema import Schema
+from .._model.source import Scanned
+from .._records.files import Compression
+from .._splitting import guards
+from .._splitting.census import Census
+from .._splitting.classes import choose_classes, class_warnings
+from .._splitting.plan import SplitPlan, plan_splits
+from .._versions.draft import Draft
+from .earlier import EarlierRecords
+from .records import Conversion, Framer
+
+# Folders of a run's scratch space.
+INFLATED, RECORDS, SINK = "inflated", "records", "sink"
+
+_SHARD_BYTES = 128 << 20
+_MAX_SHARDS = 99_999
+
+
+@dataclass(frozen=True)
+class PackPlan:
+    draft: Draft
+    framer: Framer
+    keys: Keys
+    buckets: int
+    splits: tuple[str, ...]
+    shards: int | None
+    shard_size: int | None
+    compression: Compression | None
+    lists_copies: bool
+
+    def shard_count(self, examples: int, size: float) -> int:
+        by_size = math.ceil(size / (self.shard_size or _SHARD_BYTES))
+        return max(1, min(self.shards or by_size, examples, _MAX_SHARDS))
+
+
+@dataclass(frozen=True)
+class VersionPlan:
+    """With `stop` the run fails for that reason. Without `splitting` it has nothing to do."""
+
+    draft: Draft
+    census: Census
+    manifest: Manifest  # all but its splits, files and lists
+    has_files: bool
+    max_rejects: str
+    dry_run: bool
+    parts: str
+    stop: str | None = None
+    splitting: SplitPlan | None = None
+    packing: PackPlan | None = None
+
+
+def plan_version(
+    census: Census, scanned: Scanned, conversion: Conversion, draft: Draft
+) -> VersionPlan:
+    recipe, layout, parent = scanned.recipe, scanned.layout, draft.parent
+    previous = parent.manifest if parent else None
+
+    def plan(
+        manifest: Manifest,
+        stop: str | None = None,
+        splitting: SplitPlan | None = None,
+        packing: PackPlan | None = None,
+    ) -> VersionPlan:
+        options = bool(layout.files), recipe.max_rejects, recipe.dry_run, conversion.parts
+        return VersionPlan(draft, census, manifest, *options, stop, splitting, packing)
+
+    guards.check_inputs(census, recipe.source)
+    inputs = census.inputs + census.added_by_steps
+    if stop := guards.too_many_rejects(recipe.max_rejects, census.rejects, inputs):
+        return plan(Manifest(draft.number, Schema(()), (), {}), stop)
+    guards.check_some_are_left(census)
+    if previous:
+        guards.check_loss(recipe.max_loss, census, previous, recipe.source)
+
+    earlier_classes = previous.classes if previous else ()
+    classes = choose_classes(recipe, layout, census.labels.classes, earlier_classes)
+    schema, pictures = make_schema(recipe, layout, len(classes), conversion.usual_encoding)
+    if previous and _has_same_options(previous, scanned, conversion):
+        guards.check_same_features(previous.schema, schema)
+    vocabulary = Vocabulary(classes, layout.task == "multilabel")
+    splitting = plan_splits(
+        census, scanned, vocabulary, parent.damage.lost_split if parent else None
+    )
+
+    image = next((pictures[name] for name in layout.files if name in pictures), None)
+    counted = census.inputs, census.digest % 2**64
+    manifest = Manifest(
+        version=draft.number,
+        schema=schema,
+        classes=classes,
+        splits={},
+        created=draft.created,
+        compression=recipe.compression,
+        recipe=scanned.declared,
+        detected={
+            "source": scanned.source.kind,
+            "description": layout.description,
+            "layout": layout.detected,
+            "split": splitting.shares,
+            "image": image and asdict(image),
+            "pictures": {name: asdict(options) for name, options in pictures.items()},
+            "usual_encoding": conversion.usual_encoding,
+            "twins_together": splitting.copies_together,
+            **({"steps": conversion.steps} if conversion.steps else {}),
+        },
+        libraries=draft.libraries,
+        rejects=dict(sorted(census.rejects.items())),
+        changes=guards.changes_of(census, previous),
+        warnings=(
+            *layout.warnings,
+            *class_warnings(recipe, classes, census.labels.classes, earlier_classes),
+            *(parent.damage.warnings if parent else ()),
+            *conversion.warnings,
+            *splitting.warnings,
+        ),
+        digest=digest([scanned.declared, counted, schema.to_json(), classes]),
+    )
+    if previous and previous.digest == manifest.digest and not recipe.resplit:
+        return plan(manifest)
+    earlier = EarlierRecords(parent, storage.join(draft.run_folder, INFLATED)) if parent else None
+    packing = PackPlan(
+        draft,
+        Framer(schema, vocabulary, scanned.source, layout, conversion, earlier),
+        scanned.keys,
+        scanned.buckets,
+        splitting.splits,
+        recipe.shards,
+        recipe.shard_size,
+        recipe.compression,
+        # In a table of few distinct rows nearly all have a copy, and that is no news.
+        lists_copies=splitting.copies_together or bool(layout.files),
+    )
+    return plan(manifest, None, splitting, packing)
+
+
+def _has_same_options(previous: Manifest, scanned: Scanned, conversion: Conversion) -> bool:
+    steps = [
+        (each or {}).get("identity") for each in (previous.detected.get("steps"), conversion.steps)
+    ]
+    return previous.recipe == scanned.declared and steps[0] == steps[1]

@@ -1,0 +1,186 @@
+"""References to framed records: their values, with the label and its one-hot added."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import DataError
+from .._model.encoding import frame_block, framed_bytes
+from .._model.labels import Vocabulary
+from .._model.references import References
+from .._model.schema import IMAGE_ENCODINGS, Encoding, Feature, Schema
+from .._model.source import Layout, Source
+from .._records.columns import Column
+from .._records.framing import FOOTER_BYTES, HEADER_BYTES
+from .._runtime.arrays import Mask, Numbers, flags, is_set
+from .._versions.index import stream_suffixes
+from .earlier import EarlierRecords
+from .parts import column_of, gap_value, load_values
+
+Record = Sequence[Any]  # an example's framed bytes in each stream
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What converting settled, as far as later stages need it."""
+
+    usual_encoding: Encoding | None = None  # what suits the source's image files
+    features: frozenset[str] = frozenset()  # those whose values it made
+    parts: str = ""  # the folder where they wait
+    reuses: bool = False  # whether some may be in the previous version's shards instead
+    steps: dict[str, Any] | None = None  # for the manifest
+    warnings: tuple[str, ...] = ()
+    # Converts examples on the spot: a dry run's sample, or those whose earlier record is damaged.
+    convert: Callable[[References], References] | None = None
+
+
+class Stream(NamedTuple):
+    """Consecutive records of one stream."""
+
+    data: list[Any]
+    lengths: Numbers
+
+
+@dataclass(frozen=True)
+class Framer:
+    schema: Schema
+    vocabulary: Vocabulary
+    source: Source
+    layout: Layout
+    conversion: Conversion = field(default_factory=Conversion)
+    earlier: EarlierRecords | None = None
+
+    def frame(self, references: References) -> list[Stream]:
+        """The records of some examples of one split."""
+        is_earlier = is_set(references.previous_shard)
+        if not is_earlier.any():
+            framed = frame_block(self.schema, self._columns(references))
+            return [Stream([each.data.data], np.diff(each.offsets)) for each in framed]
+        records: dict[int, Record] = {}
+        for mask, make in ((~is_earlier, self._records), (is_earlier, self._earlier_records)):
+            if mask.any():
+                rows = np.flatnonzero(mask).tolist()
+                records.update(zip(rows, make(references.filter(mask)), strict=True))
+        streams = zip(*(records[row] for row in range(len(references))), strict=True)
+        return [Stream(list(each), np.array([*map(len, each)], np.int64)) for each in streams]
+
+    def measure(self, references: References) -> int:
+        """The size of their records, without reading any image that need not be."""
+        copied, fresh = self._can_copy(references), ~is_set(references.previous_shard)
+        ends = stream_suffixes(self.schema) if copied.any() else []
+        size = sum(int(references.record_spans(end)[1][copied].sum()) for end in ends)
+        if fresh.any():
+            columns = self._columns(references.filter(fresh), blank_images=True)
+            size += framed_bytes(self.schema, columns)
+        if (others := ~copied & ~fresh).any():
+            size += sum(int(each.lengths.sum()) for each in self.frame(references.filter(others)))
+        return size
+
+    def _can_copy(self, references: References) -> Mask:
+        same_schema = self.earlier and self.earlier.parent.manifest.schema == self.schema
+        return flags(references.record_is_current) & bool(same_schema)
+
+    def _records(
+        self, references: References, converted: Mapping[str, Column] | None = None
+    ) -> list[Record]:
+        streams = []
+        for data, offsets in frame_block(self.schema, self._columns(references, converted)):
+            bounds = offsets.tolist()
+            streams.append(map(data.data.__getitem__, map(slice, bounds, bounds[1:])))
+        return list(zip(*streams, strict=True))
+
+    def _earlier_records(self, references: References) -> list[Record]:
+        """Copy a record that is still right, and relabel one that is not."""
+        assert self.earlier is not None
+        assert self.conversion.convert is not None
+        records: list[Any] = self.earlier.read(references)
+        damaged = np.array([record is None for record in records])
+        outdated = ~damaged & ~self._can_copy(references)
+        made: list[tuple[Mask, list[Record]]] = []
+        if outdated.any():
+            stored = [records[row] for row in np.flatnonzero(outdated).tolist()]
+            values = self._stored_values(stored, self.earlier.parent.manifest.schema)
+            made.append((outdated, self._records(references.filter(outdated), values)))
+        if damaged.any():
+            again = self.conversion.convert(references.filter(damaged))
+            made.append((damaged, self._records(again)))
+        for mask, some in made:
+            for row, record in zip(np.flatnonzero(mask).tolist(), some, strict=True):
+                records[row] = record
+        return records
+
+    def _stored_values(self, records: list[Record], schema: Schema) -> dict[str, Column]:
+        rows = [
+            schema._decode(
+                [bytes(each[HEADER_BYTES:-FOOTER_BYTES]) for each in record], pixels=False
+            )
+            for record in records
+        ]
+        columns = {}
+        for feature in self._converted:
+            values = [row.get(feature.name) for row in rows]
+            if feature.encoding in IMAGE_ENCODINGS:
+                values = [value.item() for value in values if value is not None]
+            columns[feature.name] = column_of(feature, values)
+        for name in self.layout.with_gaps:
+            if name in self.conversion.features and name not in schema:
+                columns[f"{name}_missing"] = Column.from_numpy(np.ones(len(rows), np.int64))
+        return columns
+
+    @property
+    def _converted(self) -> list[Feature]:
+        return [feature for feature in self.schema if feature.name in self.conversion.features]
+
+    def _columns(
+        self,
+        references: References,
+        converted: Mapping[str, Column] | None = None,
+        blank_images: bool = False,
+    ) -> dict[str, Column]:
+        columns: dict[str, Column] = {}
+        if reads_source_again(self.layout, self.conversion.features):
+            columns |= self.source.load(references, self.layout)
+        if converted is None:
+            parts = self.conversion.parts
+            held = load_values(references, self._converted, parts, blank_images=blank_images)
+            converted = {name: column for name, (column, _) in held.items()} | {
+                f"{name}_missing": Column.from_numpy(held[name][1].astype(np.int64))
+                for name in self.layout.with_gaps
+                if name in held
+            }
+        columns |= converted
+        columns |= self._labels(references)
+        _check_shared_shapes(self.schema, columns)
+        return columns
+
+    def _labels(self, references: References) -> dict[str, Column]:
+        """An unlabelled split gets placeholders, so that one parser reads every split."""
+        schema, unlabelled = self.schema, bool(references.label.null_count)
+        columns = {}
+        if schema.task in ("classify", "multilabel"):
+            columns["label"] = self.vocabulary.ids(references.label)
+            if "label_one_hot" in schema:
+                columns["label_one_hot"] = self.vocabulary.one_hot(columns["label"])
+        if schema.task and unlabelled and "label" in schema:
+            holds_minus_one = not schema["label"].dtype.startswith(("u", "b"))
+            if schema.task == "regress" or not holds_minus_one:
+                columns["label"] = gap_value(schema["label"], len(references))
+        return columns
+
+
+def reads_source_again(layout: Layout, converted: frozenset[str]) -> bool:
+    """Whether some feature's values are still to be had from the source at packing."""
+    return any(f.name not in converted and f.encoding != "original" for f in layout.features)
+
+
+def _check_shared_shapes(schema: Schema, columns: dict[str, Column]) -> None:
+    firsts: dict[str | None, Feature] = {}
+    for other in (f for f in schema if f.shape_key and f.name in columns):
+        feature = firsts.setdefault(other.shape_key, other)
+        if not np.array_equal(columns[other.name].shapes, columns[feature.name].shapes):
+            raise DataError(
+                f"{feature.name!r} and {other.name!r} differ in shape, so they cannot share the "
+                f"`shape_key` {feature.shape_key!r}. Give each its own."
+            )

@@ -1,0 +1,193 @@
+"""The decisions about splits that need all the examples: which there are, and how large."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._errors import DataError
+from .._model.keys import Keys
+from .._model.labels import Vocabulary
+from .._model.recipe.amounts import Shares
+from .._model.references import References
+from .._model.source import Scanned
+from .._runtime.arrays import Numbers
+from .census import MAX_LINKS, Census, Labels
+from .quotas import spelled, split_totals
+from .rules import SplitRules
+
+_USUAL_SHARES: Shares = {"train": 0.8, "validation": 0.1, "test": 0.1}
+_MAX_JOINED_GROUPS = 16
+
+
+@dataclass(frozen=True)
+class SplitPlan:
+    rules: SplitRules
+    keys: Keys
+    buckets: int
+    vocabulary: Vocabulary
+    class_sizes: Counter[str]
+    shares: Shares
+    totals: tuple[int, ...]  # of the pool, in each split that has a share
+    given: Counter[str]  # the examples that the user put in each split
+    unlabelled: frozenset[str]
+    copies_together: bool
+    joined: dict[int, int]  # a group's hash to that of the unit which it is dealt with
+    borders: References | None  # between the buckets of an unshuffled order
+    lost_split: str | None  # see `Damage`
+    warnings: tuple[str, ...]
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        """Those with a share come first."""
+        others = set(self.given) - set(self.shares)
+        return (*self.shares, *sorted(others, key=lambda n: (n == "test", n != "validation", n)))
+
+    @property
+    def train(self) -> int | None:
+        """The split in which every class should be."""
+        return self.splits.index("train") if "train" in self.shares and self.rules.shuffle else None
+
+    @property
+    def strata(self) -> int:
+        """One for each class, and a last one for examples without a class."""
+        return len(self.vocabulary.classes) + 1 if self.rules.shuffle else 1
+
+
+def plan_splits(
+    census: Census, scanned: Scanned, vocabulary: Vocabulary, lost_split: str | None
+) -> SplitPlan:
+    rules, labels, warnings = SplitRules.of(scanned.recipe), census.labels, list[str]()
+    shares, given = _shares(rules, labels), _given(rules, labels)
+    totals = _totals(rules, shares, census.usable - given.total(), len(labels.classes), warnings)
+    together = rules.duplicates == "drop"
+    if rules.duplicates == "together":
+        # Identical pictures are a leak however many there are. Identical rows may be chance.
+        always = bool(scanned.layout.files) or not rules.shuffle
+        together = always or _copies_fit(census, totals, warnings)
+    return SplitPlan(
+        rules,
+        scanned.keys,
+        scanned.buckets,
+        vocabulary,
+        labels.classes,
+        shares,
+        tuple(totals.tolist()),
+        given,
+        _unlabelled(rules, labels, shares, scanned.layout.task is not None),
+        together,
+        _joined_groups(census.links) if together else {},
+        _borders(census.places.rows, scanned.buckets),
+        lost_split if lost_split in shares else None,
+        tuple(warnings),
+    )
+
+
+def check_splits_early(rules: SplitRules, labels: Labels, has_steps: bool) -> None:
+    """Raise for what is wrong with the splits whichever inputs turn out to be bad."""
+    shares = _shares(rules, labels)
+    if not has_steps:  # which may add examples and labels
+        _unlabelled(rules, labels, shares, True)
+        pool = labels.splits.total() - _given(rules, labels).total()
+        if sum(share for share in shares.values() if isinstance(share, int)) > pool:
+            split_totals(shares, pool)
+
+
+def _given(rules: SplitRules, labels: Labels) -> Counter[str]:
+    given = Counter[str]()
+    for (name, _), count in labels.splits.items():
+        if name and rules.is_given(name):
+            given[name] += count
+    return given
+
+
+def _shares(rules: SplitRules, labels: Labels) -> Shares:
+    own = {name for name, _ in labels.splits if name and name not in rules.added}
+    if isinstance(rules.split, dict):
+        for name in sorted(own & set(rules.split) - {"train"}):
+            raise DataError(
+                f"The source already has a {name!r} split, and --split only divides `train`. "
+                f"Leave {name} out of --split."
+            )
+        return rules.split
+    if rules.split == "none" or own:
+        return {"train": "rest"}
+    kept = {name: share for name, share in _USUAL_SHARES.items() if name not in rules.added}
+    if len(kept) == len(_USUAL_SHARES):
+        return kept
+    return kept | {"train": "rest"} if "train" in kept else {"train": "rest"}
+
+
+def _totals(
+    rules: SplitRules, shares: Shares, pool: int, classes: int, warnings: list[str]
+) -> Numbers:
+    totals = split_totals(shares, pool)
+    classes = min(classes, pool) if rules.shuffle else 0
+    if isinstance(rules.split, dict):
+        for name, count in zip(shares, totals.tolist(), strict=True):
+            if not count and shares[name]:
+                raise DataError(
+                    f"--split {spelled(shares)} leaves {name!r} empty: there are {pool:,} examples "
+                    "to divide. Give it a larger share, or use --split none."
+                )
+    elif len(shares) > 1 and totals[0] < classes:
+        rest = split_totals(dict.fromkeys([*shares][1:], 1 / (len(shares) - 1)), pool - classes)
+        totals = np.array([classes, *rest.tolist()], np.int64)
+        warnings.append("`train` has more than its share, so that it holds every class.")
+    return totals
+
+
+def _copies_fit(census: Census, totals: Numbers, warnings: list[str]) -> bool:
+    """Whether the smaller splits can be filled from sets that are small beside them."""
+    if np.count_nonzero(totals) < 2:
+        return True
+    small = max(1, int(totals[totals > 0].min()) // 2)
+    bulky = sum(size * sets for size, sets in census.set_sizes.items() if size > small)
+    if bulky <= totals.max():
+        return True
+    copies = sum((size - 1) * sets for size, sets in census.set_sizes.items())
+    warnings.append(
+        f"Only {census.usable - copies:,} of the {census.usable:,} examples "
+        "are distinct, too few to keep identical ones in one split. They were split like any other."
+    )
+    return False
+
+
+def _unlabelled(
+    rules: SplitRules, labels: Labels, shares: Shares, has_task: bool
+) -> frozenset[str]:
+    states: dict[str, set[bool]] = {}
+    for name, labelled in labels.splits:
+        for split in [name] if name and rules.is_given(name) else shares:
+            states.setdefault(split, set()).add(labelled and has_task)
+    for split in sorted(split for split, found in states.items() if len(found) > 1):
+        raise DataError(
+            f"The split {split!r} would hold both labelled and unlabelled examples. Give the "
+            "unlabelled ones a split of their own, with --add-split NAME=PATH."
+        )
+    return frozenset(split for split, found in states.items() if found == {False})
+
+
+def _joined_groups(links: frozenset[tuple[int, int]]) -> dict[int, int]:
+    """Groups that share an input are dealt as one, unless that would tie too many together."""
+    leaders: dict[int, int] = {}
+
+    def leader(group: int) -> int:
+        while leaders.setdefault(group, group) != group:
+            leaders[group] = leaders[leaders[group]]
+            group = leaders[group]
+        return group
+
+    for link in links if len(links) <= MAX_LINKS else ():
+        low, high = sorted(map(leader, link))
+        leaders[high] = low
+    found = {group: leader(group) for group in list(leaders)}
+    sizes = Counter(found.values())
+    return {group: unit for group, unit in found.items() if sizes[unit] <= _MAX_JOINED_GROUPS}
+
+
+def _borders(places: References | None, buckets: int) -> References | None:
+    if places is None:
+        return None
+    order = places.order_by("file", "row")
+    return places.select(["file", "row"]).take(order[np.arange(1, buckets) * len(order) // buckets])

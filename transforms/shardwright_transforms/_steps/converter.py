@@ -1,0 +1,83 @@
+"""From references to converted examples: read, decode, the user's steps, resize and encode."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from .._errors import BadInput, DataError
+from .._images import identify
+from .._model.encoding import conform
+from .._model.references import References
+from .._model.schema import Shape
+from .._model.source import Layout, Source
+from .examples import Example, Row, rejecting
+from .images import ImageStep, as_pixels
+from .rows import rows_of
+from .stepping import Stepper
+from .value_types import ValueTypes
+
+
+@dataclass(frozen=True)
+class Converter:
+    source: Source
+    layout: Layout
+    images: Mapping[str, ImageStep]  # by feature
+    shapes: Mapping[str, Shape] = field(default_factory=dict)  # that a recipe declares
+    steps: Stepper | None = None
+
+    def convert(self, references: References) -> Iterator[tuple[Example, ValueTypes | None]]:
+        """The examples, each with the values to store as its row. With steps, also their types."""
+        examples = self._with_files(references, self._rows(references))
+        if self.steps:
+            yield from self.steps.run(examples)
+            return
+        for example in examples:
+            if example.is_alive:
+                with rejecting(example):
+                    self._store_images(example)
+            yield example, None
+
+    def examine(self, references: References) -> Iterator[Example]:
+        """Read and fingerprint the inputs' files, but decode nothing."""
+        for example in self._with_files(references, [{} for _ in range(len(references))]):
+            yield replace(example, row={})
+
+    def _rows(self, references: References) -> list[Row]:
+        """The values that are no files, as far as converting needs them."""
+        needed = [f for f in self.layout.features if self.steps or f.name in self.images]
+        columns = {}
+        if any(feature.encoding != "original" for feature in needed):
+            loaded = self.source.load(references, self.layout)
+            for feature in (each for each in needed if each.name in loaded):
+                columns[feature.name] = loaded[feature.name]
+                if shape := self.shapes.get(feature.name):
+                    shaped = replace(feature, shape=shape)
+                    columns[feature.name] = conform(shaped, loaded[feature.name])
+        return rows_of(references, columns, self.layout if self.steps else Layout(""))
+
+    def _with_files(self, references: References, rows: list[Row]) -> Iterator[Example]:
+        found = self.source.read_files(references, self.layout)
+        names = references.names().to_pylist()
+        for position, (name, files) in enumerate(zip(names, found, strict=True)):
+            example = Example(position, name, dict(rows[position]))
+            if isinstance(files, BadInput):
+                example.reject = files
+            else:
+                example.fingerprint, example.row = files.fingerprint, files.data | example.row
+                with rejecting(example):
+                    formats = [identify(data) for data in files.data.values()]
+                    example.source_format = next(iter(formats), None)
+            yield example
+
+    def _store_images(self, example: Example) -> None:
+        row, example.row = example.row, {}
+        for name, step in self.images.items():
+            is_file = isinstance(row[name], bytes)
+            image = row[name] if is_file else as_pixels(row[name])
+            if image is None:
+                raise DataError(
+                    f"{name!r} holds values that are not whole numbers from 0 to 255, so it "
+                    "cannot be resized or encoded as an image. Leave out the image options."
+                )
+            example.row[name], converted = step.store(image)
+            if is_file:
+                example.note_source(converted)

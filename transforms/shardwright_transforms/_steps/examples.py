@@ -1,0 +1,47 @@
+"""One example while it is being converted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._errors import BadInput
+from .._images import Converted
+
+Row = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Example:
+    input: int  # the position of its input among those converted together
+    name: str  # for messages
+    row: Row = field(default_factory=dict)
+    piece: str | None = None
+    label: str | None = None  # as text, once the steps have run
+    # It leaves the pipeline with either of these:
+    reject: BadInput | None = None
+    filtered_by: str | None = None
+    # Of its input:
+    fingerprint: bytes | None = None
+    source_format: str | None = None
+    source_height: int | None = None
+    source_width: int | None = None
+
+    @property
+    def is_alive(self) -> bool:
+        return self.reject is None and self.filtered_by is None
+
+    def note_source(self, converted: Converted) -> None:
+        """The index has the size of an example's first image file."""
+        if self.source_height is None:
+            self.source_height, self.source_width = converted.source_height, converted.source_width
+
+
+@contextmanager
+def rejecting(example: Example) -> Iterator[None]:
+    """A `BadInput` makes a reject of the example."""
+    try:
+        yield
+    except BadInput as error:
+        # Its traceback would keep the input's bytes and pixels in memory.
+        example.reject = BadInput(error.reason, error.detail)

@@ -1,0 +1,237 @@
+"""What is settled before, and by, converting."""
+
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from .. import _storage as storage
+from .._errors import UsageError
+from .._model.features import image_plans, make_schema
+from .._model.functions import UserFunction
+from .._model.hashing import digest
+from .._model.recipe import PixelOptions, Recipe
+from .._model.schema import Encoding, Feature
+from .._model.source import Scanned
+from .._runtime.flow import Totals, bucket_count
+from .._runtime.scratch import Scratch
+from .._sharding.records import Conversion
+from .._splitting import guards
+from .._splitting.census import Census, Labels, Sample
+from .._splitting.classes import choose_classes
+from .._splitting.grouping import GroupPlan
+from .._splitting.plan import check_splits_early
+from .._splitting.rules import SplitRules
+from .._versions import STAGING
+from .._versions.draft import Draft
+from .converter import Converter
+from .images import ImageStep
+from .parts import DistinctFormats, Found, convert_again, convert_to_part
+from .stepping import Stepper
+from .value_types import ValueTypes, layout_after_steps
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What the references say before anything is decoded."""
+
+    labels: Labels = field(default_factory=Labels)
+    formats: Counter[str] = field(default_factory=Counter)  # a guess, by the files' names
+    listing: int = 0  # a sum that changes with any input's name, size or time
+    pending: int = 0  # inputs that have to be converted
+    sample: Sample = field(default_factory=Sample)  # of those, for a dry run
+
+    def __add__(self, other: "Intake") -> "Intake":
+        return Intake(**{name: value + vars(other)[name] for name, value in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class ConversionPlan:
+    scanned: Scanned
+    draft: Draft
+    converter: Converter
+    usual_encoding: Encoding | None
+    step_identity: str | None  # of the steps and all options that shape what they give
+    reuses: bool  # whether the previous version's values are what converting would give
+    parts: str = ""  # the folder, which a later run of the same job finds again
+    pending: int = 0
+    stopped: bool = False  # too many inputs are already rejected
+    conversion: Conversion = field(default_factory=Conversion)  # filled in at the end
+
+    @property
+    def functions(self) -> tuple[UserFunction, ...]:
+        return self.converter.steps.functions if self.converter.steps else ()
+
+    @property
+    def features(self) -> frozenset[str]:
+        """Those of the source whose values converting replaces."""
+        names = [f.name for f in self.scanned.layout.features if self.converter.steps]
+        return frozenset([*names, *self.converter.images])
+
+    @property
+    def grouping(self) -> GroupPlan:
+        scanned, recipe = self.scanned, self.scanned.recipe
+        rules, task = SplitRules.of(recipe), scanned.layout.task
+        return GroupPlan(
+            scanned.keys, scanned.buckets, rules, task, self.draft.number, recipe.dry_run
+        )
+
+
+def may_convert(recipe: Recipe, may_have_files: bool) -> bool:
+    """Whether the graph needs the steps that convert. It is built before the layout is known."""
+    encodings = {recipe.encoding, *(each.encoding for each in recipe.features.values())}
+    scales = any(each.scale for each in recipe.features.values())
+    resizes = bool(recipe.size or recipe.channels)
+    return (
+        may_have_files
+        or bool(recipe.steps)
+        or resizes
+        or scales
+        or bool(encodings & {"jpeg", "png"})
+    )
+
+
+def plan_conversion(
+    scanned: Scanned, _: Scratch, *, draft: Draft, steps: tuple[UserFunction, ...]
+) -> ConversionPlan:
+    earlier = draft.parent.manifest.detected["usual_encoding"] if draft.parent else None
+    encoding: Encoding | None = None
+    if scanned.layout.files:  # a first build's is a guess until its files have been read
+        encoding = earlier or "jpeg"
+    if not steps:
+        make_schema(scanned.recipe, scanned.layout, 0, encoding)  # to refuse wrong options now
+    plan = ConversionPlan(
+        scanned, draft, _converter(scanned, steps, encoding), encoding, None, False
+    )
+    if steps:
+        shaping = {*PixelOptions.model_fields, "features", "record", "task"}
+        options = {name: value for name, value in scanned.declared.items() if name in shaping}
+        identities = [(step.name, step.identity) for step in steps]
+        # What a step is given also depends on how the source is read.
+        given = [asdict(feature) for feature in scanned.layout.features]
+        identity = digest([identities, options, given, draft.libraries["resizer"]])
+        plan = replace(plan, step_identity=identity)
+    return replace(plan, reuses=_can_reuse(plan))
+
+
+def check_intake(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> ConversionPlan:
+    """Stop for whatever can be known without decoding."""
+    census, intake = totals[Census], totals[Intake]
+    recipe, draft, steps = plan.scanned.recipe, plan.draft, plan.converter.steps
+    if not census.inputs or guards.too_many_rejects(
+        recipe.max_rejects, census.rejects, census.inputs
+    ):
+        return replace(plan, stopped=True)
+    if not steps:
+        earlier = draft.parent.manifest.classes if draft.parent else ()
+        choose_classes(recipe, plan.scanned.layout, intake.labels.classes, earlier)
+    check_splits_early(SplitRules.of(recipe), intake.labels, bool(steps))
+    plan = _with_usual_encoding(plan, intake.formats)
+    parent = draft.parent and (draft.parent.folder, draft.parent.damage.files)
+    job = [plan.scanned.declared, plan.step_identity, intake.listing % 2**64, parent]
+    job += [draft.libraries, scratch.workers, recipe.rehash and draft.run_folder]
+    parts = storage.join(draft.dataset, STAGING, f"parts-{digest(job)}")
+    if recipe.dry_run:
+        parts = scratch.path("parts")
+    if plan.features:
+        scratch.tell(
+            "progress", {"folder": parts, "ending": ".receipt", "examples": intake.pending}
+        )
+    return replace(plan, parts=parts, pending=intake.pending)
+
+
+def settle(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> ConversionPlan:
+    """Decide what had to wait for the inputs: the encoding, and the features that steps made."""
+    found, scanned, previous = totals[Found], plan.scanned, plan.draft.parent
+    plan = _with_usual_encoding(plan, totals[DistinctFormats].formats or found.formats)
+    again = partial(convert_again, plan.converter, plan.parts)
+    conversion = Conversion(
+        plan.usual_encoding, plan.features, plan.parts, plan.reuses, convert=again
+    )
+    if plan.step_identity and not plan.stopped:
+        types, warnings = totals[ValueTypes], list[str]()
+        if previous and plan.reuses:
+            types += ValueTypes.from_json(previous.manifest.detected["steps"]["types"])
+        if (sample := totals[Intake].sample.rows) is not None:
+            made, more = convert_to_part(plan.converter, sample, plan.parts)
+            types += more
+            warnings.append(
+                f"The steps ran on {len(sample)} inputs only, and made "
+                f"{made.reason.null_count - len(made.filtered_by.drop_null())} examples of them. "
+                "The counts and classes here are those of the inputs, before the steps."
+            )
+        layout = scanned.layout
+        if types.features is not None:
+            layout = layout_after_steps(layout, types, _added_images(scanned))
+        stored: dict[str, Any] = {"identity": plan.step_identity, "types": types.to_json()}
+        stored["functions"] = [[step.name, step.identity] for step in plan.functions]
+        names = frozenset(feature.name for feature in layout.features)
+        conversion = replace(conversion, features=names, steps=stored, warnings=tuple(warnings))
+        needed = bucket_count(found.reference_bytes, len(names), 0, scratch.workers)
+        scanned = replace(scanned, layout=layout, buckets=max(scanned.buckets, needed))
+    return replace(plan, scanned=scanned, conversion=conversion)
+
+
+def _with_usual_encoding(plan: ConversionPlan, formats: Counter[str]) -> ConversionPlan:
+    """JPEG if most files are, and otherwise PNG. A dataset keeps the one that it began with."""
+    parent = plan.draft.parent
+    if not (plan.usual_encoding and formats) or (
+        parent and parent.manifest.detected["usual_encoding"]
+    ):
+        return plan
+    encoding: Encoding = "jpeg" if 2 * formats["jpeg"] > formats.total() else "png"
+    converter = _converter(plan.scanned, plan.functions, encoding)
+    return replace(plan, usual_encoding=encoding, converter=converter)
+
+
+def _converter(
+    scanned: Scanned, steps: tuple[UserFunction, ...], encoding: Encoding | None
+) -> Converter:
+    recipe, layout = scanned.recipe, scanned.layout
+    offered = [*layout.features, *(_added_images(scanned).values() if steps else ())]
+    images = {
+        name: ImageStep(*plan) for name, plan in image_plans(recipe, offered, encoding).items()
+    }
+    if any(step.resized for step in steps) and not images:
+        name = next(step.name for step in steps if step.resized)
+        raise UsageError(
+            f"The step {name} has resized=True, but no image is resized or encoded. Leave that out."
+        )
+    declared = recipe.features.items()
+    shapes = {
+        n: tuple(None if side < 0 else side for side in f.shape) for n, f in declared if f.shape
+    }
+    dtypes = {name: options.dtype for name, options in declared if options.dtype}
+    stepper = Stepper(steps, layout, images, dtypes, recipe.task) if steps else None
+    return Converter(scanned.source, layout, images, shapes, stepper)
+
+
+def _added_images(scanned: Scanned) -> dict[str, Feature]:
+    """Features that the recipe calls images and the source lacks, so a step must add them."""
+    known = {feature.name for feature in scanned.layout.features}
+    return {
+        name: Feature(name, "uint8", (None, None, 3), "original", image=True)
+        for name, options in scanned.recipe.features.items()
+        if name not in known and (options.image or options.encoding in ("jpeg", "png"))
+    }
+
+
+def _can_reuse(plan: ConversionPlan) -> bool:
+    if plan.draft.parent is None:
+        return False
+    previous, images = plan.draft.parent.manifest, plan.converter.images
+    if (previous.detected.get("steps") or {}).get("identity") != plan.step_identity:
+        return False
+    if plan.step_identity:
+        return True
+    options = json.loads(json.dumps({name: asdict(each.options) for name, each in images.items()}))
+    return (
+        previous.detected["pictures"] == options
+        and previous.libraries.get("resizer") == plan.draft.libraries["resizer"]
+        and all(
+            replace(previous.schema[name], key="-", shape_key=None)
+            == replace(step.feature, key="-", shape_key=None)
+            for name, step in images.items()
+        )
+    )

@@ -1,0 +1,221 @@
+"""An example's way through the user's steps, with decoding, resizing and encoding around them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._errors import BadInput, DataError
+from .._images import ImageOptions, Pixels, budgeted
+from .._model.functions import UserFunction
+from .._model.hashing import fingerprint
+from .._model.references import PIECE_MARK
+from .._model.schema import Feature, Shape, Task
+from .._model.source import Layout
+from .examples import Example, Row, rejecting
+from .images import ImageStep, as_pixels
+from .rows import class_text, label_alias, take_label, task_for
+from .user import run_steps
+from .value_types import ValueType, ValueTypes, typed
+
+# How many bytes of decoded pixels a batched step gets at once.
+_FRAME_BYTES = 64 << 20
+# For an image that the steps are shown, though the recipe drops it.
+_UNSTORED = ImageStep(Feature("image", "uint8"), ImageOptions())
+
+Outcome = tuple[Example, ValueTypes | None]
+
+
+@dataclass
+class _Input:
+    """What an input was before the steps."""
+
+    row: Row
+    pixel_hashes: dict[str, bytes] = field(default_factory=dict)  # of files that may be kept
+
+
+@dataclass(frozen=True)
+class Stepper:
+    functions: tuple[UserFunction, ...]
+    layout: Layout
+    images: Mapping[str, ImageStep]  # by feature
+    dtypes: Mapping[str, str]  # that a recipe declares
+    task: Task | None  # that a recipe declares
+
+    def run(self, inputs: Iterator[Example]) -> Iterator[Outcome]:
+        """What the steps make of each input. A row then holds the values to store."""
+        while outcomes := self._run_some(inputs):
+            yield from outcomes
+
+    @budgeted
+    def _run_some(self, pending: Iterator[Example]) -> list[Outcome]:
+        """Large images are decoded under the machine's budget of pixels."""
+        early = [step for step in self.functions if not step.resized]
+        late = [step for step in self.functions if step.resized]
+        room = _FRAME_BYTES if any(step.batched for step in self.functions) else 0
+        examples, inputs = [], {}
+        for example in pending:
+            examples.append(example)
+            inputs[example.input] = _Input(dict(example.row))
+            if example.is_alive and (self.images or self.layout.files):
+                with rejecting(example):
+                    room -= self._decode(example, inputs[example.input], resize=not early)
+            if room < 0:
+                break
+        examples = run_steps(early, examples)
+        for example in examples if early and late else ():
+            if example.is_alive:
+                with rejecting(example):
+                    self._resize(example)
+        outcomes: list[Outcome] = []
+        for example in run_steps(late, examples):
+            types = None
+            if example.is_alive:
+                with rejecting(example):
+                    types = self._finish(example, inputs[example.input], is_resized=bool(late))
+            outcomes.append((example, types))
+        # One bad piece makes a reject of its whole input.
+        rejects = {each.input: each for each, _ in reversed(outcomes) if each.reject}
+        kept = [outcome for outcome in outcomes if outcome[0].input not in rejects]
+        return kept + [(replace(each, piece=None), None) for each in rejects.values()]
+
+    def _decode(self, example: Example, given: _Input, resize: bool) -> int:
+        """Gives the number of bytes that the pixels take."""
+        size = 0
+        for name in self._shown_images:
+            value, step = given.row[name], self.images.get(name, _UNSTORED)
+            if is_file := isinstance(value, bytes):
+                pixels, converted = (step if resize else step.at_own_size()).pixels(value)
+                example.note_source(converted)
+            else:
+                pixels = step.pixels(_image(name, value, example))[0] if resize else value
+            if is_file and step.options.size is None:
+                given.pixel_hashes[name] = _pixel_hash(pixels)
+            example.row[name], size = pixels, size + pixels.nbytes
+        return size
+
+    def _resize(self, example: Example) -> None:
+        for name in self._shown_images:
+            if name in self.images and example.row.get(name) is not None:
+                image = _image(name, example.row[name], example)
+                example.row[name] = self.images[name].pixels(image)[0]
+
+    def _finish(self, example: Example, given: _Input, is_resized: bool) -> ValueTypes:
+        """Turn the row that the steps gave into the values to store."""
+        row, example.row = example.row, {}
+        task = self._set_label(example, row, given)
+        row = {name: given.row[name] for name in self._inherited} | row
+        if "source_id" in self._inherited:
+            row["source_id"] = given.row["source_id"]
+            if example.piece and isinstance(row["source_id"], str):
+                row["source_id"] += PIECE_MARK + example.piece
+        types = {}
+        for name, value in row.items():
+            if name in self.images and value is not None:
+                found = self._stored_image(name, value, example, given, is_resized)
+            elif name in self._unstored_files:
+                found = None, "uint8", (None, None, None)
+            else:
+                found = self._typed(name, value, example)
+            example.row[name], dtype, shape = found
+            types[name] = ValueType(frozenset([dtype] if dtype else ()), shape, shape is None)
+        return ValueTypes(types, frozenset([task] if task else ()))
+
+    def _set_label(self, example: Example, row: Row, given: _Input) -> Task | None:
+        """A class leaves the row for the example's `label`. A regression target stays a value."""
+        label = take_label(row, given.row, self._alias, example.name)
+        if label is None:
+            if given.row.get("label") is not None:
+                raise BadInput("no-label", "a step set its label to None; return None to drop it")
+            return self.layout.task
+        task = self.layout.task or self.task or task_for(label)
+        if task != "regress":
+            example.label = class_text(label, task, example.name)
+        elif np.asarray(label).dtype.kind in "biufc":
+            row["label"] = label
+            example.label = fingerprint(np.asarray(label).tobytes()).hex()
+        else:
+            raise DataError(
+                f"The steps gave {example.name} the target {repr(label)[:80]}. Give numbers, or "
+                "use --task classify."
+            )
+        return task
+
+    def _stored_image(
+        self, name: str, value: Any, example: Example, given: _Input, is_resized: bool
+    ) -> tuple[Any, str | None, Shape | None]:
+        step, image = self.images[name], _image(name, value, example)
+        if is_resized and name in given.row:
+            _check_size(name, image, step.options, example)
+            step = step.at_own_size()
+        before = given.pixel_hashes.get(name)
+        if before and not isinstance(image, bytes) and _pixel_hash(image) == before:
+            image = given.row[name]  # an untouched file is not compressed a second time
+        stored, converted = step.store(image)
+        return stored, "uint8", (converted.height, converted.width, step.options.channels)
+
+    def _typed(
+        self, name: Any, value: Any, example: Example
+    ) -> tuple[Any, str | None, Shape | None]:
+        try:
+            if not (isinstance(name, str) and name):
+                raise TypeError("a feature's name has to be text")
+            return typed(value, self._usual_dtypes.get(name))
+        except (TypeError, UnicodeError) as error:
+            raise DataError(
+                f"The steps gave {example.name} {name!r} = {repr(value)[:80]}, which cannot be "
+                f"stored: {error}."
+            ) from None
+
+    @cached_property
+    def _shown_images(self) -> list[str]:
+        """The source's features that a step gets as pixels."""
+        names = (each.name for each in self.layout.features)
+        return [name for name in names if name in self.images or name in self.layout.files]
+
+    @cached_property
+    def _unstored_files(self) -> set[str]:
+        return set(self.layout.files) - set(self.images)
+
+    @cached_property
+    def _alias(self) -> str | None:
+        return label_alias(self.layout)
+
+    @cached_property
+    def _inherited(self) -> list[str]:
+        """Features that an example keeps when a step makes a new row without them."""
+        flags = {f"{name}_missing" for name in self.layout.with_gaps}
+        names = [each.name for each in self.layout.features if each.role in ("id", "meta")]
+        return [name for name in names if name not in flags]
+
+    @cached_property
+    def _usual_dtypes(self) -> dict[str, str]:
+        own = {each.name: each.dtype for each in self.layout.features}
+        return {"label": "float32"} | own | dict(self.dtypes)
+
+
+def _image(name: str, value: Any, example: Example) -> bytes | Pixels:
+    image = value if isinstance(value, bytes) else as_pixels(value)
+    if image is None:
+        array = np.asarray(value)
+        raise DataError(
+            f"{name!r} of {example.name} is {array.dtype} of shape {array.shape}. An image is "
+            "height x width x 1, 3 or 4 whole numbers from 0 to 255."
+        )
+    return image
+
+
+def _pixel_hash(pixels: Pixels) -> bytes:
+    return repr(pixels.shape).encode() + fingerprint(np.ascontiguousarray(pixels).data)
+
+
+def _check_size(name: str, image: Any, options: ImageOptions, example: Example) -> None:
+    size = options.size
+    if size and options.fit != "inside" and np.shape(image)[:2] != size:
+        raise DataError(
+            f"A step with resized=True left {name!r} of {example.name} with the shape "
+            f"{np.shape(image)}, and --size is {size[0]}x{size[1]}. Keep the size, or leave out "
+            "resized=True so that the step runs before resizing."
+        )
