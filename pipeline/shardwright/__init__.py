@@ -13,13 +13,13 @@ if _TYPE_CHECKING:
     from shardwright_transforms._model.schema import Feature, Schema
 
     from ._building.api import Plan, build, refresh
-    from ._foreign import inspect
-    from ._history import prune, versions
+    from ._building.history import prune, versions
     from ._reading import Dataset, load, open
+    from ._reading.foreign import inspect
+    from ._reading.validating import validate
+    from ._reading.validation import Validation
     from ._report import report
     from ._training import predict, train
-    from ._validate import validate
-    from ._validation import Validation
 
 __all__ = [
     "BadInput",
@@ -55,13 +55,13 @@ _HOMES = {
     "shardwright_transforms._model.recipe": ("Recipe",),
     "shardwright_transforms._model.schema": ("Feature", "Schema"),
     "shardwright._building.api": ("Plan", "build", "refresh"),
-    "shardwright._foreign": ("inspect",),
-    "shardwright._history": ("prune", "versions"),
+    "shardwright._reading.foreign": ("inspect",),
+    "shardwright._building.history": ("prune", "versions"),
     "shardwright._reading": ("Dataset", "load", "open"),
     "shardwright._report": ("report",),
     "shardwright._training": ("predict", "train"),
-    "shardwright._validate": ("validate",),
-    "shardwright._validation": ("Validation",),
+    "shardwright._reading.validating": ("validate",),
+    "shardwright._reading.validation": ("Validation",),
 }
 
 if not _TYPE_CHECKING:

@@ -11,7 +11,7 @@ import shardwright as sw
 from building import photos, picture
 from foreign.foreign_files import example, features_of, run_parser, sequence, tensor, write
 from shardwright._cli import main
-from shardwright._foreign import scanning
+from shardwright._reading.foreign import scanning
 
 REAL = {
     "penguins.gz": (234, "example"),

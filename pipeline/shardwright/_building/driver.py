@@ -17,8 +17,8 @@ from shardwright_transforms._versions import STAGING, Version, locate, published
 from shardwright_transforms._versions.leftovers import remove_dead_runs
 from shardwright_transforms._versions.target import check_target, holding
 
+from .._console.progress import showing_progress
 from .._running.options import BeamOptions
-from .._running.progress import showing_progress
 from .._running.runners import choose_runner
 from .._running.stores import reach_stores_with
 from .._running.workspace import workspace

@@ -13,8 +13,8 @@ from importlib import import_module
 
 from shardwright_transforms._errors import ShardwrightError, UsageError
 
-from .._tensorflow import configure_for_command
-from .terminal import note
+from .._console.terminal import note
+from .._running.tensorflow_import import configure_for_command
 
 COMMANDS = {
     "build": "Turn images, tables or arrays into a validated TFRecord dataset.",
@@ -70,9 +70,9 @@ def _dispatch(argv: list[str]) -> int:
         print(_overview(), file=sys.stdout if argv else sys.stderr)
         return 0 if argv else 2
     if argv[0] == "--version":
-        from .. import __version__
+        from shardwright_transforms._release import RELEASE
 
-        print(f"shardwright {__version__}")
+        print(f"shardwright {RELEASE}")
         return 0
     name, *rest = argv
     if name not in COMMANDS:

@@ -4,7 +4,7 @@ import argparse
 
 from shardwright_transforms import _storage as storage
 
-from .terminal import note, plain, say, say_json
+from .._console.terminal import note, plain, say, say_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .._foreign.indexing import files_to_index, write_indexes
+    from .._reading.foreign.indexing import files_to_index, write_indexes
 
     found = files_to_index(storage.absolute(args.path), args.version)
     written = []

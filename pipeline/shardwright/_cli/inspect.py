@@ -9,7 +9,7 @@ from typing import Any
 from shardwright_transforms._errors import DataError, UsageError
 from shardwright_transforms._model.wording import counted
 
-from .terminal import note, plain, say, say_json, size_text, table
+from .._console.terminal import note, plain, say, say_json, size_text, table
 
 Json = Mapping[str, Any]
 
@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .._foreign.inspection import damage_text, describe
+    from .._reading.foreign.inspection import damage_text, describe
 
     if args.parser and args.json:
         raise UsageError("Give --parser or --json, not both. The JSON has the code as `parser`.")

@@ -9,7 +9,7 @@ from typing import Any
 
 from shardwright_transforms._model.sheets import as_cell
 
-from .terminal import note, plain, say, table
+from .._console.terminal import note, plain, say, table
 
 Row = dict[str, Any]
 

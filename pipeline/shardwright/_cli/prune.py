@@ -2,7 +2,7 @@
 
 import argparse
 
-from .terminal import note, plain, say, say_json
+from .._console.terminal import note, plain, say, say_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .._history import prune
+    from .._building.history import prune
 
     result = prune(args.dataset, keep=args.keep, dry_run=args.dry_run)
     if args.json:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from .terminal import plain, say
+from .._console.terminal import plain, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

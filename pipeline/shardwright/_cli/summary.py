@@ -10,7 +10,7 @@ from shardwright_transforms._versions import Version
 
 from .._building.driver import Outcome
 from .._building.plan import Plan
-from .terminal import note, plain, say, say_json, size_text, table
+from .._console.terminal import note, plain, say, say_json, size_text, table
 
 _MOST_CLASSES = 12
 _MOST_FEATURES = 8

@@ -5,7 +5,7 @@ from typing import Any
 
 from shardwright_transforms._model.wording import counted
 
-from .terminal import plain, say, say_json, table
+from .._console.terminal import plain, say, say_json, table
 
 _MOST_CLASSES = 30
 

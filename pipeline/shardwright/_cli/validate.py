@@ -4,7 +4,7 @@ import argparse
 
 from shardwright_transforms._model.wording import counted
 
-from .terminal import note, plain, say, say_json
+from .._console.terminal import note, plain, say, say_json
 
 TAKES_BEAM_OPTIONS = True
 
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .._validate import validate
+    from .._reading.validating import validate
 
     result = validate(
         args.path,

@@ -2,7 +2,7 @@
 
 import argparse
 
-from .terminal import say, say_json, size_text, table
+from .._console.terminal import say, say_json, size_text, table
 
 _CHANGES = ("added", "changed", "relabelled", "moved", "deleted")
 
@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .._history import versions
+    from .._building.history import versions
 
     found = versions(args.dataset)
     if args.json:

@@ -1,4 +1,4 @@
-"""Reading our datasets. TensorFlow, pandas and Arrow are imported by what needs them."""
+"""Reading our datasets and others' records. Heavy libraries are imported by what needs them."""
 
 from .dataset import Dataset, open
 from .loading import load

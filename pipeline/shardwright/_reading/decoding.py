@@ -7,7 +7,7 @@ import numpy as np
 
 from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature
 
-from .._tensorflow import import_tensorflow
+from .._running.tensorflow_import import import_tensorflow
 
 tf = import_tensorflow()
 

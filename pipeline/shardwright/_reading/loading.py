@@ -76,7 +76,7 @@ def load(
         raise UsageError("drop_remainder=True is about batches. Give a batch_size too.")
     found = _our_version(path, as_version(version))
     if found is None:
-        from .._foreign.load import load_files
+        from .foreign.load import load_files
 
         return load_files(path, schema, options)
     if schema is not None and schema != found.manifest.schema:

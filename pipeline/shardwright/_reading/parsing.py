@@ -6,7 +6,7 @@ from typing import Any
 from shardwright_transforms._errors import UsageError
 from shardwright_transforms._model.schema import Feature, Schema
 
-from .._tensorflow import import_tensorflow
+from .._running.tensorflow_import import import_tensorflow
 from .decoding import decode_batch, decode_one, decodes_in_batches, stored_spec
 from .options import LoadOptions
 from .pixels import is_picture, pictures, resized, scale_factor

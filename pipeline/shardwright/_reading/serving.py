@@ -9,7 +9,7 @@ from shardwright_transforms._errors import DataError, UsageError
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._steps.images import ImageStep, image_options
 
-from .._tensorflow import import_tensorflow
+from .._running.tensorflow_import import import_tensorflow
 from .options import Size, as_flag, as_size
 from .pixels import is_picture, resized, scale_factor
 

@@ -11,7 +11,7 @@ from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
 from shardwright_transforms._records.files import Compression, read_file
 
-from .._tensorflow import import_tensorflow
+from .._running.tensorflow_import import import_tensorflow
 from .options import LoadOptions
 
 tf = import_tensorflow()

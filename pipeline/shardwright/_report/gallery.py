@@ -13,7 +13,7 @@ from shardwright_transforms._images.pillow_settings import own_pillow_settings
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._versions import Version
 
-from .._viewing import as_image
+from .._reading.viewing import as_image
 from .census import MOST_CLASSES, Census, Place, per_class
 from .fetching import Example, fetch
 from .statistics import label_text, picture_of

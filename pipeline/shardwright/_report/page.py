@@ -12,9 +12,9 @@ from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError
 from shardwright_transforms._versions import Version, locate, number_of
 
-from .._cli.terminal import plain, size_text
-from .._outputs import output_path
+from .._console.terminal import plain, size_text
 from .._reading.dataset import as_path, as_version
+from .._reading.outputs import output_path
 from .._reading.splits import check_shards
 from . import charts, lists
 from .census import Census, take_census

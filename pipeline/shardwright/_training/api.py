@@ -12,10 +12,10 @@ from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, ShardwrightError, UsageError
 from shardwright_transforms._versions import is_version, locate
 
-from .._cli.terminal import note
+from .._console.terminal import note
 from .._reading.dataset import as_path, as_version
 from .._reading.options import Size
-from .._tensorflow import import_tensorflow, in_command
+from .._running.tensorflow_import import import_tensorflow, in_command
 from . import preflight
 from .host_program import preserving_host_state
 from .run_folder import CHECKPOINT, METRICS, MODEL, RunFolder

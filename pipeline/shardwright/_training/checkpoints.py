@@ -12,7 +12,7 @@ import numpy as np
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError
 
-from .._cli.terminal import note
+from .._console.terminal import note
 from .run_folder import CHECKPOINT, RunFolder
 
 

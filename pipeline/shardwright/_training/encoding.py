@@ -10,7 +10,7 @@ from keras import layers, ops
 from shardwright_transforms._errors import DataError
 from shardwright_transforms._model.schema import Feature
 
-from .._cli.terminal import note
+from .._console.terminal import note
 from .kinds import kind_of
 from .statistics import Moments, Statistics
 

@@ -7,7 +7,7 @@ import keras
 
 from shardwright_transforms._versions import Version
 
-from .._cli.terminal import note
+from .._console.terminal import note
 from . import pictures
 from .checkpoints import State, restore
 from .devices import find_devices, precision_policy

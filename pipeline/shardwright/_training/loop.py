@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from shardwright_transforms._errors import ShardwrightError
 
-from .._cli.terminal import note
+from .._console.terminal import note
 from . import checkpoints
 from .checkpoints import State
 from .devices import Devices

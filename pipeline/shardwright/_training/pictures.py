@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from .._cli.terminal import plain
+from .._console.terminal import plain
 
 _MOST_CLASSES = 30
 _LONGEST_NAME = 24

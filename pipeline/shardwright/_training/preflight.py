@@ -6,7 +6,7 @@ from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, UsageError
 from shardwright_transforms._versions import Version, is_version, locate, published
 
-from .._cli.terminal import note
+from .._console.terminal import note
 from .._reading.splits import check_shards
 from .kinds import label_of
 from .run_folder import Record, RunFolder
@@ -60,7 +60,7 @@ def check_files(version: Version, everything: bool) -> None:
     for split in version.manifest.splits.values():
         check_shards(version, split)
     if everything:
-        from .._validate import validate
+        from .._reading.validating import validate
 
         if problems := validate(version.folder, deep=True).problems:
             raise DataError("\n".join([f"{version.folder} is not valid:", *map(str, problems)]))

@@ -13,7 +13,7 @@ import tensorflow as tf
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from .._cli.terminal import note
+from .._console.terminal import note
 from .run_folder import EVENTS, LOGS, RunFolder
 
 _LINE_SECONDS = 15.0

@@ -27,12 +27,12 @@ from shardwright_transforms._sources.listing import entries, printable
 from shardwright_transforms._storage.patterns import Selection, select
 from shardwright_transforms._versions import Version, is_ours, locate
 
-from .._cli.terminal import note
+from .._console.terminal import note
 from .._reading.pixels import resized
 from .._reading.records import Records
 from .._reading.serving import preprocess
 from .._reading.splits import check_shards, find_split, read_table, streams_of
-from .._tensorflow import import_tensorflow
+from .._running.tensorflow_import import import_tensorflow
 from .kinds import is_photo
 from .run_folder import Record
 

@@ -11,9 +11,9 @@ from typing import Any
 from shardwright_transforms._errors import DataError, UsageError
 from shardwright_transforms._model.schema import Schema
 
-from .._reading.dataset import as_path
-from .._reading.options import LoadOptions
-from .._reading.stream import AlignedFiles, Parser, read_dataset
+from ..dataset import as_path
+from ..options import LoadOptions
+from ..stream import AlignedFiles, Parser, read_dataset
 from .finding import File, find, some
 from .inference import infer
 from .parsers import given_parser, layout_parser, pictured, zipped

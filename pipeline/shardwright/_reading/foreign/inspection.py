@@ -12,7 +12,7 @@ from shardwright_transforms._model.schema import Feature
 from shardwright_transforms._records.memory import enough_memory
 from shardwright_transforms._versions import Version, is_ours, is_version, locate, published
 
-from .._outputs import output_path
+from ..outputs import output_path
 from .code import Reading, program
 from .finding import File, find
 from .inference import feature_of, infer

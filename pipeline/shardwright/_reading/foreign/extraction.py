@@ -72,7 +72,7 @@ def _in_string(data: bytes, nested: bool = False) -> Iterator[tuple[bytes, str]]
 
 
 def _as_png(pixels: NDArray[Any], scaled: bool) -> Iterator[tuple[bytes, str]]:
-    from .._viewing import as_image
+    from ..viewing import as_image
 
     if (image := as_image(pixels, 1.0 if scaled else None)) is not None:
         file = io.BytesIO()

@@ -8,11 +8,11 @@ from shardwright_transforms._errors import UsageError
 from shardwright_transforms._model.problems import Problem
 from shardwright_transforms._versions import Version, is_ours, locate
 
-from ._running.beam_import import import_beam
-from ._running.host_program import preserving_host_state
-from ._running.options import BeamOptions
-from ._running.stores import reach_stores_with
-from ._validation import Validation
+from .._running.beam_import import import_beam
+from .._running.host_program import preserving_host_state
+from .._running.options import BeamOptions
+from .._running.stores import reach_stores_with
+from .validation import Validation
 
 
 @preserving_host_state()
@@ -48,7 +48,7 @@ def validate(
                 f"{os.fspath(path)} is not a dataset. Other files have no versions and are read "
                 "on this machine, so leave out the version and Beam's options."
             )
-        from ._foreign import validate_files
+        from .foreign import validate_files
 
         return validate_files(storage.absolute(path), deep=deep, expect=expect)
     found = locate(path, version)
@@ -69,8 +69,8 @@ def _run(
     import_beam()
     from shardwright_transforms._beam.validate import ValidateFolder
 
-    from ._running.runners import choose_runner
-    from ._running.workspace import workspace
+    from .._running.runners import choose_runner
+    from .._running.workspace import workspace
 
     runner = choose_runner(options, workers)
     runner.check(version.folder)

@@ -11,7 +11,7 @@ from shardwright_transforms._records.framing import DamagedRecord, RecordBatch
 from shardwright_transforms._records.memory import enough_memory
 from shardwright_transforms._validation.findings import MAX_PROBLEMS
 
-from .._validation import Validation
+from ..validation import Validation
 from .contents import byte_strings, parse_record, recognise
 from .finding import File, find, some
 from .scanning import as_problem

@@ -7,12 +7,12 @@ from typing import Any
 from shardwright_transforms._errors import UsageError
 from shardwright_transforms._model.schema import Feature, Schema
 
-from .._reading.decoding import stored_spec
-from .._reading.options import LoadOptions
-from .._reading.parsing import schema_parser
-from .._reading.pixels import pictures
-from .._reading.stream import Parser, Tensors
-from .._tensorflow import import_tensorflow
+from ..._running.tensorflow_import import import_tensorflow
+from ..decoding import stored_spec
+from ..options import LoadOptions
+from ..parsing import schema_parser
+from ..pixels import pictures
+from ..stream import Parser, Tensors
 from .inference import Layout
 
 tf = import_tensorflow()

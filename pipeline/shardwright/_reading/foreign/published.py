@@ -8,7 +8,7 @@ from shardwright_transforms._model.manifest import Shard
 from shardwright_transforms._records.framing import DamagedRecord
 from shardwright_transforms._versions import Version
 
-from .._reading.splits import check_shards, streams_of
+from ..splits import check_shards, streams_of
 from .code import Reading
 from .finding import File
 from .inference import Layout
