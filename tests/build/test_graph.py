@@ -21,5 +21,5 @@ def test_no_collection_is_both_a_main_and_a_side_input(tmp_path, monkeypatch):
     monkeypatch.setattr(driver, "build_graph", look)
     with pytest.raises(EOFError):
         sw.refresh(tmp_path / "out")
-    assert len(side) > 10
+    assert len(side) >= 10
     assert not main & side

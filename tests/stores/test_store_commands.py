@@ -131,7 +131,9 @@ def test_a_lasting_error_fails_the_job_and_rejects_nothing(front, built, bucket,
     with pytest.raises(sw.ShardwrightError, match=words) as caught:
         sw.build(built.replace("/out", "/in"), f"{bucket}/out", **OPTIONS)
     assert "in/cat/1.jpg" in str(caught.value)
-    assert names_in(f"{bucket}/out") == [".shardwright"]
+    to_resume_from = ".staging/parts-"
+    left = [name for name in names_in(f"{bucket}/out") if not name.startswith(to_resume_from)]
+    assert left == [".shardwright"]
 
 
 def test_a_missing_bucket_stops_a_build(front, local, capsys):

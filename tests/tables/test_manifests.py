@@ -17,8 +17,12 @@ def test_paths_in_every_spelling(tmp_path):
     assert (found["id"], found["path"]) == (names, [str(tmp_path / name) for name in names])
     assert [reason for reason, _ in found.rejects.values()] == ["missing", "no-image", "bad-path"]
     assert found.rejects["m.csv:7"][1].startswith("m.csv:7: 'img/gone.jpg' is no file")
-    assert [(f.name, f.role) for f in found.layout.features] == [("by", "meta")]
-    assert read(tmp_path / "m.csv", columns="by").layout.features[0].role == "input"
+    assert {f.name: f.role for f in found.layout.features} == {
+        "image": "input",
+        "source_id": "id",
+        "by": "meta",
+    }
+    assert read(tmp_path / "m.csv", columns="by").layout.features[-1].role == "input"
 
 
 def test_images_elsewhere(tmp_path):
@@ -58,7 +62,8 @@ def test_a_table_for_each_split(tmp_path):
     found = read(put(tmp_path, files | {"train_images/9.jpg": 9}), task="multilabel")
     assert found["id"] == ["test_images/1.jpg", "train_images/1.jpg", "train_images/2.jpg"]
     assert found["label"] == [None, '["a", "b"]', '["b"]']
-    assert (found["split"], found.values) == (["test", "train", "train"], {"age": [7, 5, 6]})
+    assert found["split"] == ["test", "train", "train"]
+    assert found.values == {"source_id": found["id"], "age": [7, 5, 6]}
     assert "1 or more images are in no row" in found.warnings
 
 

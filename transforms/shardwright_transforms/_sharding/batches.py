@@ -96,11 +96,11 @@ def _cuts(references: References, plan: PackPlan) -> list[tuple[int, int]]:
         for f in schema
         if f.dtype != "string" and f.encoding in ("list", "raw", "tensor")
     )
-    costs = numbers(references.size)
-    if plan.framer.conversion.features:
-        costs = held_bytes(references) + numbers(references.length)
+    costs, most = numbers(references.size), _BATCH_BYTES
+    if plan.framer.conversion.features:  # their values are copied twice while they are framed
+        costs, most = held_bytes(references) + numbers(references.length), _BATCH_BYTES // 3
     costs = np.maximum(costs, max(fixed, table.nbytes // len(table)))
-    most = batch_bytes(_BATCH_BYTES, max(len(schema), table.num_columns))
+    most = batch_bytes(most, max(len(schema), table.num_columns))
     return even_cuts(costs, most, _BATCH_ROWS)
 
 

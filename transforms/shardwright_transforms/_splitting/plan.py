@@ -89,8 +89,10 @@ def check_splits_early(rules: SplitRules, labels: Labels, has_steps: bool) -> No
     if not has_steps:  # which may add examples and labels
         _unlabelled(rules, labels, shares, True)
         pool = labels.splits.total() - _given(rules, labels).total()
-        if sum(share for share in shares.values() if isinstance(share, int)) > pool:
-            split_totals(shares, pool)
+        # Whole counts without a rest may add up once the bad inputs are out.
+        counted = sum(share for share in shares.values() if isinstance(share, int))
+        if "rest" in shares.values() or not 0 < counted <= pool:
+            _totals(rules, shares, pool, 0, [])
 
 
 def _given(rules: SplitRules, labels: Labels) -> Counter[str]:
