@@ -99,6 +99,8 @@ class Layout:
     warnings: tuple[str, ...] = ()
     detected: dict[str, Any] = field(default_factory=dict)  # JSON, stored in the manifest
     private: Any = None  # for the source's own later steps
+    # Warnings that the dataset may not be what its maker meant. Each says what to do about it.
+    doubts: tuple[str, ...] = ()
     has_ids: bool | None = None  # for a source that could not tell before its survey
     # How a user's step sees a row:
     with_gaps: tuple[str, ...] = ()  # features whose `NAME_missing` flag stands for None

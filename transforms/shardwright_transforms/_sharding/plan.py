@@ -94,6 +94,7 @@ def plan_version(
     )
 
     image = next((pictures[name] for name in layout.files if name in pictures), None)
+    doubts = (*layout.doubts, *conversion.doubts)
     counted = census.inputs, census.digest % 2**64
     manifest = Manifest(
         version=draft.number,
@@ -111,6 +112,7 @@ def plan_version(
             "image": image and asdict(image),
             "pictures": {name: asdict(options) for name, options in pictures.items()},
             "usual_encoding": conversion.usual_encoding,
+            "doubts": doubts,
             "twins_together": splitting.copies_together,
             **({"steps": conversion.steps} if conversion.steps else {}),
         },
@@ -118,6 +120,7 @@ def plan_version(
         rejects=dict(sorted(census.rejects.items())),
         changes=guards.changes_of(census, previous),
         warnings=(
+            *doubts,
             *layout.warnings,
             *class_warnings(recipe, classes, census.labels.classes, earlier_classes),
             *(parent.damage.warnings if parent else ()),

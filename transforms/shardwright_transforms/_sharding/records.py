@@ -32,6 +32,7 @@ class Conversion:
     reuses: bool = False  # whether some may be in the previous version's shards instead
     steps: dict[str, Any] | None = None  # for the manifest
     warnings: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # see `Layout.doubts`
     # Converts examples on the spot: a dry run's sample, or those whose earlier record is damaged.
     convert: Callable[[References], References] | None = None
 
