@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 # Set before any import: cloud clients would ask a metadata server for credentials.
@@ -18,6 +19,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def quick_local_runner():
+    """The command's tuning halves a small build. tests/hosting runs the library without it."""
+    if "apache_beam" in sys.modules:
+        from shardwright._running.beam_import import hurry_local_runner
+
+        hurry_local_runner()
 
 
 @pytest.fixture(scope="session")
