@@ -71,3 +71,11 @@ def test_the_encoding_of_a_class_list_is_never_guessed(tmp_path):
     (tmp_path / "classes.txt").write_bytes("café\nthé\n".encode("cp1252"))
     with pytest.raises(sw.UsageError, match="Save it as UTF-8"):
         sw.build(tmp_path, tmp_path / "out", classes=tmp_path / "classes.txt")
+
+
+@pytest.mark.parametrize("rows", [30, 31])
+def test_utf8_that_is_mostly_symbols_is_not_taken_for_utf16(tmp_path, rows):
+    cells = [f"0.{n}µm±°²" for n in range(10, 10 + rows)]
+    (tmp_path / "t.csv").write_text("size,label\n" + "".join(f"{c},a\n" for c in cells), "utf-8")
+    found = read(tmp_path / "t.csv")
+    assert (found.values["size"], found.warnings) == (cells, "")
