@@ -102,6 +102,23 @@ def test_the_same_bytes_as_the_local_runner(cluster, data, tmp_path, name, optio
     assert shard_hashes(tmp_path / "flink") == shard_hashes(tmp_path / "local")
 
 
+def test_steps_reach_workers_that_lack_their_module(cluster, tmp_path, monkeypatch):
+    source, local = photos(tmp_path / "in", birds=5, cats=10, dogs=10), tmp_path / "local"
+    module = shutil.copy(ROOT / "tests" / "user_steps.py", tmp_path / "only_here.py")
+    monkeypatch.chdir(tmp_path)
+    steps = ["only_here:no_birds", "only_here:halves"]
+    assert len(sw.build(source, local, size=8, steps=steps).index) == 40
+    os.remove(module)  # the driver has imported it, and no worker can
+    sw.build(source, tmp_path / "flink", size=8, steps=steps, beam_options=cluster)
+    assert shard_hashes(tmp_path / "flink") == shard_hashes(local)
+
+    fails = sw.step(lambda row: row | {"x": 1 / (row["source_id"] != "cats/7.jpg")})
+    with pytest.raises(
+        sw.ShardwrightError, match=r"(?s)on cats/7.jpg:.*test_flink.py.*ZeroDivision"
+    ):
+        sw.build(source, tmp_path / "failed", steps=[fails], beam_options=cluster)
+
+
 def test_beams_own_sink(cluster, tmp_path):
     source = photos(tmp_path / "in", cats=10, dogs=10)
     sw.build(source, tmp_path / "local")

@@ -1,7 +1,7 @@
 """The result of a dry run."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from shardwright_transforms._model.schema import Schema
@@ -19,6 +19,9 @@ class Plan:
         ignored: Files that are not inputs, by reason.
         changes: Examples added, changed, deleted and so on since the current version.
         unchanged: Whether a run would find nothing to publish.
+        steps: The names of your own steps. They ran on a small sample only, so `classes` and
+            `splits` are those before them.
+        filtered: Examples of that sample, by the step that left them out.
     """
 
     description: str
@@ -33,6 +36,8 @@ class Plan:
     changes: Mapping[str, int]
     unchanged: bool
     warnings: list[str]
+    steps: list[str] = field(default_factory=list)
+    filtered: Mapping[str, int] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"schema": self.schema.to_json()}

@@ -37,6 +37,8 @@ def run(args: argparse.Namespace) -> int:
             if "error" in row:
                 failed += 1
                 note(f"error: {plain(row['id'])}: {plain(row['error'])}")
+            elif "filtered_by" in row:
+                note(f"filtered: {plain(row['id'])}, by the step {plain(row['filtered_by'])}")
             yield row
 
     rows = watched(stream_predictions(args.run, args.inputs, args.split, args.all_scores))

@@ -1,6 +1,6 @@
 """What a build tells the user at its end."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardwright_transforms._model.manifest import Manifest
@@ -59,6 +59,8 @@ def _json(version: Version, published: bool, seconds: float) -> dict[str, Any]:
         "splits": {name: split.examples for name, split in manifest.splits.items()},
         "inputs": manifest.counts["inputs"],
         "rejects": manifest.rejects,
+        "steps": manifest.recipe.get("steps", []),
+        "filtered": manifest.filtered,
         "ignored": manifest.ignored,
         "duplicates": manifest.duplicates,
         "changes": manifest.changes if published else still,
@@ -71,12 +73,14 @@ def _json(version: Version, published: bool, seconds: float) -> dict[str, Any]:
 def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     manifest = version.manifest
     yield plain(manifest.detected["description"])
+    yield from _steps(manifest.recipe.get("steps", ()))
     yield f"Features: {_features(manifest.schema)}"
     yield ""
     yield _counts(manifest)
     yield ""
     if manifest.version > 1:
         yield f"Changes: {changes_text(manifest.changes)}"
+    yield from _reasons("Filtered", manifest.filtered, ". See filtered.csv.")
     yield from _reasons("Rejected", manifest.rejects, ". See rejects.csv.")
     yield from _reasons("Ignored", manifest.ignored, ". See ignored.csv.")
     found = manifest.duplicates
@@ -101,6 +105,7 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
 
 def _plan(plan: Plan) -> Iterator[str]:
     yield plain(plan.description)
+    yield from _steps(plan.steps)
     yield f"Features: {_features(plan.schema)}"
     if plan.classes:
         more = ", ..." if len(plan.classes) > _MOST_CLASSES else ""
@@ -109,12 +114,18 @@ def _plan(plan: Plan) -> Iterator[str]:
     rows = [[name, count, plan.shards[name]] for name, count in plan.splits.items()]
     yield f"\n{table([['split', 'examples', 'shards'], *rows], '  ')}\n"
     yield f"Changes: {changes_text(plan.changes)}"
+    yield from _reasons("Filtered in a sample", plan.filtered, "")
     yield from _reasons("Rejected so far", plan.rejects, "")
     yield from _reasons("Ignored", plan.ignored, "")
     if plan.unchanged:
         yield "Nothing has changed, so a run would publish nothing."
     else:
         yield f"About {size_text(plan.estimated_bytes)}. This was a dry run: nothing was written."
+
+
+def _steps(names: Sequence[str]) -> Iterator[str]:
+    if names:
+        yield f"Steps: {plain(', '.join(names))}"
 
 
 def _features(schema: Schema) -> str:

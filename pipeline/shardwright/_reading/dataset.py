@@ -2,7 +2,8 @@
 
 import os
 import reprlib
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,8 @@ from shardwright_transforms._versions import Version, locate
 from .options import Size
 from .records import Records
 from .splits import find_split, read_table
+
+Steps = Sequence[str | Callable[..., Any]]
 
 _REJECTED = "index/_rejected.parquet"
 _INDEX_COLUMNS = (
@@ -38,6 +41,7 @@ class Dataset:
 
     def __init__(self, version: Version) -> None:
         self._version = version
+        self._served: dict[Any, Any] = {}  # by `steps`, since finding and hashing code is slow
 
     def __fspath__(self) -> str:
         return self._version.folder
@@ -105,16 +109,31 @@ class Dataset:
         return load(self, split, **options)
 
     def preprocess(
-        self, data: bytes, *, scale: bool = False, size: Size | None = None
+        self,
+        data: bytes,
+        *,
+        scale: bool = False,
+        size: Size | None = None,
+        steps: Steps | None = None,
     ) -> NDArray[Any]:
-        """The pixels that `load` would yield, had the build met an image file with these bytes."""
-        from .serving import preprocess
+        """The pixels that `load` would yield, had the build met an image file with these bytes.
 
-        return preprocess(self._version.manifest, data, scale=scale, size=size)
+        The dataset's steps are imported by name and applied, or else `steps` in their place.
+        """
+        from .serving import preprocess, served_steps
+
+        manifest, key = self._version.manifest, tuple(steps) if isinstance(steps, list) else steps
+        if key not in self._served:
+            self._served[key] = served = served_steps(manifest, steps, self.path)
+            if served and served.warning:
+                warnings.warn(served.warning, stacklevel=2)
+        return preprocess(manifest, data, scale=scale, size=size, steps=self._served[key])
 
     def _public_index(self, name: str) -> Any:
         table = read_table(self._version, name)
-        return table.select([c for c in table.column_names if c.split(".")[0] in _INDEX_COLUMNS])
+        has_steps = "steps" in self._version.manifest.detected
+        shown = (*_INDEX_COLUMNS, *("piece", "pieces") * has_steps)
+        return table.select([c for c in table.column_names if c.split(".")[0] in shown])
 
 
 def open(path: str | os.PathLike[str], version: int | None = None) -> Dataset:

@@ -5,17 +5,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms import _storage as storage
+from shardwright_transforms._errors import BadInput, DataError, UsageError
 from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._model.schema import Feature
+from shardwright_transforms._steps.examples import Example
 from shardwright_transforms._steps.images import ImageStep, image_options
+from shardwright_transforms._steps.serving import ServedSteps
+from shardwright_transforms._versions import number_of
 
 from .._running.tensorflow_import import import_tensorflow
 from .options import Size, as_flag, as_size
 from .pixels import is_picture, resized, scale_factor
 
 
+def served_steps(manifest: Manifest, given: Any, version: str, *others: str) -> ServedSteps | None:
+    """No code is imported from the dataset that holds the folder `version`, or from `others`."""
+    if "steps" not in manifest.detected:
+        if given:
+            raise UsageError("This dataset was built without steps. Leave out steps=[...].")
+        return None
+    dataset = version if number_of(storage.basename(version)) is None else storage.parent(version)
+    return ServedSteps.of(manifest, given, [dataset, *others])
+
+
 def preprocess(
-    manifest: Manifest, data: bytes, *, scale: bool = False, size: Size | None = None
+    manifest: Manifest,
+    data: bytes,
+    *,
+    scale: bool = False,
+    size: Size | None = None,
+    steps: ServedSteps | None = None,
 ) -> NDArray[Any]:
     """What `load` yields for a file. A bad one raises `BadInput`. Only `size` needs TensorFlow."""
     scale, sides = as_flag("scale", scale), as_size(size)
@@ -31,8 +51,13 @@ def preprocess(
             "preprocess repeats what the build did to image files, and this dataset was not built "
             "from any. Give the model values like those of records()."
         )
-    stored, _ = ImageStep(feature, options).store(bytes(data))
-    pixels = feature._pixels(stored) if isinstance(stored, bytes) else stored.astype(feature.dtype)
+    if steps:
+        pixels = _after_steps(steps, feature, bytes(data))
+    else:
+        stored, _ = ImageStep(feature, options).store(bytes(data))
+        pixels = (
+            feature._pixels(stored) if isinstance(stored, bytes) else stored.astype(feature.dtype)
+        )
     if None not in feature.shape:
         pixels = _fitted(pixels, tuple(side or 0 for side in feature.shape))
     if sides:
@@ -40,6 +65,25 @@ def preprocess(
     if scale:
         pixels = pixels.astype(np.float32) * np.float32(scale_factor(feature, photographs=True))
     return pixels
+
+
+def _after_steps(steps: ServedSteps, feature: Feature, data: bytes) -> NDArray[Any]:
+    made = list(steps.run([Example(0, "the image", {steps.stepper.layout.files[0]: data})]))
+    if made[0].reject:
+        raise made[0].reject
+    kept = [example for example in made if example.is_alive]
+    if not kept:
+        raise BadInput(
+            "filtered",
+            f"the step {made[0].filtered_by} leaves this image out; to get its pixels anyway, "
+            "pass steps=[...] without that step",
+        )
+    if len(kept) > 1:
+        raise DataError(
+            f"The steps make {len(kept)} examples of this image, and preprocess gives one. "
+            "sw.predict takes them all. Or cut it up yourself, and pass each part with steps=[]."
+        )
+    return steps.value(feature, kept[0].row)
 
 
 def _fitted(pixels: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""The first few of a version's rejects and duplicates. The manifest has the totals."""
+"""A version's first rejects, filtered examples and duplicates. The manifest has the totals."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from shardwright_transforms._versions import Version
-from shardwright_transforms._versions.index import DUPLICATES, REJECTED, read_blocks
+from shardwright_transforms._versions.index import DUPLICATES, FILTERED, REJECTED, read_blocks
 
 from .census import Place
 from .fetching import fetch
@@ -25,12 +25,23 @@ _SORTS = ("leak", "conflict", None)
 
 
 def rejects(version: Version) -> list[Row]:
-    totals = sorted(version.manifest.rejects.items(), key=lambda pair: -pair[1])[:_REASONS]
+    return _by_reason(version, REJECTED, version.manifest.rejects, "reason", "detail")
+
+
+def filtered(version: Version) -> list[Row]:
+    counts = version.manifest.filtered
+    return _by_reason(version, FILTERED, counts, "filtered_by") if counts else []
+
+
+def _by_reason(
+    version: Version, name: str, counts: dict[str, int], column: str, *more: str
+) -> list[Row]:
+    totals = sorted(counts.items(), key=lambda pair: -pair[1])[:_REASONS]
     found: dict[str, list[Row]] = {reason: [] for reason, _ in totals}
-    for block in _first_blocks(version, REJECTED, ["id", "reason", "detail"]):
+    for block in _first_blocks(version, name, ["id", column, *more]):
         for reason, rows in found.items():
             if lacking := _PER_REASON - len(rows):
-                rows += block.filter(pc.equal(block["reason"], reason))[:lacking].to_pylist()
+                rows += block.filter(pc.equal(block[column], reason))[:lacking].to_pylist()
     return [{"reason": reason, "count": count, "rows": found[reason]} for reason, count in totals]
 
 

@@ -72,6 +72,7 @@ def _sections(version: Version, damage: list[str]) -> dict[str, Any]:
     duplicates = attempt(lists.duplicates, thumbnails)
     pictures = attempt(gallery, census, measures.by_class if measures else {}, thumbnails)
     rejects = attempt(lists.rejects)
+    filtered = attempt(lists.filtered)
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
     return {
         "name": _name(version),
@@ -85,6 +86,7 @@ def _sections(version: Version, damage: list[str]) -> dict[str, Any]:
         "measures": measures,
         "sources": charts.sources(census),
         "rejects": rejects,
+        "filtered": filtered,
         "duplicates": duplicates,
     }
 

@@ -13,7 +13,7 @@ from shardwright_transforms._errors import DataError, ShardwrightError, UsageErr
 from shardwright_transforms._versions import is_version, locate
 
 from .._console.terminal import note
-from .._reading.dataset import as_path, as_version
+from .._reading.dataset import Steps, as_path, as_version
 from .._reading.options import Size
 from .._running.tensorflow_import import import_tensorflow, in_command
 from . import preflight
@@ -127,10 +127,12 @@ def predict(
     *,
     split: str | None = None,
     all_scores: bool = False,
+    steps: Steps | None = None,
 ) -> list[dict[str, Any]]:
     """A trained model's answers in input order: a dict of `id`, `prediction` and `score` each.
 
-    An input that cannot be read has an `error`, and None for its prediction.
+    An input that cannot be read has an `error`, and None for its prediction. The dataset's
+    steps are applied: an input that one leaves out has `filtered_by`, and each tile has a row.
 
     Args:
         run: The folder of a finished run.
@@ -138,12 +140,17 @@ def predict(
         split: The split to read of a dataset, by default `test`. Without `inputs`, the dataset
             is the one that the model was trained on.
         all_scores: Add `scores`, with every class's by name.
+        steps: In place of the dataset's steps, which are otherwise imported by name.
     """
-    return list(stream_predictions(run, inputs, split, all_scores))
+    return list(stream_predictions(run, inputs, split, all_scores, steps))
 
 
 def stream_predictions(
-    run: Path, inputs: Path | Sequence[Path], split: str | None, all_scores: bool
+    run: Path,
+    inputs: Path | Sequence[Path],
+    split: str | None,
+    all_scores: bool,
+    steps: Steps | None = None,
 ) -> Iterator[dict[str, Any]]:
     folder = RunFolder(as_path(run))
     record = folder.record()
@@ -166,7 +173,7 @@ def stream_predictions(
     from .prediction import predictions
 
     named = [os.fspath(path) for path in paths] or [record.dataset]
-    return predictions(folder, record, named, split, all_scores)
+    return predictions(folder, record, named, split, all_scores, steps)
 
 
 def _paths(inputs: Any) -> list[Path]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._model.manifest import Manifest
 
+from .._reading.dataset import Steps
 from .evaluation import THRESHOLD
 from .kinds import label_of
 from .own_models import import_own
@@ -26,18 +27,23 @@ _LEAST_BATCH = 32
 
 
 def predictions(
-    run: RunFolder, record: Record, paths: Sequence[str], split: str | None, all_scores: bool
+    run: RunFolder,
+    record: Record,
+    paths: Sequence[str],
+    split: str | None,
+    all_scores: bool,
+    steps: Steps | None,
 ) -> Iterator[dict[str, Any]]:
     model = _load(run, record)
     unused = unused_inputs(model)
     manifest = without_inputs(record.manifest, unused)
-    items = items_of(paths, replace(record, manifest=manifest), split)
+    items = items_of(paths, replace(record, manifest=manifest), split, steps, run.folder)
     forward = tf.function(partial(model, training=False), reduce_retracing=True)
     while batch := list(islice(items, max(_LEAST_BATCH, record.settings["batch_size"]))):
-        good = [item for item in batch if item.error is None]
+        good = [item for item in batch if item.values]
         outputs = iter(forward(features_of(good, manifest, unused)).numpy() if good else ())
         for item in batch:
-            output = None if item.error else next(outputs)
+            output = next(outputs) if item.values else None
             yield _row(item, output, manifest, all_scores)
 
 
@@ -79,6 +85,8 @@ def _row(
     task, classes = manifest.schema.task, manifest.classes
     if task != "regress":
         row |= {"score": None} | ({"scores": dict.fromkeys(classes)} if all_scores else {})
+    if item.filtered_by:
+        return row | {"filtered_by": item.filtered_by}
     if output is None or not np.isfinite(output).all():
         return row | {"error": item.error or "the model's output is NaN or infinite"}
     if task == "regress":

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._errors import BadInput, DataError, UsageError
 from shardwright_transforms._images import EXTENSIONS, HEAD_BYTES, png_writer, sniff
 from shardwright_transforms._model.encoding import conform
 from shardwright_transforms._model.manifest import Manifest
@@ -24,13 +24,17 @@ from shardwright_transforms._runtime.arrays import flags, is_set
 from shardwright_transforms._sources import open_source
 from shardwright_transforms._sources.image_files import read_input
 from shardwright_transforms._sources.listing import entries, printable
+from shardwright_transforms._steps.converter import Converter
+from shardwright_transforms._steps.examples import Example, rejecting
+from shardwright_transforms._steps.serving import ServedSteps
 from shardwright_transforms._storage.patterns import Selection, select
 from shardwright_transforms._versions import Version, is_ours, locate
 
 from .._console.terminal import note
+from .._reading.dataset import Steps
 from .._reading.pixels import resized
 from .._reading.records import Records
-from .._reading.serving import preprocess
+from .._reading.serving import preprocess, served_steps
 from .._reading.splits import check_shards, find_split, read_table, streams_of
 from .._running.tensorflow_import import import_tensorflow
 from .kinds import is_photo
@@ -46,16 +50,29 @@ class Item:
     id: str
     values: Values = field(default_factory=dict)
     error: str | None = None
+    filtered_by: str | None = None
 
 
-def items_of(paths: Sequence[str], record: Record, split: str | None) -> Iterator[Item]:
-    """In the order given. Every path is looked up before the first is read."""
-    streams = [_open(path, record.manifest, split) for path in paths]
+def items_of(
+    paths: Sequence[str], record: Record, split: str | None, given: Steps | None = None, *run: str
+) -> Iterator[Item]:
+    """In the order given. Every path is looked up before the first is read.
+
+    `given` replaces the dataset's steps. Those are never imported from the folder `run`.
+    """
+    steps = None
+    if not all(is_ours(storage.absolute(path)) for path in paths):  # a dataset has had its steps
+        steps = served_steps(record.manifest, given, record.dataset, *run)
+    if steps and steps.warning:
+        note(f"warning: {steps.warning}")
+    streams = [_open(path, record.manifest, split, steps) for path in paths]
     size = record.settings["size"]
     return (_sized(item, record.manifest, size) if size else item for item in chain(*streams))
 
 
-def _open(path: str, manifest: Manifest, split: str | None) -> Iterator[Item]:
+def _open(
+    path: str, manifest: Manifest, split: str | None, steps: ServedSteps | None
+) -> Iterator[Item]:
     place = storage.absolute(path)
     if is_ours(place):
         return _split_items(locate(place), split, manifest)
@@ -65,8 +82,8 @@ def _open(path: str, manifest: Manifest, split: str | None) -> Iterator[Item]:
     if split is not None:
         raise UsageError(f"--split is for a dataset, and {path} is not one. Leave it out.")
     if _are_images(files, manifest):
-        return _image_items(path, files, manifest)
-    return _source_items(path, manifest)
+        return _image_items(path, files, manifest, steps)
+    return _source_items(path, manifest, steps)
 
 
 def _sized(item: Item, manifest: Manifest, size: Sequence[int]) -> Item:
@@ -88,6 +105,8 @@ def _split_items(version: Version, name: str | None, trained: Manifest) -> Itera
             )
     if _treatment(manifest) != _treatment(trained):
         note(f"warning: the images of {version.folder} were resized unlike the training set's.")
+    if _step_code(manifest) != _step_code(trained):
+        note(f"warning: {version.folder} was built with other steps than the training set.")
     check_shards(version, manifest.splits[name])
     groups = streams_of(version, manifest.splits[name])
     tables = (read_table(version, shards[0].index, ["id"]) for shards in groups)
@@ -107,6 +126,10 @@ def _treatment(manifest: Manifest) -> list[object]:
     return [options.get(name) for name in ("size", "fit", "filter")]
 
 
+def _step_code(manifest: Manifest) -> list[str]:
+    return [identity for _, identity in manifest.detected.get("steps", {}).get("functions", ())]
+
+
 def _array(value: Any) -> NDArray[Any]:
     return np.asarray(value, object if isinstance(value, bytes) else None)
 
@@ -124,16 +147,18 @@ def _is_image(files: Selection, name: str) -> bool:
     return sniff(storage.read(files.path(name), 0, HEAD_BYTES)) is not None
 
 
-def _image_items(path: str, files: Selection, manifest: Manifest) -> Iterator[Item]:
+def _image_items(
+    path: str, files: Selection, manifest: Manifest, steps: ServedSteps | None
+) -> Iterator[Item]:
     """A file, or in name order those of a folder or glob that a build would take."""
-    feature, *others = manifest.schema.inputs
-    if others or not is_photo(feature):
-        wanted = ", ".join(each.name for each in manifest.schema.inputs[:8])
+    inputs = (Schema(steps.stepper.layout.features) if steps else manifest.schema).inputs
+    feature, *others = inputs
+    if others or not (steps.stepper.layout.files if steps else is_photo(feature)):
+        wanted = ", ".join(each.name for each in inputs[:8])
         raise DataError(
             f"{path} holds images, and the model takes {wanted}{', ...' * (len(others) > 7)}. "
             "Give a table or arrays like those it was trained on."
         )
-    as_files = _as_from_files(manifest, feature)
     if files.kind == "file":
         named = [(path, files.path(files.pattern))]
     else:
@@ -145,7 +170,31 @@ def _image_items(path: str, files: Selection, manifest: Manifest) -> Iterator[It
         if ignored := len(found) - len(names):
             note(f"{path}: ignored {ignored:,} that are hidden or are not images.")
         named = [(f"{folder}/{name}".removeprefix("./"), files.path(name)) for name in names]
+    if steps:
+        keys = ((printable(key), file) for key, file in named)
+        examples = (_with_file(Example(0, key), file, steps) for key, file in keys)
+        return (item for each in examples for item in _stepped([each], steps, manifest))
+    as_files = _as_from_files(manifest, feature)
     return (_with_picture(Item(printable(key)), file, as_files, feature) for key, file in named)
+
+
+def _with_file(example: Example, path: str, steps: ServedSteps) -> Example:
+    with rejecting(example):
+        example.row |= {steps.stepper.layout.files[0]: read_input(path), "source_id": example.name}
+    return example
+
+
+def _stepped(examples: list[Example], steps: ServedSteps, manifest: Manifest) -> Iterator[Item]:
+    for each in steps.run(examples):
+        if not each.is_alive:
+            yield Item(each.name, {}, each.reject and str(each.reject), each.filtered_by)
+            continue
+        try:
+            yield Item(
+                each.name, {f.name: steps.value(f, each.row) for f in manifest.schema.inputs}
+            )
+        except DataError as error:
+            yield Item(each.name, error=str(error))
 
 
 def _as_typed(folder: str, path: str) -> str:
@@ -178,7 +227,7 @@ def _as_from_files(manifest: Manifest, feature: Feature) -> Manifest:
     return replace(manifest, schema=schema, detected={"image": options})
 
 
-def _source_items(path: str, manifest: Manifest) -> Iterator[Item]:
+def _source_items(path: str, manifest: Manifest, steps: ServedSteps | None) -> Iterator[Item]:
     """A table or arrays, read by the build's own source with the types that it found then."""
     declared: dict[str, Any] = manifest.recipe | {"source": storage.absolute(path), "add_split": {}}
     source = open_source(Recipe(**declared), previous=manifest.detected, predicting=True)
@@ -188,7 +237,12 @@ def _source_items(path: str, manifest: Manifest) -> Iterator[Item]:
     # A listing has no order, so the rows are put in that of their files and lines.
     rows = rows.take(rows.order_by("file", "row"))
     for start in range(0, len(rows), _BLOCK_ROWS):
-        yield from _block_items(rows.slice(start, start + _BLOCK_ROWS), source, layout, manifest)
+        block = rows.slice(start, start + _BLOCK_ROWS)
+        if steps:
+            converter = Converter(source, layout, steps.stepper.images, steps.stepper)
+            yield from _stepped_block(block, converter, steps, manifest)
+        else:
+            yield from _block_items(block, source, layout, manifest)
 
 
 def _surveyed(source: Source) -> tuple[Layout, list[Chunk]]:
@@ -202,6 +256,27 @@ def _surveyed(source: Source) -> tuple[Layout, list[Chunk]]:
 def _rows(block: References) -> list[dict[str, Any]]:
     names = ["id", "file", "row", "path", "reason", "detail"]
     return list(block.select(names).table.to_pylist())
+
+
+def _stepped_block(
+    block: References, converter: Converter, steps: ServedSteps, manifest: Manifest
+) -> Iterator[Item]:
+    good = block.filter(~is_set(block.reason)).contiguous()
+    values = iter(converter.rows(good) if len(good) else ())
+    ids = [f.name for f in steps.stepper.layout.features if (f.role, f.dtype) == ("id", "string")]
+    examples = []
+    for position, row in enumerate(_rows(block)):
+        example = Example(position, row["id"] or f"{row['file']}:{row['row']}")
+        if row["reason"]:
+            example.reject = BadInput(row["reason"], row["detail"])
+        else:
+            example.row = dict.fromkeys(ids if row["id"] else (), row["id"]) | next(values)
+        if not converter.layout.files:
+            examples.append(example)
+        else:  # one file at a time is held in memory
+            example = _with_file(example, row["path"], steps) if example.is_alive else example
+            yield from _stepped([example], steps, manifest)
+    yield from _stepped(examples, steps, manifest)
 
 
 def _block_items(

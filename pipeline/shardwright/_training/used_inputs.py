@@ -48,6 +48,8 @@ def without_inputs(manifest: Manifest, unused: dict[str, Any]) -> Manifest:
     """
     features = tuple(each for each in manifest.schema.features if each.name not in unused)
     schema = replace(manifest.schema, features=features)
+    if "steps" in manifest.detected:  # which may read any column
+        return replace(manifest, schema=schema)
     used = {feature.name for feature in schema.inputs}
     layout = dict(manifest.detected.get("layout") or {})
     if "roles" in layout:  # a table

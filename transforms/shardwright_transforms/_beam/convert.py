@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 from .._errors import UsageError
@@ -98,12 +97,6 @@ def list_earlier_tables(_: None, __: Scratch, *, parent: Parent) -> Iterator[Ear
 def _resolved(build: Build) -> tuple[UserFunction, ...]:
     dataset = [build.draft.dataset]
     steps = tuple(resolve(each, "step", never_from=dataset) for each in build.recipe.steps)
-    for before, step in pairwise(steps):
-        if before.resized and not step.resized:
-            raise UsageError(
-                f"The step {before.name} runs after resizing, so it cannot come before "
-                f"{step.name}. Put the steps with resized=True last."
-            )
     by_name = [
         step.name
         for step, given in zip(steps, build.recipe.steps, strict=True)

@@ -50,6 +50,7 @@ def draft_manifest(
     manifest = replace(
         plan.manifest, splits=splits, counts=counts, ignored=ignored, duplicates=duplicates
     )
+    manifest = replace(manifest, filtered=_by_reason(written, "filtered"))
     files = dict(written.files)
     for name, content in tfds_files(manifest).items():
         with output.create(plan.draft.path(name)) as file:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.arrays import is_set
 from .._splitting.ordering import Ranking
 from .plan import VersionPlan
 
@@ -34,6 +35,8 @@ def estimate(plan: VersionPlan, ranking: Ranking | None, ignored: dict[str, int]
         "changes": manifest.changes,
         "unchanged": plan.packing is None,
         "warnings": list(manifest.warnings),
+        "steps": manifest.recipe.get("steps", []),
+        "filtered": plan.packing.framer.conversion.filtered_in_sample if plan.packing else {},
     }
 
 
@@ -41,8 +44,11 @@ def _bytes_per_example(plan: VersionPlan) -> float:
     sample = plan.census.examples.rows
     assert sample is not None
     assert plan.packing is not None
-    framer, count = plan.packing.framer, len(sample)
-    if framer.conversion.convert:
-        sample = framer.conversion.convert(sample)
+    framer, is_earlier = plan.packing.framer, is_set(sample.previous_shard)
+    fresh = sample.filter(~is_earlier)
+    if framer.conversion.convert and len(fresh):
+        fresh = framer.conversion.convert(fresh)
     # One at a time, since the sample may hold both labelled and unlabelled examples.
-    return sum(framer.measure(sample.take(np.array([row]))) for row in range(len(sample))) / count
+    blocks = fresh, sample.filter(is_earlier)
+    rows = (block.take(np.array([row])) for block in blocks for row in range(len(block)))
+    return sum(map(framer.measure, rows)) / len(sample)

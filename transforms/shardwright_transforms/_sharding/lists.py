@@ -90,6 +90,8 @@ def write_list(
                 files[kind.sheet].write(csv_bytes(zip(*cells, strict=True)))
             if name == "ignored":
                 counts.update((name, reason) for reason in block.reason.to_pylist())
+            if name == "filtered":
+                counts.update((name, step) for step in block.filtered_by.to_pylist())
             if name == "rejected":
                 counts.update(("new", why) for why in _new_reasons(block, known, plan.has_files))
     yield Tally(Written([], {path: file.checksum for path, file in files.items()}, counts))

@@ -76,8 +76,7 @@ def plan_version(
         return VersionPlan(draft, census, manifest, *options, stop, splitting, packing)
 
     guards.check_inputs(census, recipe.source)
-    inputs = census.inputs + census.added_by_steps
-    if stop := guards.too_many_rejects(recipe.max_rejects, census.rejects, inputs):
+    if stop := guards.too_many_rejects(recipe.max_rejects, census.rejects, census.inputs):
         return plan(Manifest(draft.number, Schema(()), (), {}), stop)
     guards.check_some_are_left(census)
     if previous:

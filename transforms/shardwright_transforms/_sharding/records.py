@@ -33,6 +33,7 @@ class Conversion:
     steps: dict[str, Any] | None = None  # for the manifest
     warnings: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()  # see `Layout.doubts`
+    filtered_in_sample: Mapping[str, int] = field(default_factory=dict)  # of a dry run, by step
     # Converts examples on the spot: a dry run's sample, or those whose earlier record is damaged.
     convert: Callable[[References], References] | None = None
 

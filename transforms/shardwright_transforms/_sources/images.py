@@ -181,7 +181,7 @@ class ImageFiles(LooseImages):
     def _task(self, layouts: dict[str, Any]) -> Task | None:
         if any(how != "none" for each in layouts.values() for how in each["labels"].values()):
             return self.recipe.task or ("multilabel" if self.recipe.label_separator else "classify")
-        if self.recipe.task or self.recipe.classes:
+        if (self.recipe.task or self.recipe.classes) and not self.recipe.steps:
             raise DataError(
                 f"No labels were found in {self.recipe.source}. Put the images in a folder for "
                 "each class, or give --label-pattern or --label-value."

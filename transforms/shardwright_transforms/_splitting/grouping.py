@@ -57,7 +57,8 @@ def _losses(gone: References, new: References, filtered: References) -> Census:
     hashes, pieces = input_hashes(gone), new.filter(is_set(new.piece))
     reworked = find(hashes, np.concatenate([input_hashes(filtered), input_hashes(pieces)])) >= 0
     reworked |= is_set(gone.piece) & (find(hashes, input_hashes(new)) >= 0)
-    return Census(replaced=int(flags(gone.id_in_use).sum()), reworked=int(reworked.sum()))
+    replaced = flags(gone.id_in_use) & ~reworked
+    return Census(replaced=int(replaced.sum()), reworked=int(reworked.sum()))
 
 
 def _census(references: References, plan: GroupPlan) -> Census:

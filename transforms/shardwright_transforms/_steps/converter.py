@@ -1,13 +1,12 @@
 """From references to converted examples: read, decode, the user's steps, resize and encode."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from .._errors import BadInput, DataError
 from .._images import identify
 from .._model.encoding import conform
 from .._model.references import References
-from .._model.schema import Shape
 from .._model.source import Layout, Source
 from .examples import Example, Row, rejecting
 from .images import ImageStep, as_pixels
@@ -21,12 +20,11 @@ class Converter:
     source: Source
     layout: Layout
     images: Mapping[str, ImageStep]  # by feature
-    shapes: Mapping[str, Shape] = field(default_factory=dict)  # that a recipe declares
     steps: Stepper | None = None
 
     def convert(self, references: References) -> Iterator[tuple[Example, ValueTypes | None]]:
         """The examples, each with the values to store as its row. With steps, also their types."""
-        examples = self._with_files(references, self._rows(references))
+        examples = self._with_files(references, self.rows(references))
         if self.steps:
             yield from self.steps.run(examples)
             return
@@ -41,7 +39,7 @@ class Converter:
         for example in self._with_files(references, [{} for _ in range(len(references))]):
             yield replace(example, row={})
 
-    def _rows(self, references: References) -> list[Row]:
+    def rows(self, references: References) -> list[Row]:
         """The values that are no files, as far as converting needs them."""
         needed = [f for f in self.layout.features if self.steps or f.name in self.images]
         columns = {}
@@ -49,8 +47,11 @@ class Converter:
             loaded = self.source.load(references, self.layout)
             for feature in (each for each in needed if each.name in loaded):
                 columns[feature.name] = loaded[feature.name]
-                if shape := self.shapes.get(feature.name):
-                    shaped = replace(feature, shape=shape)
+                declared = self.source.recipe.features.get(feature.name)
+                if declared and declared.shape:
+                    shaped = replace(
+                        feature, shape=tuple(None if n < 0 else n for n in declared.shape)
+                    )
                     columns[feature.name] = conform(shaped, loaded[feature.name])
         return rows_of(references, columns, self.layout if self.steps else Layout(""))
 

@@ -15,7 +15,7 @@ from .._runtime.scratch import Handle, Scratch
 from .._sharding.records import reads_source_again
 from .._splitting.census import Census, Sample, account_for_rejects, digest_of, without_rejects
 from .._splitting.grouping import SAMPLE_EXAMPLES
-from .intake import listing_hashes, routed, with_closed_classes
+from .intake import listing_hashes, routed
 from .parts import (
     INPUT,
     DistinctFormats,
@@ -110,8 +110,6 @@ def collect(
             receipt = _converted(inputs, scratch, plan)[0]
         references = _outcomes(inputs, receipt, plan)
         yield Tally(Census(added_by_steps=len(references) - len(inputs)))
-    if plan.converter.steps and not scanned.recipe.dry_run:
-        references = with_closed_classes(references, scanned)
     yield from account_for_rejects(references, shuffle)
     references = without_rejects(references)
     is_filtered = is_set(references.filtered_by)

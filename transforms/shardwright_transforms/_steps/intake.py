@@ -30,6 +30,7 @@ from .._splitting.census import Census, Labels, account_for_rejects, without_rej
 from .._versions.history import EarlierTable, read_earlier
 from .parts import receipt_of
 from .plan import ConversionPlan, Intake
+from .rows import UNKNOWN_CLASS
 
 Output = Iterator[Routed | Listed | Tally | Counted]
 # One of the methods of `Keys`: it says where the next step wants the rows.
@@ -55,7 +56,7 @@ def read_references(
         references = references.filter(~ignored)
         yield Tally(Census(inputs=len(references)))
         yield Counted("inputs", len(references))
-        if not plan.converter.steps:  # they may change the labels
+        if not plan.converter.steps:  # which may change the labels, and check them afterwards
             references = with_closed_classes(references, scanned)
         yield from account_for_rejects(references, scanned.recipe.shuffle)
         references = without_rejects(references)
@@ -98,9 +99,7 @@ def with_closed_classes(references: References, scanned: Scanned) -> References:
     allowed, several = set(scanned.recipe.classes), scanned.layout.task == "multilabel"
     labels, codes = categories(references.label)
     unknown = [[n for n in names_in(label, several) if n not in allowed] for label in labels]
-    texts = [
-        f"the class {n[0]!r} is not in --classes; add it there" if n else None for n in unknown
-    ]
+    texts = [UNKNOWN_CLASS.format(n[0]) if n else None for n in unknown]
     return references.rejecting("unknown-class", pa.array(texts, pa.string()).take(codes))
 
 

@@ -121,7 +121,8 @@ def step_hashes(inputs: References, identity: str) -> Hashes:
 def convert_again(converter: Converter, folder: str, examples: References) -> References:
     """The same examples, with values that were converted just now.
 
-    A dry run's inputs have not been through the steps, and give whatever those make of them.
+    A dry run's inputs have not been through the steps, and give whatever those make of them,
+    with the labels that they had before.
     """
     stepped = is_set(examples.pieces)
     labels = pc.if_else(stepped, examples.input_label, examples.label)
@@ -131,10 +132,8 @@ def convert_again(converter: Converter, folder: str, examples: References) -> Re
     receipt, _ = convert_to_part(converter, inputs, folder)
     made = with_findings(inputs, receipt, keeps_carried=True)
     is_example = ~is_set(made.reason) & ~is_set(made.filtered_by)
-    if not is_set(examples.previous_shard).all():
-        return made.replace(label=receipt.label if converter.steps else made.label).filter(
-            is_example
-        )
+    if not is_set(examples.previous_shard).any():
+        return made.filter(is_example)
     owners = numbers(receipt.carried(INPUT)).astype(np.uint64)
     wanted = mix(np.arange(len(examples), dtype=np.uint64), hash_categories(examples.piece))
     found = find(wanted, mix(owners, hash_categories(made.piece))[is_example])

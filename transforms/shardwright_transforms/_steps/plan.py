@@ -4,16 +4,17 @@ import json
 from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from .. import _storage as storage
-from .._errors import UsageError
+from .._errors import DataError
 from .._model.features import image_plans, make_schema
 from .._model.functions import UserFunction
 from .._model.hashing import digest
 from .._model.recipe import PixelOptions, Recipe
-from .._model.schema import Encoding, Feature
+from .._model.references import References
+from .._model.schema import Encoding
 from .._model.source import Scanned
+from .._runtime.arrays import count_values, is_set
 from .._runtime.flow import Totals, bucket_count
 from .._runtime.scratch import Scratch
 from .._sharding.records import Conversion
@@ -28,7 +29,8 @@ from .._versions.draft import Draft
 from .converter import Converter
 from .images import ImageStep
 from .parts import DistinctFormats, Found, convert_again, convert_to_part
-from .stepping import Stepper
+from .rows import layout_to_json
+from .stepping import Stepper, added_images
 from .value_types import ValueTypes, layout_after_steps
 
 
@@ -143,34 +145,62 @@ def check_intake(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> Conv
 
 def settle(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> ConversionPlan:
     """Decide what had to wait for the inputs: the encoding, and the features that steps made."""
-    found, scanned, previous = totals[Found], plan.scanned, plan.draft.parent
-    plan = _with_usual_encoding(plan, totals[DistinctFormats].formats or found.formats)
+    plan = _with_usual_encoding(plan, totals[DistinctFormats].formats or totals[Found].formats)
     again = partial(convert_again, plan.converter, plan.parts)
     conversion = Conversion(
         plan.usual_encoding, plan.features, plan.parts, plan.reuses, convert=again
     )
-    if plan.step_identity and not plan.stopped:
-        types, warnings = totals[ValueTypes], list[str]()
-        if previous and plan.reuses:
-            types += ValueTypes.from_json(previous.manifest.detected["steps"]["types"])
-        if (sample := totals[Intake].sample.rows) is not None:
-            made, more = convert_to_part(plan.converter, sample, plan.parts)
-            types += more
-            warnings.append(
-                f"The steps ran on {len(sample)} inputs only, and made "
-                f"{made.reason.null_count - len(made.filtered_by.drop_null())} examples of them. "
-                "The counts and classes here are those of the inputs, before the steps."
+    plan = replace(plan, conversion=conversion)
+    if not plan.step_identity or plan.stopped:
+        return plan
+    types = totals[ValueTypes]
+    if plan.draft.parent and plan.reuses:
+        types += ValueTypes.from_json(plan.draft.parent.manifest.detected["steps"]["types"])
+    if (sample := totals[Intake].sample.rows) is not None:
+        plan, more = _tried_on(sample, plan)
+        types += more
+    return _after_steps(plan, types, totals[Found], scratch.workers)
+
+
+def _tried_on(sample: References, plan: ConversionPlan) -> tuple[ConversionPlan, ValueTypes]:
+    """A dry run applies the steps to a sample. All other inputs stand for one example each."""
+    made, types = convert_to_part(plan.converter, sample, plan.parts)
+    rejected, filtered = int(is_set(made.reason).sum()), count_values(made.filtered_by.drop_null())
+    warning = (
+        f"The steps ran on {len(sample)} inputs only: they made "
+        f"{len(made) - rejected - filtered.total()} examples, filtered out {filtered.total()} and "
+        f"rejected {rejected}. The counts and classes here are those before the steps."
+    )
+    # These options speak of the labels that the steps give.
+    recipe = plan.scanned.recipe.model_copy(update={"classes": None, "label_as_id": False})
+    conversion = replace(plan.conversion, warnings=(warning,), filtered_in_sample=filtered)
+    return replace(plan, scanned=replace(plan.scanned, recipe=recipe), conversion=conversion), types
+
+
+def _after_steps(
+    plan: ConversionPlan, types: ValueTypes, found: Found, workers: int
+) -> ConversionPlan:
+    scanned, recipe, layout = plan.scanned, plan.scanned.recipe, plan.scanned.layout
+    stored = {
+        "identity": plan.step_identity,
+        "functions": [[step.name, step.identity] for step in plan.functions],
+        "given": layout_to_json(layout),
+        "types": types.to_json(),
+    }
+    if types.features is not None:
+        layout = layout_after_steps(layout, types, added_images(recipe, layout))
+        if not layout.task and (recipe.task or recipe.classes):
+            raise DataError(
+                f"No labels were found in {recipe.source}, and the steps gave none. Set "
+                'row["label"] in a step, or leave out --task and --classes.'
             )
-        layout = scanned.layout
-        if types.features is not None:
-            layout = layout_after_steps(layout, types, _added_images(scanned))
-        stored: dict[str, Any] = {"identity": plan.step_identity, "types": types.to_json()}
-        stored["functions"] = [[step.name, step.identity] for step in plan.functions]
-        names = frozenset(feature.name for feature in layout.features)
-        conversion = replace(conversion, features=names, steps=stored, warnings=tuple(warnings))
-        needed = bucket_count(found.reference_bytes, len(names), 0, scratch.workers)
-        scanned = replace(scanned, layout=layout, buckets=max(scanned.buckets, needed))
-    return replace(plan, scanned=scanned, conversion=conversion)
+    names = frozenset(feature.name for feature in layout.features)
+    needed = bucket_count(found.reference_bytes, len(names), 0, workers)
+    return replace(
+        plan,
+        scanned=replace(scanned, layout=layout, buckets=max(scanned.buckets, needed)),
+        conversion=replace(plan.conversion, features=names, steps=stored),
+    )
 
 
 def _with_usual_encoding(plan: ConversionPlan, formats: Counter[str]) -> ConversionPlan:
@@ -189,32 +219,11 @@ def _converter(
     scanned: Scanned, steps: tuple[UserFunction, ...], encoding: Encoding | None
 ) -> Converter:
     recipe, layout = scanned.recipe, scanned.layout
-    offered = [*layout.features, *(_added_images(scanned).values() if steps else ())]
-    images = {
-        name: ImageStep(*plan) for name, plan in image_plans(recipe, offered, encoding).items()
-    }
-    if any(step.resized for step in steps) and not images:
-        name = next(step.name for step in steps if step.resized)
-        raise UsageError(
-            f"The step {name} has resized=True, but no image is resized or encoded. Leave that out."
-        )
-    declared = recipe.features.items()
-    shapes = {
-        n: tuple(None if side < 0 else side for side in f.shape) for n, f in declared if f.shape
-    }
-    dtypes = {name: options.dtype for name, options in declared if options.dtype}
-    stepper = Stepper(steps, layout, images, dtypes, recipe.task) if steps else None
-    return Converter(scanned.source, layout, images, shapes, stepper)
-
-
-def _added_images(scanned: Scanned) -> dict[str, Feature]:
-    """Features that the recipe calls images and the source lacks, so a step must add them."""
-    known = {feature.name for feature in scanned.layout.features}
-    return {
-        name: Feature(name, "uint8", (None, None, 3), "original", image=True)
-        for name, options in scanned.recipe.features.items()
-        if name not in known and (options.image or options.encoding in ("jpeg", "png"))
-    }
+    if steps:
+        stepper = Stepper.of(steps, recipe, layout, encoding)
+        return Converter(scanned.source, layout, stepper.images, stepper)
+    plans = image_plans(recipe, layout.features, encoding)
+    return Converter(scanned.source, layout, {n: ImageStep(*p) for n, p in plans.items()})
 
 
 def _can_reuse(plan: ConversionPlan) -> bool:

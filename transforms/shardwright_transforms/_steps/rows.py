@@ -1,23 +1,27 @@
 """The rows that the user's steps are given, and the labels that they give back."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from .._errors import DataError
+from .._model.hashing import fingerprint
 from .._model.labels import label_text, names_in
 from .._model.references import References
-from .._model.schema import Task
+from .._model.schema import Feature, Task
 from .._model.source import Layout
 from .._records.columns import Column
 from .examples import Row
 
+UNKNOWN_CLASS = "the class {!r} is not in --classes; add it there"
+
 
 def rows_of(references: References, columns: Mapping[str, Column], layout: Layout) -> list[Row]:
     """Python's own numbers and text, arrays that may be written to, and None for a gap."""
-    hidden = {f"{name}_missing" for name in layout.with_gaps}
+    hidden = gap_flags(layout)
     values = {name: _values(column) for name, column in columns.items() if name not in hidden}
     for name in filter(values.__contains__, layout.with_gaps):
         for row in np.flatnonzero(columns[f"{name}_missing"].values).tolist():
@@ -31,6 +35,29 @@ def rows_of(references: References, columns: Mapping[str, Column], layout: Layou
     if not values:
         return [{} for _ in range(len(references))]
     return [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
+
+
+def gap_flags(layout: Layout) -> set[str]:
+    """Features that a step does not see, since it is given None for a gap."""
+    return {f"{name}_missing" for name in layout.with_gaps}
+
+
+def blank_row(layout: Layout) -> Row:
+    """None for everything that a step was given in the build."""
+    names = [each.name for each in layout.features if each.name not in gap_flags(layout)]
+    return dict.fromkeys(filter(None, [*names, layout.task and "label", label_alias(layout)]))
+
+
+def layout_to_json(layout: Layout) -> dict[str, Any]:
+    """As much of it as serving needs to give the steps their rows."""
+    features = [asdict(feature) for feature in layout.features]
+    label = {"task": layout.task, "label_name": layout.label_name}
+    return {"features": features, "gaps": layout.with_gaps, **label}
+
+
+def layout_from_json(value: Mapping[str, Any]) -> Layout:
+    features, gaps = tuple(Feature(**each) for each in value["features"]), tuple(value["gaps"])
+    return Layout("", features, value["task"], with_gaps=gaps, label_name=value["label_name"])
 
 
 def label_alias(layout: Layout) -> str | None:
@@ -50,7 +77,8 @@ def take_label(row: Row, given: Row, alias: str | None, example: str) -> Any:
         raise DataError(
             f"The steps gave {example} one label as 'label' and another as {alias!r}. Set one."
         )
-    return changed[0] if changed else before
+    label = changed[0] if changed else before
+    return None if isinstance(label, float | np.floating) and np.isnan(label) else label
 
 
 def task_for(label: Any) -> Task:
@@ -75,6 +103,17 @@ def class_text(label: Any, task: Task, example: str) -> str:
         f"The steps gave {example} the label {repr(label)[:80]}, which is no class. Give a name "
         "or a whole number, or see --task."
     )
+
+
+def target_text(target: Any, example: str) -> str:
+    """A regression target as references hold it: the number, or a hash of several."""
+    array = np.asarray(target)
+    if array.dtype.kind not in "biufc":
+        raise DataError(
+            f"The steps gave {example} the target {repr(target)[:80]}. Give numbers, or use "
+            "--task classify."
+        )
+    return fingerprint(array.tobytes()).hex() if array.ndim else f"{array.item():.7g}"
 
 
 def _is_collection(value: Any) -> bool:

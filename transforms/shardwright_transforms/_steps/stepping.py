@@ -3,20 +3,32 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from .._errors import BadInput, DataError
+from .._errors import BadInput, DataError, UsageError
 from .._images import ImageOptions, Pixels, budgeted
+from .._model.features import image_plans
 from .._model.functions import UserFunction
 from .._model.hashing import fingerprint
+from .._model.labels import names_in
+from .._model.recipe import Recipe
 from .._model.references import PIECE_MARK
-from .._model.schema import Feature, Shape, Task
+from .._model.schema import Encoding, Feature, Shape, Task
 from .._model.source import Layout
 from .examples import Example, Row, rejecting
 from .images import ImageStep, as_pixels
-from .rows import class_text, label_alias, take_label, task_for
+from .rows import (
+    UNKNOWN_CLASS,
+    class_text,
+    gap_flags,
+    label_alias,
+    take_label,
+    target_text,
+    task_for,
+)
 from .user import run_steps
 from .value_types import ValueType, ValueTypes, typed
 
@@ -43,6 +55,31 @@ class Stepper:
     images: Mapping[str, ImageStep]  # by feature
     dtypes: Mapping[str, str]  # that a recipe declares
     task: Task | None  # that a recipe declares
+    classes: frozenset[str]  # that a recipe allows, if it lists any
+
+    @classmethod
+    def of(
+        cls,
+        steps: tuple[UserFunction, ...],
+        recipe: Recipe,
+        layout: Layout,
+        encoding: Encoding | None,
+    ) -> "Stepper":
+        plans = image_plans(recipe, [*layout.features, *added_images(recipe, layout)], encoding)
+        for step in (each for each in steps if each.resized and not plans):
+            raise UsageError(
+                f"The step {step.name} has resized=True, but no image is resized or encoded. "
+                "Leave that out."
+            )
+        for before, step in pairwise(steps):
+            if before.resized and not step.resized:
+                raise UsageError(
+                    f"The step {before.name} runs after resizing, so it cannot come before "
+                    f"{step.name}. Put the steps with resized=True last."
+                )
+        images = {name: ImageStep(*plan) for name, plan in plans.items()}
+        dtypes = {name: each.dtype for name, each in recipe.features.items() if each.dtype}
+        return cls(steps, layout, images, dtypes, recipe.task, frozenset(recipe.classes or ()))
 
     def run(self, inputs: Iterator[Example]) -> Iterator[Outcome]:
         """What the steps make of each input. A row then holds the values to store."""
@@ -52,8 +89,7 @@ class Stepper:
     @budgeted
     def _run_some(self, pending: Iterator[Example]) -> list[Outcome]:
         """Large images are decoded under the machine's budget of pixels."""
-        early = [step for step in self.functions if not step.resized]
-        late = [step for step in self.functions if step.resized]
+        early, late = [step for step in self.functions if not step.resized], self._late
         room = _FRAME_BYTES if any(step.batched for step in self.functions) else 0
         examples, inputs = [], {}
         for example in pending:
@@ -61,25 +97,28 @@ class Stepper:
             inputs[example.input] = _Input(dict(example.row))
             if example.is_alive and (self.images or self.layout.files):
                 with rejecting(example):
-                    room -= self._decode(example, inputs[example.input], resize=not early)
+                    room -= self._decode(
+                        example, inputs[example.input], resize=bool(late) and not early
+                    )
             if room < 0:
                 break
-        examples = run_steps(early, examples)
+        examples = run_steps(early, examples, self._usual_dtypes)
         for example in examples if early and late else ():
             if example.is_alive:
                 with rejecting(example):
                     self._resize(example)
         outcomes: list[Outcome] = []
-        for example in run_steps(late, examples):
+        for example in run_steps(late, examples, self._usual_dtypes):
             types = None
             if example.is_alive:
                 with rejecting(example):
-                    types = self._finish(example, inputs[example.input], is_resized=bool(late))
+                    types = self._finish(example, inputs[example.input])
             outcomes.append((example, types))
         # One bad piece makes a reject of its whole input.
         rejects = {each.input: each for each, _ in reversed(outcomes) if each.reject}
-        kept = [outcome for outcome in outcomes if outcome[0].input not in rejects]
-        return kept + [(replace(each, piece=None), None) for each in rejects.values()]
+        outcomes = [outcome for outcome in outcomes if outcome[0].input not in rejects]
+        outcomes += [(replace(each, piece=None), None) for each in rejects.values()]
+        return sorted(outcomes, key=lambda outcome: outcome[0].input)
 
     def _decode(self, example: Example, given: _Input, resize: bool) -> int:
         """Gives the number of bytes that the pixels take."""
@@ -91,7 +130,7 @@ class Stepper:
                 example.note_source(converted)
             else:
                 pixels = step.pixels(_image(name, value, example))[0] if resize else value
-            if is_file and step.options.size is None:
+            if is_file and not (step.options.size and self._late):
                 given.pixel_hashes[name] = _pixel_hash(pixels)
             example.row[name], size = pixels, size + pixels.nbytes
         return size
@@ -102,7 +141,7 @@ class Stepper:
                 image = _image(name, example.row[name], example)
                 example.row[name] = self.images[name].pixels(image)[0]
 
-    def _finish(self, example: Example, given: _Input, is_resized: bool) -> ValueTypes:
+    def _finish(self, example: Example, given: _Input) -> ValueTypes:
         """Turn the row that the steps gave into the values to store."""
         row, example.row = example.row, {}
         task = self._set_label(example, row, given)
@@ -114,7 +153,7 @@ class Stepper:
         types = {}
         for name, value in row.items():
             if name in self.images and value is not None:
-                found = self._stored_image(name, value, example, given, is_resized)
+                found = self._stored_image(name, value, example, given)
             elif name in self._unstored_files:
                 found = None, "uint8", (None, None, None)
             else:
@@ -131,28 +170,25 @@ class Stepper:
                 raise BadInput("no-label", "a step set its label to None; return None to drop it")
             return self.layout.task
         task = self.layout.task or self.task or task_for(label)
-        if task != "regress":
-            example.label = class_text(label, task, example.name)
-        elif np.asarray(label).dtype.kind in "biufc":
-            row["label"] = label
-            example.label = fingerprint(np.asarray(label).tobytes()).hex()
+        if task == "regress":
+            row["label"], example.label = label, target_text(label, example.name)
         else:
-            raise DataError(
-                f"The steps gave {example.name} the target {repr(label)[:80]}. Give numbers, or "
-                "use --task classify."
-            )
+            example.label = class_text(label, task, example.name)
+            for name in names_in(example.label, task == "multilabel") if self.classes else ():
+                if name not in self.classes:
+                    raise BadInput("unknown-class", UNKNOWN_CLASS.format(name))
         return task
 
     def _stored_image(
-        self, name: str, value: Any, example: Example, given: _Input, is_resized: bool
+        self, name: str, value: Any, example: Example, given: _Input
     ) -> tuple[Any, str | None, Shape | None]:
         step, image = self.images[name], _image(name, value, example)
-        if is_resized and name in given.row:
+        if self._late and name in given.row:
             _check_size(name, image, step.options, example)
             step = step.at_own_size()
         before = given.pixel_hashes.get(name)
         if before and not isinstance(image, bytes) and _pixel_hash(image) == before:
-            image = given.row[name]  # an untouched file is not compressed a second time
+            image = given.row[name]  # untouched, so it is stored as it would be without steps
         stored, converted = step.store(image)
         return stored, "uint8", (converted.height, converted.width, step.options.channels)
 
@@ -168,6 +204,10 @@ class Stepper:
                 f"The steps gave {example.name} {name!r} = {repr(value)[:80]}, which cannot be "
                 f"stored: {error}."
             ) from None
+
+    @cached_property
+    def _late(self) -> list[UserFunction]:
+        return [step for step in self.functions if step.resized]
 
     @cached_property
     def _shown_images(self) -> list[str]:
@@ -186,14 +226,23 @@ class Stepper:
     @cached_property
     def _inherited(self) -> list[str]:
         """Features that an example keeps when a step makes a new row without them."""
-        flags = {f"{name}_missing" for name in self.layout.with_gaps}
         names = [each.name for each in self.layout.features if each.role in ("id", "meta")]
-        return [name for name in names if name not in flags]
+        return [name for name in names if name not in gap_flags(self.layout)]
 
     @cached_property
     def _usual_dtypes(self) -> dict[str, str]:
         own = {each.name: each.dtype for each in self.layout.features}
         return {"label": "float32"} | own | dict(self.dtypes)
+
+
+def added_images(recipe: Recipe, layout: Layout) -> list[Feature]:
+    """Features that the recipe calls images and the source lacks, so a step must add them."""
+    known = {feature.name for feature in layout.features}
+    return [
+        Feature(name, "uint8", (None, None, 3), "original", image=True)
+        for name, options in recipe.features.items()
+        if name not in known and (options.image or options.encoding in ("jpeg", "png"))
+    ]
 
 
 def _image(name: str, value: Any, example: Example) -> bytes | Pixels:

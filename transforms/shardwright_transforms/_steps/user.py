@@ -2,8 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from .._errors import BadInput, DataError
 from .._model.functions import UserFunction
@@ -14,12 +17,14 @@ from .examples import Example, Row
 _FIRST_INDEX = 1_000_000_000
 
 
-def run_steps(steps: Sequence[UserFunction], examples: list[Example]) -> list[Example]:
+def run_steps(
+    steps: Sequence[UserFunction], examples: list[Example], dtypes: Mapping[str, str]
+) -> list[Example]:
     """What becomes of the examples, in order. Rejected and filtered ones stay in the list."""
     for step in steps:
         alive = [example for example in examples if example.is_alive]
         results = iter(
-            _by_frame(step, alive) if step.batched else [_by_row(step, e) for e in alive]
+            _by_frame(step, alive, dtypes) if step.batched else [_by_row(step, e) for e in alive]
         )
         examples = [
             each
@@ -58,7 +63,7 @@ def _by_row(step: UserFunction, example: Example) -> Result:
             return dict(result)
         if isinstance(result, list | tuple | Iterator):
             # Each is copied at once, since a generator may yield one dict over and over.
-            result = [dict(each) if isinstance(each, Mapping) else each for each in result]
+            result = [_copied(each) if isinstance(each, Mapping) else each for each in result]
     except BadInput as error:
         return BadInput(error.reason, error.detail)
     except Exception as error:
@@ -74,21 +79,26 @@ def _by_row(step: UserFunction, example: Example) -> Result:
     )
 
 
-def _by_frame(step: UserFunction, examples: list[Example]) -> list[Result]:
+def _by_frame(
+    step: UserFunction, examples: list[Example], dtypes: Mapping[str, str]
+) -> list[Result]:
     import pandas as pd
 
     if not examples:
         return []
     function, index = step.load(), range(_FIRST_INDEX, _FIRST_INDEX + len(examples))
-    names = dict.fromkeys(name for example in examples for name in example.row)
-    columns = {name: _series([each.row.get(name) for each in examples], index) for name in names}
+    rows = [_copied(each.row) for each in examples]  # since they may be given again, below
+    columns = {
+        name: _series([row.get(name) for row in rows], index, dtypes.get(name, ""))
+        for name in dict.fromkeys(name for row in rows for name in row)
+    }
     try:
         frame = function(pd.DataFrame(columns))
     except BadInput as error:
         if len(examples) == 1:
             return [BadInput(error.reason, error.detail)]
         half = len(examples) // 2  # find out which rows it meant
-        return _by_frame(step, examples[:half]) + _by_frame(step, examples[half:])
+        return _by_frame(step, examples[:half], dtypes) + _by_frame(step, examples[half:], dtypes)
     except Exception as error:
         more = f" or one of {len(examples) - 1:,} others" if len(examples) > 1 else ""
         raise step.failure(error, examples[0].name + more) from None
@@ -101,13 +111,20 @@ def _by_frame(step: UserFunction, examples: list[Example]) -> list[Result]:
     made = defaultdict(list)
     for key, row in zip(frame.index, _rows(frame), strict=True):
         made[key].append(row)
-    return [made[key][0] if len(made[key]) == 1 else made[key] for key in index]
+    return [made[key][0] if len(made[key]) == 1 else [*map(_copied, made[key])] for key in index]
 
 
-def _series(values: list[Any], index: range) -> Any:
+def _copied(row: Mapping[str, Any]) -> Row:
+    """Tiles may overlap in memory, and a later step may write to each."""
+    return {k: copy(v) if isinstance(v, np.ndarray | list) else v for k, v in row.items()}
+
+
+def _series(values: list[Any], index: range, dtype: str) -> Any:
     import pandas as pd
 
     kinds = set(map(type, values))
+    if kinds == {type(None)} and ("int" in dtype or "float" in dtype):
+        return pd.Series(None, index, "float64")  # so that arithmetic works on a batch of gaps
     if kinds == {int, type(None)}:  # pandas would make floats of them, and round the large ones
         return pd.Series(pd.array(values), index)
     is_plain = kinds <= {int, float, bool, str, type(None)}

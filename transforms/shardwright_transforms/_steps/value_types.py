@@ -2,7 +2,7 @@
 
 import datetime
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -87,15 +87,15 @@ def typed(value: Any, usual: str | None) -> tuple[Value, str | None, Shape | Non
     return array, dtype if array.size or hasattr(value, "dtype") else None, array.shape
 
 
-def layout_after_steps(layout: Layout, found: ValueTypes, files: Mapping[str, Feature]) -> Layout:
-    """`files` are the features that hold image files, also those that only a step adds."""
+def layout_after_steps(layout: Layout, found: ValueTypes, images: Sequence[Feature]) -> Layout:
+    """`images` are the image features that only a step adds."""
     if len(found.tasks) > 1:
         raise DataError(
             f"The steps gave labels for {' and for '.join(sorted(found.tasks))}. Give labels of "
             "one kind, or name it with --task."
         )
     task = layout.task or next(iter(found.tasks), None)
-    known, types = {f.name: f for f in layout.features} | dict(files), found.features or {}
+    known, types = {f.name: f for f in (*layout.features, *images)}, found.features or {}
     added = sorted(set(types) - set(known))
     features, with_gaps = [], []
     for name in sorted([*filter(types.__contains__, known), *added], key="label".__eq__):
@@ -107,6 +107,7 @@ def layout_after_steps(layout: Layout, found: ValueTypes, files: Mapping[str, Fe
             features.append(Feature(f"{name}_missing", "int64", role=feature.role))
             with_gaps.append(name)
     warnings = tuple(each for each in layout.warnings if not (task and each.startswith(NO_LABEL)))
+    layout = replace(layout, classes=())  # the steps may have dropped or renamed any of them
     return replace(
         layout, features=tuple(features), task=task, with_gaps=tuple(with_gaps), warnings=warnings
     )

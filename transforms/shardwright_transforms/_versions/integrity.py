@@ -6,7 +6,7 @@ from functools import partial
 from .. import _storage as storage
 from .._model.manifest import MANIFEST, Shard, has_valid_checksum
 from . import Version, number_of
-from .index import DELETED, REJECTED
+from .index import DELETED, FILTERED, REJECTED
 from .output import checksum_of
 
 # What a refresh looks up in `detected`, with the types of the values.
@@ -41,7 +41,8 @@ def lists_every_example(version: Version) -> bool:
     manifest = version.manifest
     sizes = {s.index: s.examples for split in manifest.splits.values() for s in split.shards}
     complete = sum(sizes.values()) == manifest.counts.get("written")
-    return complete and {*sizes, DELETED, REJECTED} <= set(manifest.files)
+    lists = [DELETED, REJECTED, *[FILTERED] * ("filtered" in manifest.counts)]
+    return complete and {*sizes, *lists} <= set(manifest.files)
 
 
 def damaged_files(version: Version, *, hash_shards: bool) -> dict[str, str]:

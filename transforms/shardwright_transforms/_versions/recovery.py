@@ -19,7 +19,7 @@ from .._model.recipe import Recipe
 from .._model.schema import Schema
 from .._model.wording import some
 from . import Version, claim_of, folder_of, is_version, number_of, published
-from .index import DELETED, REJECTED, read_blocks
+from .index import DELETED, FILTERED, REJECTED, read_blocks
 from .integrity import DETECTED_TYPES, damaged_files, lists_every_example, manifest_fault
 
 # A shard's index, or a shard. Its stream, if it has one, follows the split's name after a dot.
@@ -162,7 +162,7 @@ def _without_manifest(folder: str, recipe: Recipe) -> Previous:
                 faults[index] = "is unreadable"
             shards.append(Shard("", rows[split], 0, "", index))
         splits[split] = Split(sum(shard.examples for shard in shards), tuple(shards))
-    for name in (DELETED, REJECTED):
+    for name in (DELETED, REJECTED, *[FILTERED] * (storage.basename(FILTERED) in names)):
         try:
             for _ in read_blocks(version, name):
                 pass

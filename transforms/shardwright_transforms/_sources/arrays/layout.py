@@ -70,7 +70,7 @@ def lay_out(
             "Keep them in SOURCE as an array called y or label, or give --label-column or "
             "--label-pattern."
         )
-        if recipe.task or recipe.classes or before.get("form"):
+        if ((recipe.task or recipe.classes) and not recipe.steps) or before.get("form"):
             raise DataError(f"No labels were found among {listed(evidence.names)}. {fix}")
         warnings.append(f"No labels were found. {fix}")
     if label and not labelling:

@@ -51,7 +51,8 @@ def choose_labelling(
         fix = "Add a column of labels"
         if choices:
             fix = f"Name one of {some(choices, 12)} with --label-column"
-        if recipe.task or recipe.classes or recipe.label_separator or recipe.label_as_id:
+        asked = recipe.task or recipe.classes or recipe.label_separator or recipe.label_as_id
+        if asked and not recipe.steps:
             raise DataError(f"No label was found in {recipe.source}. {fix}.")
         if not recipe.unlabelled:
             warnings.append(f"No label was found. {fix}, or give --unlabelled.")
