@@ -51,7 +51,7 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
     evidence = evidence.renamed(spellings)
     warnings = list(evidence.notes)
     if earlier and setting.predicting:
-        roles = _inputs_of(earlier, has_ids)
+        roles = _inputs_of(earlier, has_ids, set(evidence.columns if recipe.steps else ()))
     else:
         roles = earlier or assign(evidence, recipe, image, warnings)
         known = {*roles.used, *roles.left_out, *evidence.signed("unnamed")}
@@ -99,8 +99,9 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
     )
 
 
-def _inputs_of(roles: Roles, has_ids: bool) -> Roles:
-    carried = set(roles.carried)
+def _inputs_of(roles: Roles, has_ids: bool, for_steps: set[str]) -> Roles:
+    """Columns that are no inputs are read only `for_steps`, as the corners of a crop may be."""
+    carried = set(roles.carried) - for_steps
     features = {key: names for key, names in roles.features.items() if key not in carried}
     return Roles([], roles.id if has_ids else None, None, None, roles.image, features, roles.packed)
 
