@@ -1,11 +1,13 @@
 """Which rule places an example, in whole builds."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import shardwright as sw
 from building import manifest_of, photos, put, rejects_of, shard_hashes, sizes_of, splits_by_id
-from shardwright_transforms._runtime import flow
+from shardwright_transforms._runtime import batching, flow
 from shardwright_transforms._splitting import dealing
 
 
@@ -104,3 +106,86 @@ def test_unshuffled_class_folders_get_a_warning_and_a_mixed_order_does_not(tmp_p
     table = tmp_path / "rows.csv"
     table.write_text("x,label\n" + "".join(f"{n},{'ab'[n % 2]}\n" for n in range(40)))
     assert not manifest_of(sw.build(table, tmp_path / "rows", shuffle=False))["warnings"]
+
+
+def write_rows(path, rows):
+    path.write_text("x,user,label\n" + "".join(f"{x},{user},{label}\n" for x, user, label in rows))
+    return path
+
+
+def missed_shares(built):
+    return [warning for warning in built.warnings if "examples instead of" in warning]
+
+
+def test_a_group_that_makes_the_shares_impossible_is_said(tmp_path):
+    rows = [(n, max(n // 50, 37), "ab"[n % 2]) for n in range(2000)]
+    source, options = write_rows(tmp_path / "rows.csv", rows), {"group_by": "user"}
+    [warning] = missed_shares(sw.build(source, tmp_path / "out", **options))
+    assert warning.startswith(
+        "train / validation / test got 1,900 / 50 / 50 examples instead of 1,600 / 200 / 200, "
+        "because the members of a group stay in one split (up to 1,900 examples)."
+    )
+    assert missed_shares(sw.build(source, tmp_path / "dry", dry_run=True, **options)) == [warning]
+    write_rows(source, [*rows, (2000, 37, "a")])
+    [warning] = missed_shares(sw.refresh(tmp_path / "out"))
+    assert "1,901 / 50 / 50" in warning
+    assert "keep their earlier splits" in warning
+
+
+@sw.step
+def twenty_tiles(row):
+    return [row] * 20
+
+
+def test_duplicates_and_pieces_that_miss_the_shares_are_named(tmp_path):
+    source = put(tmp_path / "in", {f"a/{n}.jpg": max(n, 95) for n in range(100)})
+    [warning] = missed_shares(sw.build(source, tmp_path / "copies", size=8))
+    assert "96 / 2 / 2 examples instead of 80 / 10 / 10, because identical inputs" in warning
+    source = photos(tmp_path / "few", a=3)
+    [warning] = missed_shares(sw.build(source, tmp_path / "tiles", size=8, steps=[twenty_tiles]))
+    assert "20 / 20 / 20 examples instead of 48 / 6 / 6, because the pieces of an input" in warning
+
+
+def test_small_groups_and_deletions_give_no_warning_about_shares(tmp_path):
+    rows = [(n, n // 7, "ab"[n % 2]) for n in range(200)]
+    source = write_rows(tmp_path / "rows.csv", [*rows, rows[0]])
+    assert not missed_shares(sw.build(source, tmp_path / "grouped", group_by="user"))
+    write_rows(source, [*rows, (0, 1, "b")])
+    built = sw.build(source, tmp_path / "out", drop_columns=["user"])
+    tested = {int(row["x"]) for row in built.records("test")} - {0}
+    write_rows(source, [*(row for row in rows if row[0] not in tested), (0, 1, "b")])
+    assert not missed_shares(sw.refresh(tmp_path / "out", max_loss="100%"))
+
+
+@pytest.mark.parametrize("options", [{}, {"group_by": "user"}, {"duplicates": "drop"}])
+def test_a_bucket_that_is_read_in_many_blocks_gives_the_same_versions(
+    tmp_path, monkeypatch, options
+):
+    random = np.random.default_rng(0)
+    values = random.integers(0, (900, 200, 3), (1300, 3)) * (
+        random.random((1300, 1)) < [0.4, 0.3, 1]
+    )
+
+    def history(name):
+        for rows in (values[:1000], values[200:]):
+            for part in range(8):
+                write_rows(
+                    put(tmp_path / "in", {f"{part}.csv": b""}) / f"{part}.csv", rows[part::8]
+                )
+            built = sw.build(
+                tmp_path / "in",
+                tmp_path / name,
+                workers=1,
+                max_loss="100%",
+                max_rejects="100%",
+                **options,
+            )
+            lists = [
+                Path(built.path, f"{each}.csv").read_text() for each in ("duplicates", "rejects")
+            ]
+            yield shard_hashes(built), manifest_of(built)["changes"], built.warnings, lists
+
+    whole = list(history("whole"))
+    monkeypatch.setattr(flow, "BUCKET_BYTES", 8000)
+    monkeypatch.setattr(batching, "_BYTES_PER_COLUMN", 1)
+    assert list(history("blocks")) == whole

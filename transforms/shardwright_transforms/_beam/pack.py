@@ -48,7 +48,8 @@ class Pack(Stage):
         found = steps.step(regroup("By set", written.pieces), duplicates.list_duplicates)
         listed = _write_lists(steps, plan, bool(build.recipe.steps), *ordered.lists, found.lists)
         totals = [written.totals, found.totals, listed.totals]
-        drafted = steps.plan(totals, drafting.draft_manifest, plan, Side(shard_plan.main))
+        sides = plan, Side(ordered.ranking), Side(shard_plan.main)
+        drafted = steps.plan(totals, drafting.draft_manifest, *sides)
         return build.attach(Packed(ordered.plan, ordered.ranking, drafted.main))
 
 

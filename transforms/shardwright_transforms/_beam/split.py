@@ -10,7 +10,9 @@ from .._runtime.scratch import Scratch
 from .._sharding.plan import VersionPlan, plan_version
 from .._splitting import dealing, grouping, ordering
 from .._splitting.census import Census
+from .._splitting.groupers import GROUPERS
 from .._splitting.quotas import spelled
+from .._splitting.rules import SplitRules
 from .._steps.plan import ConversionPlan
 from .stage import Converted, Grouped, Ordered, Stage
 from .steps import Side, regroup
@@ -57,7 +59,7 @@ class Split(Stage):
             _check_same_splits(parent.manifest, recipe)
         plan = steps.plan(grouped.totals, decide, Side(grouped.plan), frees=build.inputs)
         side, buckets, used = Side(plan.main, "splitting"), grouped.buckets, [grouped.buckets]
-        if recipe.group_by and recipe.shuffle:
+        if recipe.shuffle and any(each.crosses_inputs(SplitRules.of(recipe)) for each in GROUPERS):
             used.append(steps.step(buckets, dealing.route_by_unit, side).pieces)
             buckets = regroup("By group", used[-1])
         stock = steps.step(buckets, dealing.take_stock, side)

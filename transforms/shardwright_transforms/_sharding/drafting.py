@@ -9,6 +9,7 @@ from .._model.wording import some
 from .._runtime.flow import Totals
 from .._runtime.scratch import Scratch
 from .._splitting import guards
+from .._splitting.ordering import Ranking
 from .._splitting.plan import SplitPlan
 from .._versions import Version, output
 from .._versions.index import REJECTED
@@ -28,7 +29,7 @@ class Drafted:
 
 
 def draft_manifest(
-    totals: Totals, scratch: Scratch, plan: VersionPlan, shard_plan: ShardPlan
+    totals: Totals, scratch: Scratch, plan: VersionPlan, ranking: Ranking, shard_plan: ShardPlan
 ) -> Drafted:
     written, census = totals[Written], plan.census
     ignored = _by_reason(written, "ignored")
@@ -58,6 +59,7 @@ def draft_manifest(
         files[name] = file.checksum
     warnings = (
         *manifest.warnings,
+        *ranking.warnings,
         *_duplicate_warnings(totals[DuplicateCounts]),
         *_split_warnings(manifest, plan.splitting, plan.packing.shards),
         *_class_warnings(manifest, plan.splitting),

@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._model.hashing import hash_text
+from .._model.hashing import hash_categories, hash_text
+from .._model.keys import example_hashes, input_hashes
 from .._model.references import References
-from .._runtime.arrays import ArrowArray, Mask, Numbers, bucket_of, categories, is_set, positions_in
+from .._runtime.arrays import Hashes, Mask, bucket_of, find, is_set, positions_in
 from .._runtime.blocks import Field
 from .._runtime.flow import Bucket, Listed, Routed, Tally
 from .._runtime.scratch import Scratch
+from .._runtime.streaming import Blocks
 from .plan import PackPlan
 
 MEMBER = ("id", "label", "split", "shard", "offset", "length")
@@ -54,26 +56,34 @@ def route_suspects(rows: References, plan: PackPlan) -> Iterator[Routed]:
 
 
 def list_duplicates(bucket: Bucket, scratch: Scratch) -> Iterator[Listed | Tally]:
-    copies, members = bucket.gather(scratch, Members, "identical", "group")
-    if len(copies):
-        marks = [mark.hex() for mark in copies.fingerprint.to_pylist()]
-        copies, sets = _in_sets(copies, pa.array(marks))
-        # The pieces of one input may differ in their labels. The same piece of two may not.
-        pieces = categories(copies.piece)[1]
-        pairs, alike = np.unique(sets * len(sets) + pieces, return_inverse=True)
-        conflict = np.bincount(pairs // len(sets), _differ(copies.label, alike)) > 0
-        leak, several = _differ(copies.split, sets), _differ(copies.input_ids(), sets)
-        counts = several.sum(), several[sets].sum(), conflict.sum(), leak.sum()
-        yield Tally(DuplicateCounts(*map(int, counts)))
-        listed = copies.replace(kind="identical", conflict=conflict[sets], leak=leak[sets])
-        yield Listed("duplicates", listed.filter(several[sets]))
+    copies = Blocks.of(bucket, scratch, Members, "identical")
+    sets = copies.array(input_hashes)
+    several = _differing(sets, copies.array(lambda block: hash_text(block.input_ids())))
+    leak = _differing(sets, copies.array(lambda block: hash_categories(block.split)))
+    # The pieces of one input may differ in their labels. The same piece of two may not.
+    labels = copies.array(lambda block: hash_categories(block.label))
+    conflict = find(sets, sets[_differing(copies.array(example_hashes), labels)]) >= 0
+    found = [len(np.unique(sets[mask])) for mask in (several, conflict, leak)]
+    yield Tally(DuplicateCounts(found[0], int(several.sum()), *found[1:]))
+    for block in copies.map(_listed, conflict, leak).filter(several):
+        yield Listed("duplicates", block.take(block.order_by("set", "id")))
+
+    [members] = bucket.gather(scratch, Members, "group")
     if len(members):
         members = _one_for_each_split(members)
-        members, sets = _in_sets(members, members.group)
-        leak = _differ(members.split, sets)
-        yield Tally(DuplicateCounts(group_leaks=int(leak.sum())))
-        listed = members.replace(kind="group", conflict=False, leak=leak[sets])
-        yield Listed("duplicates", listed.filter(leak[sets]))
+        members = members.take(members.order_by("group", "id"))
+        leak = _differing(hash_text(members.group), hash_categories(members.split))
+        members = members.filter(leak)
+        yield Tally(DuplicateCounts(group_leaks=len(members.group.unique())))
+        yield Listed(
+            "duplicates",
+            members.replace(kind="group", set=members.group, conflict=False, leak=True),
+        )
+
+
+def _listed(copies: Members, conflict: Mask, leak: Mask) -> Members:
+    marks = [mark.hex() for mark in copies.fingerprint.to_pylist()]
+    return copies.replace(kind="identical", set=marks, conflict=conflict, leak=leak)
 
 
 def _one_for_each_split(members: Members) -> Members:
@@ -83,14 +93,8 @@ def _one_for_each_split(members: Members) -> Members:
     return members.filter(positions_in(keys, keys) == np.arange(len(members)))
 
 
-def _in_sets(rows: Members, names: ArrowArray) -> tuple[Members, Numbers]:
-    rows = rows.replace(set=names)
-    rows = rows.take(rows.order_by("set", "id"))
-    return rows, categories(rows.set)[1].astype(np.int64)
-
-
-def _differ(values: ArrowArray, sets: Numbers) -> Mask:
-    """For each set, whether its members have several values. None counts as no value."""
-    known, codes = is_set(values), categories(values)[1]
-    pairs = np.unique(sets[known] * len(sets) + codes[known])
-    return np.bincount(pairs // len(sets), minlength=sets.max() + 1) > 1
+def _differing(sets: Hashes, values: Hashes) -> Mask:
+    """Which rows are in a set that has several values. 0, the hash of None, counts as no value."""
+    known = values != 0
+    keys, values = sets[known], values[known]
+    return find(sets, keys[values != values[find(keys, keys)]]) >= 0

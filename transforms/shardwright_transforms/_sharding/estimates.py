@@ -34,7 +34,7 @@ def estimate(plan: VersionPlan, ranking: Ranking | None, ignored: dict[str, int]
         "ignored": ignored,
         "changes": manifest.changes,
         "unchanged": plan.packing is None,
-        "warnings": list(manifest.warnings),
+        "warnings": [*manifest.warnings, *(ranking.warnings if ranking else ())],
         "steps": manifest.recipe.get("steps", []),
         "filtered": plan.packing.framer.conversion.filtered_in_sample if plan.packing else {},
     }

@@ -2,15 +2,20 @@
 
 The largest few thousand are placed one by one. The others of each class are laid end to end in
 hash order, and that line is cut in proportion to what each split still needs.
+
+A unit may be most of the dataset. So a bucket is dealt from a summary, in which rows that stand
+alike are counted, and the rows themselves pass through a block at a time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._model.hashing import hash_text, mix
+from .._model.hashing import hash_categories, mix
 from .._model.references import References
 from .._runtime.arrays import (
     ArrowArray,
@@ -21,13 +26,13 @@ from .._runtime.arrays import (
     categories,
     find,
     is_set,
-    numbers,
     run_starts,
     sums_before,
 )
 from .._runtime.flow import Bucket, Routed, Tally, Totals
 from .._runtime.scratch import Scratch
-from .pieces import has_pieces
+from .._runtime.streaming import Blocks
+from .groupers import ALONE, unit_keys
 from .plan import SplitPlan
 from .quotas import apportion, round_table
 
@@ -50,19 +55,29 @@ class Unit(NamedTuple):
         return self.strata[self.counts.index(max(self.counts))]
 
 
+class Linked(NamedTuple):
+    """How many examples of the pool are in units, whether or not those had a split already."""
+
+    examples: int = 0
+    largest: tuple[int, int] = 0, ALONE  # the size of the largest unit, and its grouper
+
+
 @dataclass(frozen=True)
 class Stock:
     """What there is to deal: the pool by stratum, less what is already placed."""
 
     sizes: Numbers
     placed: Numbers
+    linked: Linked
     units: list[Unit] = field(default_factory=list)
     lines: dict[int, tuple[Numbers, Numbers]] = field(default_factory=dict)  # strata, lengths
 
     def __add__(self, other: "Stock") -> "Stock":
         units = sorted(self.units + other.units)[:_ONE_BY_ONE]
         sizes, placed = self.sizes + other.sizes, self.placed + other.placed
-        return Stock(sizes, placed, units, self.lines | other.lines)
+        ours, theirs = self.linked, other.linked
+        linked = Linked(ours.examples + theirs.examples, max(ours.largest, theirs.largest))
+        return Stock(sizes, placed, linked, units, self.lines | other.lines)
 
 
 @dataclass(frozen=True)
@@ -72,46 +87,58 @@ class Deal:
     splits: Numbers
     cuts: Numbers  # where each split's part of each stratum's line ends
     starts: dict[int, tuple[Numbers, Numbers]]  # where a bucket's part of some lines begins
+    linked: Linked
 
 
 class Standing(NamedTuple):
-    """The rows of a bucket, before dealing."""
+    """All that dealing needs to know of some rows. In a summary, a row stands for `counts` rows."""
 
+    counts: Numbers
     pool: Mask
-    pinned: Mask
     strata: Numbers
     splits: Numbers  # FREE where none is settled
-    members: Numbers  # the rows that are free and in a unit
-    units: Numbers  # for each of those, its unit's position in `keys`
-    keys: Hashes  # sorted
+    groupers: NDArray[np.int8]  # the one that linked it, or ALONE
+    keys: Hashes  # of its unit, or 0
+    groups: Hashes  # of its own group, or 0
+
+    def kinds(self) -> Hashes:
+        """The same for rows that stand alike."""
+        small = (self.strata << 32) + (self.splits << 16) + self.groupers * np.int64(2) + self.pool
+        return mix(mix(mix(small.view(np.uint64)), self.keys), self.groups)
+
+    def take(self, rows: NDArray[Any]) -> "Standing":
+        return Standing(*(column[rows] for column in self))
 
 
 def route_by_unit(bucket: Bucket, scratch: Scratch, plan: SplitPlan | None) -> Iterator[Routed]:
     if plan:
-        [references] = bucket.gather(scratch, References, "new")
-        yield Routed(references, bucket_of(_unit_keys(references, plan)[0], plan.buckets))
+        for block in Blocks.of(bucket, scratch, References):
+            yield Routed(block, bucket_of(unit_keys(block, plan)[0], plan.buckets))
 
 
 def take_stock(bucket: Bucket, scratch: Scratch, plan: SplitPlan | None) -> Iterator[Tally]:
     if plan is None:
         return
-    [references] = bucket.gather(scratch, References, "new")
-    rows = standing(references, plan)
-    sizes = np.bincount(rows.strata[rows.pool], minlength=plan.strata)
-    placed = cell_counts(rows.strata[rows.pool], rows.splits[rows.pool], plan)
-    if not len(rows.keys):
-        yield Tally(Stock(sizes, placed))
+    blocks = Blocks.of(bucket, scratch, References)
+    rows = _summary(standing(block, plan) for block in blocks)
+    rows = rows.take(rows.pool)
+    rows = rows._replace(splits=_settled(rows, plan))
+    sizes = np.bincount(rows.strata, rows.counts, plan.strata).astype(np.int64)
+    placed, linked = cell_counts(rows, plan), _linked(rows.take(rows.groupers != ALONE))
+    members = rows.take(_is_to_be_dealt(rows))
+    if not len(members.keys):
+        yield Tally(Stock(sizes, placed, linked))
         return
-    weights, strata, cells = _describe(rows, len(sizes))
+    keys, weights, strata, cells = _describe(members, plan.strata)
     ranks = -np.frexp(weights)[1]
     units = []
     for unit in np.argsort(ranks, kind="stable")[:_ONE_BY_ONE].tolist():
         mine = cells[:, slice(*np.searchsorted(cells[0], [unit, unit + 1]))].tolist()
-        key = int(rows.keys[unit])
+        key = int(keys[unit])
         units.append(Unit(int(ranks[unit]), key, bucket.number, tuple(mine[1]), tuple(mine[2])))
     lengths = np.bincount(strata, weights).astype(np.int64)
     used = np.flatnonzero(lengths)
-    yield Tally(Stock(sizes, placed, units, {bucket.number: (used, lengths[used])}))
+    yield Tally(Stock(sizes, placed, linked, units, {bucket.number: (used, lengths[used])}))
 
 
 def deal(totals: Totals, _: Scratch, plan: SplitPlan | None) -> Deal | None:
@@ -131,52 +158,93 @@ def deal(totals: Totals, _: Scratch, plan: SplitPlan | None) -> Deal | None:
         ends[strata] += lengths
     cuts = apportion(ends, np.maximum(quotas - placed, 0)).cumsum(axis=1)
     keys = np.array([unit.key for unit in stock.units], np.uint64)
-    return Deal(quotas, keys, np.array(splits, np.int64), cuts, starts)
+    return Deal(quotas, keys, np.array(splits, np.int64), cuts, starts, stock.linked)
 
 
-def dealt(rows: Standing, bucket: int, deal: Deal) -> Numbers:
-    """Each row's split, once its unit has been dealt. Single examples are still FREE."""
-    splits = rows.splits.copy()
-    if len(rows.keys):
-        weights, strata, _ = _describe(rows, len(deal.quotas))
-        chosen = find(rows.keys, deal.keys)
-        weights[chosen >= 0] = 0
-        used, starts = deal.starts[bucket]
-        before = starts[np.searchsorted(used, strata)] + sums_before(strata, weights)
-        middles = before + weights // 2
-        on_line = (middles[:, None] >= deal.cuts[strata, :-1]).sum(axis=1)
-        splits[rows.members] = np.where(chosen >= 0, deal.splits[chosen], on_line)[rows.units]
-    return splits
+def dealt(
+    bucket: Bucket, scratch: Scratch, plan: SplitPlan, deal: Deal
+) -> Iterator[tuple[References, Standing]]:
+    """A bucket's blocks, once its units have been dealt. Single examples are still FREE."""
+    blocks = Blocks.of(bucket, scratch, References)
+    standing_of = lru_cache(1)(partial(standing, plan=plan))  # most buckets are one block
+    summary = _summary(map(standing_of, blocks))
+    summary, kinds = summary._replace(splits=_settled(summary, plan)), summary.kinds()
+    if (members := _is_to_be_dealt(summary)).any():
+        summary.splits[members] = _splits_of_units(summary.take(members), bucket.number, deal)
+    for block in blocks:
+        rows = standing_of(block)
+        # A row that the user put in `train` cannot follow its copy out, even if that is divided.
+        pinned = (rows.splits != FREE) | is_set(block.split) | (not plan.rules.shuffle)
+        splits = summary.splits[find(rows.kinds(), kinds)]
+        yield block.replace(pinned=pinned), rows._replace(splits=splits)
 
 
 def standing(references: References, plan: SplitPlan) -> Standing:
-    """Apply the rules in their order: the user's split, the previous one, group, duplicate."""
-    pool = ~plan.rules.given(references)
+    """Settles the splits that the user or the previous version chose."""
+    count, pool = len(references), ~plan.rules.given(references)
     splits = np.where(pool, FREE, _split_numbers(references.split, plan.splits))
+    groupers, (keys, groups) = np.full(count, ALONE, np.int8), np.zeros((2, count), np.uint64)
+    if plan.rules.shuffle:
+        if not plan.rules.resplit:
+            previous = _split_numbers(references.previous_split, (*plan.shares,))
+            splits = np.where(pool, previous, splits)
+        keys, groupers = unit_keys(references, plan)
+        keys[groupers == ALONE] = 0
+        groups = hash_categories(references.group) if plan.rules.has_groups else groups
     strata = _strata(references, plan)
-    if not plan.rules.shuffle:
-        nobody = np.empty(0, np.int64)
-        everyone = np.ones(len(references), np.bool_)
-        return Standing(pool, everyone, strata, splits, nobody, nobody, nobody.view(np.uint64))
-    if not plan.rules.resplit:
-        splits = np.where(pool, _split_numbers(references.previous_split, (*plan.shares,)), splits)
-    # A row that the user put in `train` cannot follow its copy out of it, even if that is divided.
-    pinned = (splits != FREE) | is_set(references.split)
-    keys, tied = _unit_keys(references, plan)
-    if plan.rules.has_groups:
-        _follow(splits, hash_text(references.group), pool & is_set(references.group))
-    _follow(splits, keys, pool & tied)
-    if plan.lost_split:  # any row that is still free may have been in it
+    return Standing(np.ones(count, np.int64), pool, strata, splits, groupers, keys, groups)
+
+
+def cell_counts(rows: Standing, plan: SplitPlan) -> Numbers:
+    """The examples of the pool that have a split, by stratum and split."""
+    shape, placed = (plan.strata, len(plan.shares)), rows.pool & (rows.splits != FREE)
+    cells = (rows.strata * shape[1] + rows.splits)[placed]
+    counts = np.bincount(cells, rows.counts[placed], shape[0] * shape[1])
+    return counts.astype(np.int64).reshape(shape)
+
+
+def _summary(blocks: Iterable[Standing]) -> Standing:
+    def counted(rows: Standing) -> Standing:
+        kinds = rows.kinds()
+        counts = np.bincount(find(kinds, kinds), rows.counts).astype(np.int64)
+        return rows.take(np.flatnonzero(counts))._replace(counts=counts[counts > 0])
+
+    first, *others = map(counted, blocks)
+    columns = zip(first, *others, strict=True)
+    return counted(Standing(*map(np.concatenate, columns))) if others else first
+
+
+def _settled(rows: Standing, plan: SplitPlan) -> Numbers:
+    """The splits, after free rows have followed their own group, or else their unit."""
+    splits = rows.splits.copy()
+    _follow(splits, rows.groups, rows.pool & (rows.groups != 0))
+    _follow(splits, rows.keys, rows.pool & (rows.groupers != ALONE))
+    if plan.lost_split and plan.rules.shuffle:  # any row that is still free may have been in it
         splits[splits == FREE] = plan.splits.index(plan.lost_split)
-    members = np.flatnonzero(tied & (splits == FREE))
-    distinct, units = np.unique(keys[members], return_inverse=True)
-    return Standing(pool, pinned, strata, splits, members, units, distinct)
+    return splits
 
 
-def cell_counts(strata: Numbers, splits: Numbers, plan: SplitPlan) -> Numbers:
-    shape = plan.strata, len(plan.shares)
-    cells = (strata * shape[1] + splits)[splits != FREE]
-    return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+def _is_to_be_dealt(rows: Standing) -> Mask:
+    result: Mask = (rows.groupers != ALONE) & (rows.splits == FREE)
+    return result
+
+
+def _linked(members: Standing) -> Linked:
+    sizes = np.bincount(find(members.keys, members.keys), members.counts, len(members.keys))
+    if not len(sizes):
+        return Linked()
+    grouper = members.groupers[sizes == sizes.max()].max()
+    return Linked(int(sizes.sum()), (int(sizes.max()), int(grouper)))
+
+
+def _splits_of_units(members: Standing, bucket: int, deal: Deal) -> Numbers:
+    keys, weights, strata, _ = _describe(members, len(deal.quotas))
+    chosen = find(keys, deal.keys)
+    weights[chosen >= 0] = 0
+    used, starts = deal.starts[bucket]
+    middles = starts[np.searchsorted(used, strata)] + sums_before(strata, weights) + weights // 2
+    on_line = (middles[:, None] >= deal.cuts[strata, :-1]).sum(axis=1)
+    return np.where(chosen >= 0, deal.splits[chosen], on_line)[find(members.keys, keys)]
 
 
 def _split_numbers(values: ArrowArray, splits: tuple[str, ...]) -> Numbers:
@@ -198,27 +266,6 @@ def _strata(references: References, plan: SplitPlan) -> Numbers:
     return np.array(rarest, np.int64)[codes]
 
 
-def _unit_keys(references: References, plan: SplitPlan) -> tuple[Hashes, Mask]:
-    """A key that the members of a unit share, and which rows are in one."""
-    keys, tied = plan.keys.by_content(references), is_set(references.copies) & plan.copies_together
-    follows_copy = tied & is_set(references.group_of_copy)
-    if has_pieces(references):
-        # Copies that may part differ in the low bits alone, since the high ones chose the bucket.
-        apart = ~tied & is_set(references.piece)
-        own = mix(keys, numbers(references.occurrence).astype(np.uint64)) >> np.uint64(32)
-        keys, tied = np.where(apart, keys ^ own, keys), tied | apart
-    if not plan.rules.has_groups:
-        return keys, tied
-    grouped = is_set(references.group)
-    groups = np.where(grouped, hash_text(references.group), numbers(references.group_of_copy))
-    grouped |= follows_copy
-    if plan.joined:
-        members, leaders = np.array(list(plan.joined.items()), np.uint64).T
-        found = find(groups, np.ascontiguousarray(members))
-        groups = np.where(found >= 0, leaders[found], groups)
-    return np.where(grouped, mix(groups, plan.keys.seed), keys), tied | grouped
-
-
 def _follow(splits: Numbers, keys: Hashes, among: Mask) -> None:
     """Free rows join the placed rows that have their key."""
     placed, free = (
@@ -230,13 +277,14 @@ def _follow(splits: Numbers, keys: Hashes, among: Mask) -> None:
     splits[free[found >= 0]] = splits[placed[found[found >= 0]]]
 
 
-def _describe(rows: Standing, strata: int) -> tuple[Numbers, Numbers, Numbers]:
-    """Each unit's size and commonest stratum, and three rows of (unit, stratum, count)."""
-    cells, counts = np.unique(rows.units * strata + rows.strata[rows.members], return_counts=True)
+def _describe(members: Standing, strata: int) -> tuple[Hashes, Numbers, Numbers, Numbers]:
+    """Each unit's key, size and commonest stratum, and three rows of (unit, stratum, count)."""
+    keys, units = np.unique(members.keys, return_inverse=True)
+    cells, which = np.unique(units * strata + members.strata, return_inverse=True)
+    sizes, counts = (np.bincount(each, members.counts).astype(np.int64) for each in (units, which))
     owners, kinds = np.divmod(cells, strata)
     order = np.lexsort((kinds, -counts, owners))
-    commonest = kinds[order[run_starts(owners)]]
-    return np.bincount(rows.units), commonest, np.stack([owners, kinds, counts])
+    return keys, sizes, kinds[order[run_starts(owners)]], np.stack([owners, kinds, counts])
 
 
 def _place_one_by_one(

@@ -12,8 +12,10 @@ from .._model.schema import Task
 from .._runtime.arrays import count_values, find, flags, is_set, numbers
 from .._runtime.flow import Bucket, Listed, Tally
 from .._runtime.scratch import Scratch
-from .census import Census, Labels, Sample, account_for_rejects, digest_of, without_rejects
-from .duplicates import rejecting_copies, with_copies, with_groups_of_copies
+from .._runtime.streaming import Blocks
+from .census import Census, Labels, Sample, account_for_rejects, digest_of
+from .duplicates import with_copies, without_copies
+from .groups import sharing_groups, with_groups_of_copies
 from .rules import SplitRules
 from .survivors import with_history
 
@@ -32,33 +34,48 @@ class GroupPlan:
 
 
 def match(bucket: Bucket, scratch: Scratch, plan: GroupPlan) -> Iterator[object]:
-    rules = plan.rules
-    new, old, filtered = bucket.gather(scratch, References, "new", "old", "filtered now")
-    new = with_copies(new.contiguous(), rules)
-    if rules.duplicates == "drop" and is_set(new.copies).any():
-        new = rejecting_copies(new)
-        yield from account_for_rejects(new, rules.shuffle)
-        new = without_rejects(new).contiguous()
-    if len(old):
-        new, gone = with_history(new, old.contiguous(), plan.keys.has_ids)
-        yield Tally(_losses(gone.filter(is_set(gone.previous_shard)), new, filtered))
-        if not rules.resplit:
-            yield Listed("deleted", gone.replace(deleted_in=numbers(gone.deleted_in, plan.version)))
-    if len(new):
-        if rules.has_groups and rules.duplicates == "together":
-            new, links = with_groups_of_copies(new, rules)
-            yield Tally(Census(links=links))
-        yield Tally(_census(new, plan))
-        yield Bucket(bucket.number, [("new", scratch.put(new.compact()))])
+    rules, joins_groups = plan.rules, False
+    new = Blocks.of(bucket, scratch, References)
+    if marked := with_copies(new, rules):
+        new, joins_groups = marked, rules.has_groups and rules.duplicates == "together"
+        if rules.duplicates == "drop":
+            new, dropped = without_copies(new)
+            for block in dropped:
+                yield from account_for_rejects(block, rules.shuffle)
+    if any(side == "old" for side, _ in bucket.pieces):
+        new, gone = with_history(
+            new, Blocks.of(bucket, scratch, References, "old"), plan.keys.has_ids
+        )
+        yield from _losses(gone, new, bucket.gather(scratch, References, "filtered now")[0], plan)
+    if joins_groups:
+        new = with_groups_of_copies(new, rules)
+    pieces = []
+    for block in filter(len, new):
+        if joins_groups:
+            yield Tally(Census(links=sharing_groups(block, rules)))
+        yield Tally(_census(block, plan))
+        pieces.append(("new", scratch.put(block.compact())))
+    if pieces:
+        yield Bucket(bucket.number, pieces)
 
 
-def _losses(gone: References, new: References, filtered: References) -> Census:
-    """Which of the examples that are gone still have something in their place."""
-    hashes, pieces = input_hashes(gone), new.filter(is_set(new.piece))
-    reworked = find(hashes, np.concatenate([input_hashes(filtered), input_hashes(pieces)])) >= 0
-    reworked |= is_set(gone.piece) & (find(hashes, input_hashes(new)) >= 0)
-    replaced = flags(gone.id_in_use) & ~reworked
-    return Census(replaced=int(replaced.sum()), reworked=int(reworked.sum()))
+def _losses(
+    gone: Blocks[References], new: Blocks[References], filtered: References, plan: GroupPlan
+) -> Iterator[Tally | Listed]:
+    """List the examples that are gone, and count those that still have something in their place."""
+    present = new.array(lambda block: np.unique(input_hashes(block)))
+    cut = new.array(lambda block: np.unique(input_hashes(block)[is_set(block.piece)]))
+    for block in filter(len, gone):
+        lost = block.filter(is_set(block.previous_shard))
+        hashes = input_hashes(lost)
+        reworked = find(hashes, np.concatenate([input_hashes(filtered), cut])) >= 0
+        reworked |= is_set(lost.piece) & (find(hashes, present) >= 0)
+        replaced = flags(lost.id_in_use) & ~reworked
+        yield Tally(Census(replaced=int(replaced.sum()), reworked=int(reworked.sum())))
+        if not plan.rules.resplit:
+            yield Listed(
+                "deleted", block.replace(deleted_in=numbers(block.deleted_in, plan.version))
+            )
 
 
 def _census(references: References, plan: GroupPlan) -> Census:

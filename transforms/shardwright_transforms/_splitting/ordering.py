@@ -16,7 +16,8 @@ from .._model.references import References
 from .._runtime.arrays import Numbers, bucket_of, count_values, numbers, sums_before
 from .._runtime.flow import Bucket, Routed, Tally, Totals
 from .._runtime.scratch import Scratch
-from .dealing import FREE, Deal, cell_counts, dealt, standing
+from .dealing import FREE, Deal, Linked, cell_counts, dealt
+from .groupers import GROUPERS
 from .pieces import first_pieces, has_pieces
 from .plan import SplitPlan
 from .quotas import fill, interleave
@@ -42,6 +43,7 @@ class Ranking:
     splits: tuple[str, ...]
     sizes: dict[str, int]  # of the splits that are not empty
     shuffle: bool
+    warnings: tuple[str, ...]
 
 
 def route_by_order(
@@ -49,24 +51,19 @@ def route_by_order(
 ) -> Iterator[Routed | Tally]:
     if plan is None or deal is None:
         return
-    [references] = bucket.gather(scratch, References, "new")
-    rows = standing(references, plan)
-    splits = dealt(rows, bucket.number, deal)
-    references = references.drop("previous_split", "group_of_copy", "change").replace(
-        pinned=rows.pinned,
-        split_number=splits.astype(np.int16),
-        stratum=rows.strata.astype(np.int32),
-    )
-    if plan.borders is None:
-        keys = plan.keys.by_order(references)
-        references, buckets = references.replace(order_key=keys), bucket_of(keys, plan.buckets)
-    else:
-        buckets = _between(references, plan.borders)
-    singles = (buckets * plan.strata + rows.strata)[splits == FREE]
-    cells = cell_counts(rows.strata[rows.pool], splits[rows.pool], plan)
-    yield Tally(Placed(cells, count_values(pa.array(singles))))
-    if not dry_run:
-        yield Routed(references, buckets)
+    for block, rows in dealt(bucket, scratch, plan, deal):
+        references = block.drop("previous_split", "group_of_copy", "change").replace(
+            split_number=rows.splits.astype(np.int16), stratum=rows.strata.astype(np.int32)
+        )
+        if plan.borders is None:
+            keys = plan.keys.by_order(references)
+            references, buckets = references.replace(order_key=keys), bucket_of(keys, plan.buckets)
+        else:
+            buckets = _between(references, plan.borders)
+        singles = (buckets * plan.strata + rows.strata)[rows.splits == FREE]
+        yield Tally(Placed(cell_counts(rows, plan), count_values(pa.array(singles))))
+        if not dry_run:
+            yield Routed(references, buckets)
 
 
 def rank(totals: Totals, _: Scratch, plan: SplitPlan | None, deal: Deal | None) -> Ranking | None:
@@ -80,7 +77,22 @@ def rank(totals: Totals, _: Scratch, plan: SplitPlan | None, deal: Deal | None) 
     sizes = plan.given + Counter(dict(zip(plan.shares, dealt_sizes, strict=True)))
     ranks = sums_before(cells % len(counts), singles)
     filled = {name: sizes[name] for name in plan.splits if sizes[name]}
-    return Ranking(counts, cells, ranks, plan.splits, filled, plan.rules.shuffle)
+    warnings = tuple(_missed_shares(plan, dealt_sizes, deal.linked))
+    return Ranking(counts, cells, ranks, plan.splits, filled, plan.rules.shuffle, warnings)
+
+
+def _missed_shares(plan: SplitPlan, sizes: list[int], linked: Linked) -> Iterator[str]:
+    """Warn if a split is off by over a quarter and over five examples, and units can explain it."""
+    pairs = zip(plan.totals, sizes, strict=True)
+    if any(max(asked / 4, 5) < abs(size - asked) <= linked.examples for asked, size in pairs):
+        largest, grouper = linked.largest
+        got, asked = (" / ".join(f"{n:,}" for n in each) for each in (sizes, plan.totals))
+        history = ", and examples keep their earlier splits" if plan.has_history else ""
+        yield (
+            f"{' / '.join(plan.shares)} got {got} examples instead of {asked}, because "
+            f"{GROUPERS[grouper].name} stay in one split (up to {largest:,} examples){history}. "
+            f"{GROUPERS[grouper].advice}"
+        )
 
 
 def in_order(

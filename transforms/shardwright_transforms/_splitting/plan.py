@@ -9,7 +9,7 @@ from .._errors import DataError
 from .._model.keys import Keys
 from .._model.labels import Vocabulary
 from .._model.recipe.amounts import Shares
-from .._model.references import References
+from .._model.references import Change, References
 from .._model.source import Scanned
 from .._runtime.arrays import Numbers
 from .census import MAX_LINKS, Census, Labels
@@ -35,6 +35,7 @@ class SplitPlan:
     joined: dict[int, int]  # a group's hash to that of the unit which it is dealt with
     borders: References | None  # between the buckets of an unshuffled order
     lost_split: str | None  # see `Damage`
+    has_history: bool  # whether some examples keep the split that they had
     warnings: tuple[str, ...]
 
     @property
@@ -79,6 +80,7 @@ def plan_splits(
         _joined_groups(census.links) if together else {},
         _borders(census.places.rows, scanned.buckets),
         lost_split if lost_split in shares else None,
+        not rules.resplit and census.changes[Change.ADDED] < census.usable,
         tuple(warnings),
     )
 

@@ -1,73 +1,125 @@
 """Pairing the examples of one bucket with those of the previous version."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from .._model.hashing import hash_categories, hash_text, mix
 from .._model.keys import example_hashes, input_hashes
 from .._model.references import Change, References
-from .._runtime.arrays import Hashes, Numbers, find, is_set, numbers, pick, same, sums_before
-from .pieces import as_inputs, has_pieces
+from .._runtime.arrays import Hashes, Mask, is_set, numbers, pick
+from .._runtime.streaming import Blocks
+from .pieces import any_pieces, as_inputs
+
+Rows = Blocks[References]
+Positions = NDArray[Any]
+Hasher = Callable[[References], Hashes]
+
+_OF_AN_INPUT = ("id", "file", "row", "piece", "fingerprint", "label", "metadata_hash")
 
 
-def with_history(new: References, old: References, has_ids: bool) -> tuple[References, References]:
+def with_history(new: Rows, old: Rows, has_ids: bool) -> tuple[Rows, Rows]:
     """The examples with their `previous_split` and `change`, and the old rows that none matches."""
-    if len(np.unique(input_hashes(old))) < len(old):
-        # Live examples come first, and then the last to be deleted.
-        ages = -numbers(old.deleted_in, 2**31 - 1)
-        old = old.take(old.replace(deleted_in=ages).order_by("deleted_in", "id"))
-    partners = _partners(new, old, has_ids)
-    matched = partners >= 0
-    survives = matched & is_set(old.previous_shard)[partners]
+    old_order = _live_first(old)
+    partners = sources = _partners(new, old, old_order, has_ids)
+    unmatched = np.ones(len(old_order), np.bool_)
+    unmatched[partners[partners >= 0]] = False
 
-    def differs(name: str) -> np.ndarray:
-        return ~same(new.column(name), pick(old.column(name), partners))
+    def differs(hashes: Hasher) -> Mask:
+        result: Mask = old.array(hashes)[partners] != new.array(hashes)
+        return result
 
-    moved = differs("id") if has_ids else ~matched
-    change = np.select(
-        [~survives, differs("label"), moved, differs("metadata_hash")],
-        [numbers(new.change), Change.RELABELLED, Change.MOVED, Change.ALTERED],
-        Change.UNCHANGED,
-    ).astype(np.int8)
-    splits = pick(old.split, partners)
-    if has_pieces(new) or has_pieces(old):
+    change = np.full(len(partners), Change.UNCHANGED, np.int8)
+    change[differs(_metadata)] = Change.ALTERED
+    if has_ids:
+        change[differs(_id)] = Change.MOVED
+    change[differs(_label)] = Change.RELABELLED
+    survives = (partners >= 0) & old.array(_is_live)[partners]
+    earlier = old
+    if any_pieces(new) or any_pieces(old):
         # A split belongs to the input, however a step cuts it up now or did then.
-        (inputs, owners), (earlier, _) = as_inputs(new), as_inputs(old)
-        splits = pick(earlier.split, _partners(inputs, earlier, has_ids)[owners])
-    unmatched = np.ones(len(old), np.bool_)
-    unmatched[partners[matched]] = False
-    new = new.replace(previous_split=pc.coalesce(splits, new.previous_split), change=change)
-    return new, old.filter(unmatched)
+        pieces = new.select([*_OF_AN_INPUT, "occurrence"])
+        inputs, owners = as_inputs(pieces, pieces.order_by("piece"))
+        earlier, _ = as_inputs(old.select([*_OF_AN_INPUT, "split", "previous_shard"]), old_order)
+        sources = _partners(inputs, earlier, np.arange(len(earlier.array(_is_live))), has_ids)
+        sources = sources[owners]
+    splits = earlier.select(["split"]).split
+
+    def marked(block: References, source: Positions, change: Any, survives: Mask) -> References:
+        return block.replace(
+            previous_split=pc.coalesce(pick(splits, source), block.previous_split),
+            change=np.where(survives, change, numbers(block.change)),
+        )
+
+    return new.map(marked, sources, change, survives), old.filter(unmatched)
 
 
-def _partners(new: References, old: References, has_ids: bool) -> Numbers:
+def _live_first(old: Rows) -> Positions:
+    """An order of the old rows: the live ones, and then the last to be deleted."""
+    hashes = old.array(input_hashes)
+    hashes.sort()
+    if (hashes[1:] != hashes[:-1]).all():
+        return np.arange(len(hashes))
+    del hashes
+    return old.order_by(lambda block: [pa.array(-numbers(block.deleted_in, 2**31 - 1)), block.id])
+
+
+def _partners(new: Rows, old: Rows, old_order: Positions, has_ids: bool) -> Positions:
     """For each new row, the old one that it continues, or -1. The closest likeness goes first."""
-    ours, theirs = _likenesses(new, has_ids), _likenesses(old, has_ids)
-    live = is_set(old.previous_shard)
-    partners = np.full(len(new), -1, np.int64)
-    taken = np.zeros(len(old), np.bool_)
-    exact_first = [(0, live), (0, ~live)] if has_ids else []
-    rounds = [(level, among) for among in (live, ~live) for level in range(len(ours))]
-    for level, among in [*exact_first, *rounds]:
-        seeking, offered = np.flatnonzero(partners < 0), np.flatnonzero(among & ~taken)
+    seeking = np.argsort(new.array(lambda b: numbers(b.occurrence)), kind="stable").astype(np.int32)
+    live = old.array(_is_live)
+    partners, taken = np.full(len(seeking), -1, np.int32), np.zeros(len(live), np.bool_)
+    likenesses = [[_id] if has_ids else [_label, _metadata], [_label], []]
+    exact_first = [(likenesses[0], live), (likenesses[0], ~live)] if has_ids else []
+    rounds = [(likeness, among) for among in (live, ~live) for likeness in likenesses[has_ids:]]
+    for likeness, among in [*exact_first, *rounds]:
+        seeking, offered = seeking[partners[seeking] < 0], old_order[(among & ~taken)[old_order]]
         if len(seeking) and len(offered):
-            found = find(_numbered(ours[level][seeking]), _numbered(theirs[level][offered]))
-            partners[seeking[found >= 0]] = offered[found[found >= 0]]
-            taken[offered[found[found >= 0]]] = True
+            ours, theirs = _pair(new, seeking, old, offered, likeness)
+            partners[ours], taken[theirs] = theirs, True
     return partners
 
 
-def _likenesses(references: References, has_ids: bool) -> list[Hashes]:
-    content = example_hashes(references)
-    labelled = mix(content, hash_categories(references.label))
-    if has_ids:
-        return [mix(content, hash_text(references.id)), labelled, content]
-    return [mix(labelled, numbers(references.metadata_hash)), labelled, content]
+def _pair(
+    new: Rows, seeking: Positions, old: Rows, offered: Positions, likeness: list[Hasher]
+) -> tuple[Positions, Positions]:
+    """Of the rows that are alike, the nth of one side meets the nth of the other."""
+
+    def keys_of(block: References) -> Hashes:
+        keys = example_hashes(block)
+        for hashes in likeness:
+            keys = mix(keys, hashes(block))
+        return keys
+
+    def by_key(rows: Rows, positions: Positions) -> tuple[Hashes, Positions]:
+        keys = rows.array(keys_of)[positions]
+        positions = positions[np.argsort(keys, kind="stable")]
+        keys.sort()
+        return keys, positions
+
+    (ours, seeking), (theirs, offered) = by_key(new, seeking), by_key(old, offered)
+    places = np.arange(len(ours), dtype=np.int32)
+    places -= np.searchsorted(ours, ours)
+    places += np.searchsorted(theirs, ours)
+    found = places < np.searchsorted(theirs, ours, side="right")
+    return seeking[found], offered[places[found]]
 
 
-def _numbered(keys: Hashes) -> Hashes:
-    """Keys made distinct, so that the nth of one side meets the nth of the other."""
-    ordered = np.sort(keys)
-    if (ordered[1:] != ordered[:-1]).all():
-        return mix(keys, 0)
-    return mix(keys, sums_before(keys).astype(np.uint64))
+def _is_live(block: References) -> Mask:
+    return is_set(block.previous_shard)
+
+
+def _id(block: References) -> Hashes:
+    return hash_text(block.id)
+
+
+def _label(block: References) -> Hashes:
+    return hash_categories(block.label)
+
+
+def _metadata(block: References) -> Hashes:
+    return numbers(block.metadata_hash)
