@@ -40,12 +40,12 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return time.process_time() - started
 
 
-def measure(width: int, ending: str, load: bool) -> dict[str, float]:
+def measure(width: int, ending: str, load: bool, record: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         source, out = Path(folder, f"table.{ending}"), Path(folder, "out")
         write_table(source, width)
         steps: dict[str, Callable[[], object]] = {
-            "build": lambda: sw.build(source, out, workers=1),
+            "build": lambda: sw.build(source, out, workers=1, record=record),
             "validate": lambda: sw.validate(out, workers=1),
         }
         if load:
@@ -58,10 +58,11 @@ def main() -> None:
     parser.add_argument("widths", nargs="*", type=int, default=[2500, 5000, 20_000])
     parser.add_argument("--format", choices=["csv", "parquet"], default="csv")
     parser.add_argument("--load", action="store_true", help="Also read an epoch with TensorFlow.")
+    parser.add_argument("--record", choices=["example", "tensor"], default="example")
     args = parser.parse_args()
-    measure(3, args.format, args.load)
+    measure(3, args.format, args.load, args.record)
     for width in args.widths:
-        seconds = measure(width, args.format, args.load)
+        seconds = measure(width, args.format, args.load, args.record)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
         times = ", ".join(f"{name} {value:.1f} s" for name, value in seconds.items())
         print(f"{width:,} columns: {times}, peak so far {peak:,.0f} MB", flush=True)

@@ -1,7 +1,7 @@
-"""Plan many synthetic file references: python benchmarks/planning.py [COUNT]
+"""Plan the splits of many examples: python benchmarks/planning.py [COUNT]
 
-It runs the real stages from the listing to the final order. No file exists, so a path's own bytes
-stand for its content.
+It runs the real stages from the scan to the final order, and packs nothing. The source is a table
+of made-up file names, so that its references are about as large as those of files.
 """
 
 import json
@@ -11,38 +11,48 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
-
-from shardwright_transforms._model.job import Job
 
 from shardwright._running.runners import choose_runner
 from shardwright._running.workspace import workspace
-from shardwright_transforms import _storage as storage
-from shardwright_transforms._beam import stages
-from shardwright_transforms._beam.steps import Stage, one
-from shardwright_transforms._model.recipe import Recipe
-from shardwright_transforms._model.source import Root, Setting
+from shardwright_transforms import Convert, Group, Scan, Split
+from shardwright_transforms._beam.stage import Ordered, Stage
+from shardwright_transforms._beam.steps import Side, regroup
+from shardwright_transforms._beam.workspace import Workspace
 from shardwright_transforms._runtime import work as _work
 from shardwright_transforms._runtime.flow import Bucket
-from shardwright_transforms._sources import images
-from shardwright_transforms._splitting.ordering import in_order
-from shardwright_transforms._storage.patterns import Selection
+from shardwright_transforms._runtime.scratch import Scratch
+from shardwright_transforms._splitting.ordering import Ranking, in_order
 
 CLASSES = 1000
-THREADS = ["--direct_running_mode=multi_threading"]  # no other process sees the made-up files
-FOLDER = "/a/folder/with/a/path/of/the/usual/length"
+THREADS = ["--direct_running_mode=multi_threading"]  # `watch` sees no other process
+FOLDER = "/a/folder/with/a/path/of/the/usual/length/for/a/large/set/of/photos/on/a/shared/disk"
 
 
 class Count(Stage):
-    def expand(self, ordered: Any) -> Any:
-        sides = [one(ordered[name]) for name in ("job", "plan", "filling")]
-        return self.step(ordered["buckets"], count_splits, *sides).main
+    _follows = Ordered, "Split"
+
+    def expand(self, ordered: Ordered) -> Any:
+        build = self._join(ordered)
+        build.tell_recipe()
+        buckets = regroup("By order", ordered.pieces)
+        return build.steps.step(buckets, count_splits, Side(ordered.ranking)).main
 
 
-def count_splits(bucket: Bucket, job: Job, plan: Any, filling: Any) -> Iterator[None]:
-    sizes = {split: len(rows) for split, rows in in_order(bucket, job, plan, filling)}
-    job.scratch.tell(f"sizes/{bucket.number}", sizes)
+def count_splits(bucket: Bucket, scratch: Scratch, ranking: Ranking) -> Iterator[None]:
+    sizes = {split: len(rows) for split, rows in in_order(bucket, scratch, ranking)}
+    scratch.tell(f"sizes/{bucket.number}", sizes)
     yield from ()
+
+
+def write_listing(path: Path, count: int) -> None:
+    with path.open("w") as file:
+        file.write("name,location,label\n")
+        for number in range(count):
+            label = f"class{number % CLASSES:04d}"
+            name = f"{label}/photo_{number:010d}"
+            file.write(f"{name},{FOLDER}/{name},{label}\n")
 
 
 def watch(seen: dict[str, int]) -> None:
@@ -63,21 +73,15 @@ def watch(seen: dict[str, int]) -> None:
 
 
 def main(count: int) -> None:
-    names = (f"class{n % CLASSES:04d}/photo_{n:010d}.jpg" for n in range(count))
-    images.entries = lambda *_: (storage.Entry(name, 100_000, 1) for name in names)
-    storage.read_patiently = lambda path: b"\xff\xd8\xff" + path.encode()
-    seen = Counter(classes=CLASSES)
+    seen, runner = Counter(classes=CLASSES), choose_runner(THREADS, 2)
     watch(seen)
-    recipe, runner = Recipe(source=FOLDER), choose_runner(THREADS, 2)
-    source = images.ImageFiles(Setting((Root(Selection("folder", FOLDER)),), recipe))
-    with tempfile.TemporaryDirectory() as dataset, workspace(runner, dataset) as scratch:
-        job = Job(recipe, {}, source, dataset, None, scratch, "", {})
+    with tempfile.TemporaryDirectory() as folder, workspace(runner, folder) as scratch:
+        write_listing(source := Path(folder, "listing.csv"), count)
+        dataset = Workspace(f"{folder}/out", scratch)
 
         def graph(pipeline: Any) -> None:
-            start = stages.Start.of(pipeline, job)
-            listed = start.main | stages.ListInputs(start, job)
-            ordered = listed | stages.Fingerprint(start, job) | stages.SplitAndShuffle(start, job)
-            _ = {**ordered, "job": start.side} | Count(scratch)
+            scanned = pipeline | Scan(source, dataset, id_column="name")
+            _ = scanned | Convert() | Group() | Split() | Count({})
 
         runner.run(graph, scratch, "planning", verbose=False)
         sizes = sum((Counter(scratch.ask(f"sizes/{n}")) for n in range(seen["buckets"])), Counter())

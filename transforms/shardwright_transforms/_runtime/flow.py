@@ -118,8 +118,8 @@ class Router:
             table = routed.block.compact()
             self._held.setdefault(routed.side, []).append((table, routed.buckets))
             self._bytes += table.nbytes
-        if self._bytes >= BUCKET_BYTES // 2:
-            yield from self.flush()
+            if self._bytes >= batch_bytes(BUCKET_BYTES // 2, table.num_columns):
+                yield from self.flush()
 
     def flush(self) -> Iterator[BucketPiece]:
         held, self._held, self._bytes = self._held, {}, 0

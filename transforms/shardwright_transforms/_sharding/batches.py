@@ -116,11 +116,12 @@ def _measured(batch: Batch, references: References, scratch: Scratch, plan: Pack
         streams = framer.frame(references)
         size = sum(int(stream.lengths.sum()) for stream in streams)
         references = references.select([*index_columns(framer.schema), "copies"])
+        places = {}
         for number, suffix in enumerate(stream_suffixes(framer.schema)):
             [data], lengths = streams[number]
             storage.write(f"{batch.file}.{number}", data)
-            places = {"offset" + suffix: lengths.cumsum() - lengths, "length" + suffix: lengths}
-            references = references.replace(**places)
+            places |= {"offset" + suffix: lengths.cumsum() - lengths, "length" + suffix: lengths}
+        references = references.replace(**places)
     classes: Any = ()
     if vocabulary.classes:
         classes = vocabulary.counts(vocabulary.ids(references.label))
