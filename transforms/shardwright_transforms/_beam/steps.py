@@ -1,11 +1,13 @@
 """Running a plain generator as a Beam step, and the few ways in which steps are connected."""
 
 import os
+import pickle
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import is_dataclass, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple
+from weakref import WeakValueDictionary
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
@@ -168,7 +170,8 @@ def _label(function: Callable[..., Any]) -> str:
 
 
 def _once(function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
-    yield function(*arguments)
+    result = function(*arguments)
+    yield _Pickled(result) if is_dataclass(result) else result
 
 
 def _from_nothing(function: Function, _: bytes, *rest: Any) -> Iterable[Any]:
@@ -178,7 +181,26 @@ def _from_nothing(function: Function, _: bytes, *rest: Any) -> Iterable[Any]:
 def _from_totals(
     function: Callable[..., Any], keyed: tuple[int, Totals], *rest: Any
 ) -> Iterator[Any]:
-    yield function(keyed[1], *rest)
+    return _once(function, keyed[1], *rest)
+
+
+class _Pickled:
+    """A plan on its way to other steps. Those that run in one process share one copy of it.
+
+    Beam unpickles a side input for each step, and then walks all its objects to weigh it. The plan
+    of a wide table has several for each column.
+    """
+
+    _loaded: ClassVar[WeakValueDictionary[bytes, Any]] = WeakValueDictionary()
+
+    def __init__(self, plan: Any) -> None:
+        self._key, self._data = os.urandom(16), pickle.dumps(plan)
+
+    @cached_property
+    def plan(self) -> Any:
+        if (plan := self._loaded.get(self._key)) is None:
+            plan = self._loaded[self._key] = pickle.loads(self._data)
+        return plan
 
 
 class _Plain(beam.DoFn):
@@ -238,9 +260,10 @@ class _Step(_Plain):
         if self._check and self._scratch.spill is None:
             self._check.run(self._scratch)
         self._scratch.free(self._frees)
+        item, *given = (x.plan if isinstance(x, _Pickled) else x for x in (item, *sides))
         values = tuple(
             getattr(side, name) if name else side
-            for side, name in zip(sides, self._attributes, strict=True)
+            for side, name in zip(given, self._attributes, strict=True)
         )
         for tag, value in self._guarded(self._work.process(item, values)):
             yield value if tag == MAIN else beam.pvalue.TaggedOutput(tag, value)

@@ -1,6 +1,6 @@
 """How much of a wide table is worked on at once."""
 
-_BYTES_PER_COLUMN = 4096  # a few hundred rows
+_BYTES_PER_COLUMN = 8192  # about a thousand rows
 
 
 def batch_bytes(usual: int, columns: int) -> int:

@@ -24,9 +24,10 @@ class Findings:
             self.problems + other.problems,
             key=lambda p: (p.file is None, p.file or "", p.record is None, p.record, p.message),
         )
+        self.seen.update(other.seen)  # a copy each time would be quadratic in the streams
         return Findings(
             tuple(problems[:MAX_PROBLEMS]),
             self.count + other.count,
-            self.seen + other.seen,
+            self.seen,
             self.warnings + other.warnings,
         )

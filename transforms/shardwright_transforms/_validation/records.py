@@ -30,8 +30,8 @@ class RecordChecker:
         self._schema = schema
         self._deep = deep
         self._vocabulary = Vocabulary(manifest.classes, schema.task == "multilabel")
-        self._features = [f for f in schema if stream in (None, f.name)]
-        self._keys = {f.key for f in schema} | {f.shape_key for f in schema if f.shape_key}
+        self._features = list(schema) if stream is None else [schema[stream]]
+        self._keys = {key for f in self._features for key in (f.key, f.shape_key) if key}
         roles = () if schema.task == "regress" else ("label", "one_hot")
         self._wanted = {f.name for f in self._features if f.role in roles}
         if (

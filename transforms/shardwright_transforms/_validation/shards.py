@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain, tee
 from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
@@ -25,35 +26,61 @@ from .findings import Findings
 from .overlap import COLUMNS, route_for_overlap
 from .records import RecordChecker
 
+_TASKS_PER_INDEX = 16  # each reads the index's footer, which grows with the number of streams
+
 
 class ShardTask(NamedTuple):
+    """Files that hold the same examples, each with the number of its stream."""
+
     split: str
-    shard: Shard
+    shards: list[tuple[int, Shard]]
 
 
 def list_shards(_: None, __: Scratch, version: Version | None) -> Iterator[ShardTask]:
     """The largest first, so that workers end together."""
-    splits = version.manifest.splits if version else {}
-    tasks = [ShardTask(name, shard) for name, split in splits.items() for shard in split.shards]
-    yield from sorted(tasks, key=lambda task: -task.shard.bytes)
+    if version:
+        streams = {name: number for number, name in enumerate(version.manifest.schema._streams)}
+        tasks = [
+            ShardTask(name, [(streams[each.stream], each) for each in files[n::_TASKS_PER_INDEX]])
+            for name, split in version.manifest.splits.items()
+            for files in split._aligned()
+            for n in range(min(len(files), _TASKS_PER_INDEX))
+        ]
+        yield from sorted(tasks, key=lambda task: -sum(shard.bytes for _, shard in task.shards))
 
 
 def check_shard(
     task: ShardTask, _: Scratch, version: Version, *, deep: bool
 ) -> Iterator[Routed | Tally]:
-    shard, manifest = task.shard, version.manifest
-    stream = manifest.schema._streams.index(shard.stream)
-    end = stream_suffixes(manifest.schema)[stream]
-    checker, findings, records = RecordChecker(manifest, shard.stream, deep), Findings(), 0
+    manifest, index = version.manifest, task.shards[0][1].index
     try:
-        whole = checksum_of(version.path(shard.index)) == manifest.files.get(shard.index)
+        whole = checksum_of(version.path(index)) == manifest.files.get(index)
     except FileNotFoundError:
         whole = False
-    if not whole and not stream:
-        findings += Findings.of(Problem("it is missing, or differs from its checksum", shard.index))
-    names = ["label", "offset" + end, "length" + end, *COLUMNS]
-    names += ["id"] if "source_id" in manifest.schema else []
-    index = _Rows(read_references(version, shard.index, names)) if whole else None
+    if not whole and any(not stream for stream, _ in task.shards):
+        yield Tally(Findings.of(Problem("it is missing, or differs from its checksum", index)))
+    ends = stream_suffixes(manifest.schema)
+    common = ["label", *COLUMNS, *(["id"] if "source_id" in manifest.schema else [])]
+    places = [["offset" + ends[stream], "length" + ends[stream]] for stream, _ in task.shards]
+    blocks = read_references(version, index, [*common, *chain.from_iterable(places)])
+    for (stream, shard), own, copy in zip(
+        task.shards, places, tee(blocks, len(places)), strict=True
+    ):
+        rows = _Rows(copy, [*common, *own]) if whole else None
+        yield from _check_file(shard, task.split, stream, ends[stream], rows, version, deep)
+
+
+def _check_file(
+    shard: Shard,
+    split: str,
+    stream: int,
+    end: str,
+    index: "_Rows | None",
+    version: Version,
+    deep: bool,
+) -> Iterator[Routed | Tally]:
+    manifest = version.manifest
+    checker, findings, records = RecordChecker(manifest, shard.stream, deep), Findings(), 0
     try:
         with storage.open_read(version.path(shard.file)) as file:
             size = file.seek(0, io.SEEK_END)
@@ -66,7 +93,7 @@ def check_shard(
                     findings += Findings.of(*(_problem(shard, batch, *fault) for fault in faults))
                     records += len(batch)
                     if rows is not None and not stream:
-                        yield from route_for_overlap(rows, task.split, version)
+                        yield from route_for_overlap(rows, split, version)
             except DamagedRecord as error:
                 findings += Findings.of(
                     Problem(error.problem, shard.file, error.record, error.offset)
@@ -75,11 +102,9 @@ def check_shard(
                 findings += Findings.of(*_compare(shard, records, size, hashed))
     except FileNotFoundError:
         findings += Findings.of(Problem("it is missing", shard.file))
-    seen = Counter[tuple[str | int, ...]]({("records", task.split, stream): records})
+    seen = Counter[tuple[str | int, ...]]({("records", split, stream): records})
     if shard.stream in (None, "label") or "label" not in manifest.schema:
-        seen.update(
-            {("class", task.split, n): c for n, c in enumerate(checker.classes.tolist()) if c}
-        )
+        seen.update({("class", split, n): c for n, c in enumerate(checker.classes.tolist()) if c})
     yield Tally(findings + Findings(seen=seen))
 
 
@@ -129,8 +154,8 @@ class _Hashed:
 class _Rows:
     """An index, handed out in step with the records."""
 
-    def __init__(self, source: Iterator[References]) -> None:
-        self._source = source
+    def __init__(self, source: Iterator[References], names: list[str]) -> None:
+        self._source = (block.select(names) for block in source)
         self._held: list[References] = []
 
     def take(self, count: int) -> References | None:

@@ -27,7 +27,7 @@ from .typed import with_gaps
 PIECE_BYTES = 8 << 20
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 8
-_WIDE = 2000  # columns
+_WIDE = 1000  # columns
 _JSON_KEY = re.compile(rb'"[^"]*+"\s*:')
 
 
