@@ -157,7 +157,13 @@ def test_small_groups_and_deletions_give_no_warning_about_shares(tmp_path):
     assert not missed_shares(sw.refresh(tmp_path / "out", max_loss="100%"))
 
 
-@pytest.mark.parametrize("options", [{}, {"group_by": "user"}, {"duplicates": "drop"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"group_by": "user"},
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ({}, {"duplicates": "drop"})),
+    ],
+)
 def test_a_bucket_that_is_read_in_many_blocks_gives_the_same_versions(
     tmp_path, monkeypatch, options
 ):
