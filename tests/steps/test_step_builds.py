@@ -261,6 +261,20 @@ def test_another_error_names_the_example_and_shows_the_users_traceback(pets, tmp
     assert rest[-1] == "ZeroDivisionError: division by zero"
 
 
+def test_a_resized_step_may_replace_the_image_and_give_the_labels(pets, tmp_path):
+    @sw.step(resized=True)
+    def colour(row):
+        mean = row["image"].mean((0, 1))
+        return {"mean": mean, "label": "red" if mean.argmax() == 0 else "other"}
+
+    options = {"steps": [colour], "size": 4, "unlabelled": True}
+    plan = sw.build(pets, tmp_path / "out", dry_run=True, **options)
+    dataset = sw.build(pets, tmp_path / "out", **options)
+    assert [(f.name, f.shape) for f in dataset.schema.inputs] == [("mean", (3,))]
+    assert plan.schema == dataset.schema and plan.classes == dataset.classes == ["other", "red"]
+    assert sw.refresh(tmp_path / "out").version == 1
+
+
 def test_a_dry_run_tries_the_steps_on_a_sample(pets, tmp_path, calls):
     put(pets, {f"birds/{n}.jpg": n for n in range(30, 100)})
     shout = sw.step(lambda row: row | {"label": row["label"].upper(), "n": 1})

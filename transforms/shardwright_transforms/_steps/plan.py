@@ -169,12 +169,17 @@ def _tried_on(sample: References, plan: ConversionPlan) -> tuple[ConversionPlan,
     warning = (
         f"The steps ran on {len(sample)} inputs only: they made "
         f"{len(made) - rejected - filtered.total()} examples, filtered out {filtered.total()} and "
-        f"rejected {rejected}. The counts and classes here are those before the steps."
+        f"rejected {rejected}. The counts here, and the source's classes, are those before them."
     )
     # These options speak of the labels that the steps give.
     recipe = plan.scanned.recipe.model_copy(update={"classes": None, "label_as_id": False})
+    layout = plan.scanned.layout
+    if not layout.task:
+        seen = Labels.of(made, next(iter(types.tasks), None)).classes
+        layout = replace(layout, classes=tuple(seen))
+    scanned = replace(plan.scanned, recipe=recipe, layout=layout)
     conversion = replace(plan.conversion, warnings=(warning,), filtered_in_sample=filtered)
-    return replace(plan, scanned=replace(plan.scanned, recipe=recipe), conversion=conversion), types
+    return replace(plan, scanned=scanned, conversion=conversion), types
 
 
 def _after_steps(
@@ -195,10 +200,15 @@ def _after_steps(
                 'row["label"] in a step, or leave out --task and --classes.'
             )
     names = frozenset(feature.name for feature in layout.features)
+    if plan.converter.images and not any(feature.image for feature in layout.features):
+        # The steps used the images up, as for an embedding, so these options have done their work.
+        recipe = recipe.model_copy(update=dict(PixelOptions()))
     needed = bucket_count(found.reference_bytes, len(names), 0, workers)
     return replace(
         plan,
-        scanned=replace(scanned, layout=layout, buckets=max(scanned.buckets, needed)),
+        scanned=replace(
+            scanned, recipe=recipe, layout=layout, buckets=max(scanned.buckets, needed)
+        ),
         conversion=replace(plan.conversion, features=names, steps=stored),
     )
 

@@ -66,7 +66,7 @@ def _by_row(step: UserFunction, example: Example) -> Result:
             result = [_copied(each) if isinstance(each, Mapping) else each for each in result]
     except BadInput as error:
         return BadInput(error.reason, error.detail)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise step.failure(error, example.name) from None
     if result is None:
         return []
@@ -99,7 +99,7 @@ def _by_frame(
             return [BadInput(error.reason, error.detail)]
         half = len(examples) // 2  # find out which rows it meant
         return _by_frame(step, examples[:half], dtypes) + _by_frame(step, examples[half:], dtypes)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         more = f" or one of {len(examples) - 1:,} others" if len(examples) > 1 else ""
         raise step.failure(error, examples[0].name + more) from None
     if not isinstance(frame, pd.DataFrame) or not frame.index.isin(index).all():

@@ -107,7 +107,8 @@ def layout_after_steps(layout: Layout, found: ValueTypes, images: Sequence[Featu
             features.append(Feature(f"{name}_missing", "int64", role=feature.role))
             with_gaps.append(name)
     warnings = tuple(each for each in layout.warnings if not (task and each.startswith(NO_LABEL)))
-    layout = replace(layout, classes=())  # the steps may have dropped or renamed any of them
+    if layout.task:  # the steps may have dropped or renamed any of the source's classes
+        layout = replace(layout, classes=())
     return replace(
         layout, features=tuple(features), task=task, with_gaps=tuple(with_gaps), warnings=warnings
     )

@@ -50,7 +50,7 @@ class UserFunction:
                     _loaded[key] = self._unpack()
         return _loaded[key]
 
-    def failure(self, error: Exception, example: str) -> ShardwrightError:
+    def failure(self, error: BaseException, example: str) -> ShardwrightError:
         """The error to show when the function has raised `error` on an example."""
         place = f" on {example}" if example else ""
         return ShardwrightError(
