@@ -187,7 +187,7 @@ def _with_file(example: Example, path: str, steps: ServedSteps) -> Example:
 def _stepped(examples: list[Example], steps: ServedSteps, manifest: Manifest) -> Iterator[Item]:
     for each in steps.run(examples):
         if not each.is_alive:
-            yield Item(each.name, {}, each.reject and str(each.reject), each.filtered_by)
+            yield Item(each.name, {}, str(each.reject) if each.reject else None, each.filtered_by)
             continue
         try:
             yield Item(
