@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,10 @@ _SPLIT_ALIASES = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+# Words that say nothing beside a split's name, as in `Test Data`.
+_FILLER = r"(?:data|set|split|subset|images?|imgs?|photos|pics|pictures|files|folder|dir|samples)"
+_JOINED = re.compile(rf"{_FILLER}*({'|'.join(_SPLIT_ALIASES)}){_FILLER}*")
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
@@ -41,6 +47,39 @@ class Limit:
 def standard_split(name: str) -> str | None:
     """`train`, `validation` or `test`, when the name is a usual spelling of one."""
     return _SPLIT_ALIASES.get(name.strip().lower())
+
+
+def split_and_affix(name: str) -> tuple[str, str] | None:
+    """The one split that a name mentions, and its other words: `seg_train` gives (train, seg).
+
+    Numbers and words such as `set` are left out, so `Train Set 2017` has the affix "".
+    """
+    splits, others = [], []
+    for word in map(str.lower, _WORDS.findall(name)):
+        if joined := _JOINED.fullmatch(word):
+            splits.append(_SPLIT_ALIASES[joined[1]])
+        elif not re.fullmatch(f"{_FILLER}+", word):
+            others.append(word)
+    return (splits[0], " ".join(others)) if len(set(splits)) == 1 else None
+
+
+def everyday_splits(names: Iterable[str]) -> dict[str, str]:
+    """The split that each name stands for, among sibling folders or the values of a column.
+
+    Names such as `training_set`, `val2017` and `seg_test` count only when they name different
+    splits in the same way, one name each. So `train station` and `test tube` are no splits.
+    """
+    parts = {name: found for name in sorted(set(names)) if (found := split_and_affix(name))}
+    standard = {name: split for name in parts if (split := standard_split(name))}
+    by_affix: dict[str, dict[str, str]] = {}
+    for name, (split, affix) in parts.items():
+        by_affix.setdefault(affix, {})[name] = split
+    families = [family for family in by_affix.values() if len(set(family.values())) > 1]
+    if len(families) != 1:
+        return standard
+    found = standard | families[0]
+    counts = Counter(found.values())
+    return found if all(counts[found[n]] == 1 for n in found.keys() - standard) else standard
 
 
 def split_name(name: str) -> str:

@@ -10,6 +10,7 @@ from ..._model.source import Layout, Setting
 from . import labels
 from .evidence import Evidence, Origin, Seen, by_rank, covering, fits
 from .labels import Labelling
+from .naming import takes_everyday_splits
 from .slots import LABEL, check_asked, feature_name, has_other_labels, is_input, listed
 
 _IMAGE_NAMES = ("image", "images", "img", "imgs")
@@ -83,6 +84,7 @@ def lay_out(
             features[slot] = _feature(carried.origin.name, role, carried, setting, None)
     detected = {
         "per_file": per_file,
+        "everyday_splits": takes_everyday_splits(setting),
         "inputs": {s: _noted(features[s]) | {"array": inputs[s].origin.name} for s in inputs},
         "form": labelling and labelling.form,
         "target": _noted(features[LABEL]) if LABEL in features else None,

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from ..._model.recipe import Recipe
-from ..._model.recipe.amounts import standard_split
+from ..._model.recipe.amounts import everyday_splits, standard_split
+from ..._model.source import Setting
 
 ENDINGS = (".npy", ".npz", ".npy.gz")
 SHAPES = ".shapes"  # NAME.shapes gives the shape of each example in the flat array NAME
@@ -75,9 +75,10 @@ def looks_per_file(names: Sequence[str]) -> bool:
     if len(names) < 2:
         return False
     top = _shared_folders(names)
-    paths = [_path(name, top) for name in names]
+    splits = _everyday(names, top)
+    paths = [_path(name, top, splits) for name in names]
     stacked_label = any(not f and without_split(n)[1].lower() in _LABELS for _, f, n in paths)
-    if (len(names) > _MOST_NAMED_FILES and not stacked_label) or _all_numbered(names):
+    if (len(names) > _MOST_NAMED_FILES and not stacked_label) or _all_numbered(names, splits):
         return True
     if any(name.endswith(SHAPES) for _, _, name in paths):
         return False
@@ -88,12 +89,17 @@ def looks_per_file(names: Sequence[str]) -> bool:
 class Namer:
     """Reads the names of one source's files, which only make sense together."""
 
-    def __init__(self, names: Sequence[str], recipe: Recipe, per_file: bool) -> None:
-        self._recipe = recipe
+    def __init__(self, names: Sequence[str], setting: Setting, per_file: bool) -> None:
+        self._recipe = setting.recipe
         self._per_file = per_file
         self._top = _shared_folders(names)
-        self._numbered = per_file or _all_numbered(names)
-        paths = [_path(name, self._top) for name in names if not name.lower().endswith(".npz")]
+        self._splits = _everyday(names, self._top) if takes_everyday_splits(setting) else {}
+        self._numbered = per_file or _all_numbered(names, self._splits)
+        paths = [
+            _path(name, self._top, self._splits)
+            for name in names
+            if not name.lower().endswith(".npz")
+        ]
         self._by_folder = self._are_parts({folders[0] for _, folders, _ in paths if folders})
         self._words = {_last_word(name).lower() for _, _, name in paths}
         self._by_word = self._are_parts(self._words)
@@ -105,7 +111,7 @@ class Namer:
 
     def file(self, name: str) -> Named:
         """An .npy file."""
-        split, folders, own = _path(name, self._top)
+        split, folders, own = _path(name, self._top, self._splits)
         if self._by_folder and folders:
             inner, rest = (None, own) if self._per_file else without_split(own)
             rest = _without_words(rest, self._usual.get(folders[0], ()))
@@ -127,14 +133,14 @@ class Namer:
         """An array in an .npz file."""
         if alone and stem(member) == "arr_0":  # saved without a name, so it has the file's
             return self.file(name)
-        split, _, own = _path(name, self._top)
+        split, _, own = _path(name, self._top, self._splits)
         inner, rest = without_split(stem(member))
         split = inner or split or without_split(own)[0]
         return Named(split, name, rest or UNNAMED, whole=stem(member))
 
     def archive(self, name: str) -> Named:
         """An .npz file that is one example."""
-        split, folders, _ = _path(name, self._top)
+        split, folders, _ = _path(name, self._top, self._splits)
         return Named(split, name, "", folders[0] if folders else None)
 
     def _are_parts(self, names: Collection[str]) -> bool:
@@ -167,13 +173,29 @@ def natural_order(text: str) -> str:
     return _NUMBER.sub(lambda number: number[0].zfill(20), text)
 
 
-def _path(name: str, top: int) -> tuple[str | None, list[str], str]:
+def takes_everyday_splits(setting: Setting) -> bool:
+    """A dataset from before these names were known keeps its reading.
+
+    A pattern about the whole path says what the folders mean.
+    """
+    known = not setting.previous or setting.previous.get("everyday_splits", False)
+    return known and "/" not in (setting.recipe.label_pattern or "")
+
+
+def _everyday(names: Sequence[str], top: int) -> dict[str, str]:
+    """The folders such as `training_set`, or else the files such as `trainset.npz`."""
+    folders = {folder for name in names for folder in name.split("/")[top:-1][:2]}
+    stems = everyday_splits(map(stem, names)) if len(names) <= _MOST_NAMED_FILES else {}
+    return everyday_splits(folders) or {n: s for n, s in stems.items() if not without_split(n)[0]}
+
+
+def _path(name: str, top: int, splits: dict[str, str]) -> tuple[str | None, list[str], str]:
     """The split folder, the other folders below those that all files share, and the stem."""
-    folders = name.split("/")[top:-1]
+    folders, own = name.split("/")[top:-1], stem(name)
     for number, folder in enumerate(folders[:2]):
-        if split := standard_split(folder):
-            return split, folders[:number] + folders[number + 1 :], stem(name)
-    return None, folders, stem(name)
+        if split := standard_split(folder) or splits.get(folder):
+            return split, folders[:number] + folders[number + 1 :], own
+    return None, folders, splits.get(own, own)
 
 
 def _shared_folders(names: Sequence[str]) -> int:
@@ -181,10 +203,10 @@ def _shared_folders(names: Sequence[str]) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
-def _all_numbered(names: Sequence[str]) -> bool:
+def _all_numbered(names: Sequence[str], splits: dict[str, str]) -> bool:
     by_split: dict[str | None, set[tuple[str, ...]]] = {}
     for name in names:
-        split, _, own = _path(name, 0)
+        split, _, own = _path(name, 0, splits)
         if not (numbers := tuple(_NUMBER.findall(own))):
             return False
         by_split.setdefault(split or without_split(own)[0], set()).add(numbers)

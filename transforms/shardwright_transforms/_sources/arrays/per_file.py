@@ -121,7 +121,7 @@ class ArrayFiles(ArraySource):
         return ids | self._finished(block, layout, columns)
 
     def _examples(self, root: Root, names: list[str]) -> list[_Example]:
-        namer = Namer(names, self.recipe, per_file=True)
+        namer = Namer(names, self.setting, per_file=True)
         groups: dict[tuple[str | None, str], dict[str, str]] = {}
         folders: dict[str, str | None] = {}
         expected: dict[str | None, set[str]] = {}

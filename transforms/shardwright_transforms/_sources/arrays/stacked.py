@@ -134,7 +134,7 @@ class StackedArrays(ArraySource):
     def _stacks(self, root: Root) -> tuple[list[Stack], dict[str, str]]:
         """A root's stacks in order, and why each of its other files is ignored."""
         names, ignored = self._listing(root, is_array_file)
-        namer = Namer(names, self.recipe, per_file=False)
+        namer = Namer(names, self.setting, per_file=False)
         groups: dict[tuple[str | None, str], dict[str, tuple[str, Place]]] = {}
         dropped: set[str] = set()
         found = []

@@ -19,7 +19,7 @@ from ..image_files import LooseImages, formats_by_name, image_features
 from ..listing import glimpse, printable
 from ..tables.evidence import Evidence
 from ..tables.files import is_image, is_table, split_by_name, split_in, tables_in
-from ..tables.labels import named_split
+from ..tables.labels import splits_by_cell
 from ..tables.names import find
 from ..tables.pieces import Piece
 from ..tables.plan import Plan
@@ -144,7 +144,8 @@ class Manifest(LooseImages, Tables):
 
     def resolve(self, evidence: Evidence) -> Layout:
         previous, tops = self.setting.previous, evidence.signed("top")
-        listed = {split or named_split(cell) for split, cell in evidence.filled}
+        by_cell = splits_by_cell(evidence, self.setting)
+        listed = {split or by_cell.get(cell) for split, cell in evidence.filled}
         loose = "test" not in {*listed, *tops, *self.recipe.add_split}
         loose &= bool(evidence.counts["test images"]) and not self.setting.predicting
         by_folder = "train" in tops and len(tops) > 1 and "" not in tops

@@ -9,7 +9,7 @@ from ... import _storage as storage
 from ..._errors import DataError
 from ..._images import EXTENSIONS, sniff
 from ..._model.recipe import Recipe
-from ..._model.recipe.amounts import standard_split
+from ..._model.recipe.amounts import split_and_affix, standard_split
 from ..._model.recipe.tables import TableOptions
 from ..._model.source import Root
 from ..listing import Glimpse
@@ -81,6 +81,8 @@ def split_in(name: str) -> str | None:
     for part in reversed(name.split("/")):
         if found := set(filter(None, map(standard_split, re.split(r"[\W\d_]+", part)))):
             return found.pop() if len(found) == 1 else None
+        if joined := split_and_affix(part):  # as in `trainset.csv` or `MnistTest.csv`
+            return joined[0]
     return None
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ..._errors import DataError, UsageError
 from ..._model.labels import label_text
-from ..._model.recipe.amounts import split_name
+from ..._model.recipe.amounts import everyday_splits, split_name
 from ..._model.schema import Task
 from ..._model.source import Setting
 from ..._model.wording import some
@@ -99,12 +99,26 @@ def _usual_task(setting: Setting, kind: Kind, packed: bool) -> Task:
 def _unlabelled(evidence: Evidence, setting: Setting, roles: Roles) -> frozenset[str]:
     """The held-out splits in which no row has a label."""
     labelled: dict[str, bool] = {}
+    splits = splits_by_cell(evidence, setting)
     for (own, cell), filled in evidence.filled.items():
         by_cell = roles.split and cell and own not in setting.recipe.add_split
-        split = named_split(cell) if by_cell else own
+        split = splits.get(cell) if by_cell else own
         if split and split != "train":
             labelled[split] = labelled.get(split, False) or not filled.isdisjoint(roles.label)
     return frozenset(split for split, found in labelled.items() if not found)
+
+
+def splits_by_cell(evidence: Evidence, setting: Setting) -> dict[str | None, str | None]:
+    """The split that each value of the split column stands for.
+
+    With --split-column, a value that can name a split is kept as it is written.
+    """
+    cells = {cell for _, cell in evidence.filled if cell}
+    everyday, declared = everyday_splits(cells), setting.recipe.split_column
+    return {
+        cell: (declared and named_split(cell)) or everyday.get(cell) or named_split(cell)
+        for cell in cells
+    }
 
 
 def named_split(cell: str | None) -> str | None:

@@ -15,7 +15,7 @@ from .cargo import Cargo
 from .evidence import Evidence
 from .facts import Facts
 from .kinds import Judge, Kind, common_dtype, shape_of
-from .labels import Labelling, choose_labelling
+from .labels import Labelling, choose_labelling, splits_by_cell
 from .names import find, select
 from .roles import Roles, assign, check_present
 
@@ -30,6 +30,7 @@ class Plan:
     inputs: Cargo
     others: Cargo
     target: Cargo
+    splits: dict[str | None, str | None]  # by the value in the split column
 
     def needs_text(self, spelling: str, parsed: Any) -> bool:
         """Whether a column's plain numbers, of the Arrow type `parsed`, do not tell all."""
@@ -72,7 +73,8 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
     others = {name: kinds[name] for name in stored if name not in inputs}
     target = {name: kinds[name] for name in roles.label if labelling.task == "regress"}
     cargoes = Cargo("inputs", inputs), Cargo("others", others), Cargo("target", target)
-    plan = Plan(spellings, roles, kinds, frozenset(flags), labelling, *cargoes)
+    splits = splits_by_cell(evidence, setting)
+    plan = Plan(spellings, roles, kinds, frozenset(flags), labelling, *cargoes, splits)
     if not inputs and not image:
         raise DataError(
             f"No column of {recipe.source} is left to store beside the label. It has "

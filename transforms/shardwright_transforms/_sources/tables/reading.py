@@ -107,7 +107,8 @@ class Reading:
             return pa.repeat(pa.scalar(own, pa.string()), count)
         cells = as_names(self._cells[name])
         distinct, codes = categories(cells)
-        splits = pa.array([named_split(c) if c else own for c in distinct], pa.string()).take(codes)
+        named = [self.plan.splits.get(c, named_split(c)) if c else own for c in distinct]
+        splits = pa.array(named, pa.string()).take(codes)
         self.reject(nulls_of(splits) & nulls_of(cells), "no-split", f"the column {name!r} is empty")
         detail = f"in the column {name!r} cannot name a split; use letters, digits and _"
         self.reject(nulls_of(splits), "no-split", detail, cells)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._errors import DataError, UsageError
 from ..._model.recipe import Recipe
-from ..._model.recipe.amounts import standard_split
+from ..._model.recipe.amounts import everyday_splits
 from ..._model.wording import some
 from .evidence import Evidence, split_column_in
 from .names import LABEL_NAMES, find, fold, require, select
@@ -102,8 +102,9 @@ def check_present(evidence: Evidence, roles: Roles, refresh: bool) -> None:
 def _split_column(evidence: Evidence, recipe: Recipe) -> str | None:
     if recipe.split_column:
         return require(recipe.split_column, evidence.columns, "--split-column")
-    splits = {standard_split(cell) for _, cell in evidence.filled if cell}
-    usual = None not in splits and "train" in splits
+    cells = {cell for _, cell in evidence.filled if cell}
+    splits = everyday_splits(cells)
+    usual = splits.keys() == cells and "train" in splits.values()
     return split_column_in(evidence.columns, recipe) if usual else None
 
 
