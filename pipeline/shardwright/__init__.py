@@ -7,7 +7,7 @@ from shardwright_transforms._errors import BadInput, DataError, ShardwrightError
 from shardwright_transforms._release import RELEASE as __version__
 
 if _TYPE_CHECKING:
-    from shardwright_transforms._model.functions import step
+    from shardwright_transforms._model.functions import source, step
     from shardwright_transforms._model.problems import Problem
     from shardwright_transforms._model.recipe import Recipe
     from shardwright_transforms._model.schema import Feature, Schema
@@ -42,6 +42,7 @@ __all__ = [
     "prune",
     "refresh",
     "report",
+    "source",
     "step",
     "train",
     "validate",
@@ -50,7 +51,7 @@ __all__ = [
 
 # Names load on first use, so that a reader never waits for Beam nor a build for TensorFlow.
 _HOMES = {
-    "shardwright_transforms._model.functions": ("step",),
+    "shardwright_transforms._model.functions": ("source", "step"),
     "shardwright_transforms._model.problems": ("Problem",),
     "shardwright_transforms._model.recipe": ("Recipe",),
     "shardwright_transforms._model.schema": ("Feature", "Schema"),

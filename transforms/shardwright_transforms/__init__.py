@@ -7,6 +7,7 @@ if _TYPE_CHECKING:
     from ._beam.convert import Convert
     from ._beam.pack import Pack
     from ._beam.publish import Publish
+    from ._beam.read import ReadDataset
     from ._beam.rows import Reject
     from ._beam.rows.examples import to_example
     from ._beam.rows.files import list_images
@@ -29,6 +30,7 @@ if _TYPE_CHECKING:
     from ._beam.scan import Scan
     from ._beam.split import Group, Split
     from ._beam.validate import Validate
+    from ._beam.write import WriteDataset
     from ._errors import BadInput
 
 __all__ = [
@@ -44,6 +46,7 @@ __all__ = [
     "OneHot",
     "Pack",
     "Publish",
+    "ReadDataset",
     "ReadImages",
     "Reject",
     "ResizeImages",
@@ -52,6 +55,7 @@ __all__ = [
     "Split",
     "ToExamples",
     "Validate",
+    "WriteDataset",
     "assign_splits",
     "decode_image",
     "encode_image",
@@ -64,6 +68,8 @@ __all__ = [
 
 # Names load on first use. Those not listed here are the row transforms.
 _HOMES = {
+    "WriteDataset": "._beam.write",
+    "ReadDataset": "._beam.read",
     "Scan": "._beam.scan",
     "Convert": "._beam.convert",
     **dict.fromkeys(["Group", "Split"], "._beam.split"),

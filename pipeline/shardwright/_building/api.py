@@ -7,7 +7,7 @@ from typing import Any
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
 from shardwright_transforms._model.recipe import Recipe
-from shardwright_transforms._model.recipe.making import RecipeLike, checked, make_recipe
+from shardwright_transforms._model.recipe.making import RecipeLike, as_options, checked, make_recipe
 from shardwright_transforms._versions import is_version, locate
 
 from .._reading import Dataset
@@ -37,7 +37,8 @@ def build(
     with a job that was submitted without waiting, None.
 
     Args:
-        source: A folder, file, glob or URL; or a DataFrame, an Arrow table or NumPy arrays.
+        source: A folder, file, glob or URL; a DataFrame, an Arrow table or NumPy arrays; rows,
+            as an iterable of dicts; or a function marked with `shardwright.source`.
         dataset: A new or empty folder, or an existing dataset.
         recipe: A `Recipe` or a TOML file. `options` override it.
         beam_options: Beam's flags, a dict of them, or its `PipelineOptions`.
@@ -48,14 +49,9 @@ def build(
     import_beam()
     from .driver import run_build
 
-    data = None
-    if source is not None and not isinstance(source, str | os.PathLike):
-        data, source = source, None
-        options["source"] = None
-    paths = {
-        name: path for name, path in (("source", source), ("dataset", dataset)) if path is not None
-    }
-    outcome = run_build(make_recipe(recipe, options | paths), beam_options, progress, verbose, data)
+    named, data = as_options(source)
+    options |= named if dataset is None else named | {"dataset": dataset}
+    outcome = run_build(make_recipe(recipe, options), beam_options, progress, verbose, data)
     return outcome.plan or (outcome.version and Dataset(outcome.version))
 
 
@@ -68,25 +64,33 @@ def refresh(
     verbose: bool = False,
     **options: Any,
 ) -> Any:
-    """`build` with the recipe that the dataset stores. `options` override it from now on."""
+    """`build` with the recipe that the dataset stores. `options` override it from now on.
+
+    `source=` takes whatever `build` does, such as a notebook's function that cannot be imported.
+    """
     import_beam()
     from .driver import run_build
 
     reach_stores_with(beam_options)
-    outcome = run_build(stored_recipe(dataset, options), beam_options, progress, verbose)
+    named, data = as_options(options.pop("source", None))
+    recipe = stored_recipe(dataset, options | named, data is not None)
+    outcome = run_build(recipe, beam_options, progress, verbose, data)
     return outcome.plan or (outcome.version and Dataset(outcome.version))
 
 
-def stored_recipe(dataset: str | os.PathLike[str], options: Mapping[str, Any]) -> Recipe:
+def stored_recipe(
+    dataset: str | os.PathLike[str], options: Mapping[str, Any], has_data: bool = False
+) -> Recipe:
     folder = storage.absolute(dataset)
     if is_version(folder):
         raise UsageError(f"{folder} is one version. Refresh its dataset, {storage.parent(folder)}.")
     version = locate(folder)
     stored = checked(version.manifest.recipe, f"In the manifest of {version.folder}: ")
     recipe = make_recipe(stored, {**options, "dataset": folder})
-    if recipe.source is None:
+    if not (recipe.source or recipe.source_function or has_data):
         raise UsageError(
-            f"{folder} was built from data in memory, so there is nothing to read again. Call "
-            "shardwright.build with the new data and the same dataset."
+            f"{folder} was built from data in memory or in a pipeline, so there is nothing to read "
+            "again. Call shardwright.build with the new data and the same dataset, or run that "
+            "pipeline again."
         )
     return recipe

@@ -14,7 +14,10 @@ TAKES_BEAM_OPTIONS = True
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s SOURCE DATASET [options] [Beam options]"
+    parser.usage = (
+        "%(prog)s SOURCE DATASET [options] [Beam options]\n"
+        "       %(prog)s --source-function MODULE:FUNCTION DATASET [options] [Beam options]"
+    )
     parser.add_argument("source", nargs="?", metavar="SOURCE", help="A folder, file, glob or URL.")
     parser.add_argument(
         "dataset", nargs="?", metavar="DATASET", help="A new or empty folder, or a dataset."
@@ -34,7 +37,12 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from shardwright_transforms._model.recipe.making import make_recipe
 
-    return run_recipe(make_recipe(args.recipe, recipe_options(args)), args, args.dataset)
+    options = recipe_options(args)
+    if args.source and not args.dataset:
+        others = {name: value for name, value in options.items() if name != "source"}
+        if make_recipe(args.recipe, others).source_function:
+            options = others | {"dataset": args.source}
+    return run_recipe(make_recipe(args.recipe, options), args, options.get("dataset"))
 
 
 def run_recipe(recipe: Recipe, args: argparse.Namespace, typed: str | None) -> int:

@@ -15,7 +15,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", metavar="PATH", help="Where the source is, if it has moved.")
     add_output_flags(parser)
     add_recipe_flags(
-        parser, {*RunOptions.model_fields, "max_rejects", "split", "seed", "classes", "steps"}
+        parser,
+        {
+            *RunOptions.model_fields,
+            "max_rejects",
+            "split",
+            "seed",
+            "classes",
+            "steps",
+            "source_function",
+        },
     )
 
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, UsageError
 from shardwright_transforms._model.manifest import Shard
-from shardwright_transforms._records.files import read_file
 from shardwright_transforms._records.framing import unframe
 from shardwright_transforms._versions import Version
+from shardwright_transforms._versions.reading import decode_example, read_examples
 
 from .splits import RESTORE, missing, read_table, streams_of
 
@@ -62,13 +62,12 @@ class Records(Sequence[Example]):
         number %= len(self)
         group = bisect_right(self._starts, number) - 1
         shards, record = self._groups[group], number - self._starts[group]
-        return self._decode([self._payload(shard, record) for shard in shards], shards, record)
+        payloads = [self._payload(shard, record) for shard in shards]
+        return self._visible(decode_example(self._version, payloads, shards[0], record))
 
     def __iter__(self) -> Iterator[Example]:
         for shards in self._groups:
-            streams = [self._payloads(shard) for shard in shards]
-            for record, payloads in enumerate(zip(*streams, strict=True)):
-                yield self._decode(payloads, shards, record)
+            yield from map(self._visible, read_examples(self._version, shards))
 
     def _payload(self, shard: Shard, record: int) -> bytes:
         if shard.file not in self._bounds:
@@ -91,28 +90,7 @@ class Records(Sequence[Example]):
             raise DataError(f"{path} does not describe {shard.file}. {RESTORE}")
         return bounds
 
-    def _payloads(self, shard: Shard) -> Iterator[bytes]:
-        path, count = self._version.path(shard.file), 0
-        try:
-            for batch in read_file(path):
-                count += len(batch)
-                if count > shard.examples:
-                    break
-                yield from batch
-        except FileNotFoundError:
-            raise missing(path) from None
-        if count != shard.examples:
-            found = "more" if count > shard.examples else f"{count:,}"
-            raise DataError(
-                f"{path} should hold {shard.examples:,} records, but holds {found}. {RESTORE}"
-            )
-
-    def _decode(self, payloads: Sequence[bytes], shards: Sequence[Shard], record: int) -> Example:
-        try:
-            values = self._version.manifest.schema._decode(payloads)
-        except DataError as error:
-            path = self._version.path(shards[0].file)
-            raise DataError(f"{path}, record {record}: {error}") from None
+    def _visible(self, values: Example) -> Example:
         return {name: _owned(values[name]) for name in self._names}
 
 

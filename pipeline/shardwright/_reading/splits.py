@@ -4,27 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._errors import DataError, UsageError
-from shardwright_transforms._model.manifest import Shard, Split
+from shardwright_transforms._errors import DataError
+from shardwright_transforms._model.manifest import Split
 from shardwright_transforms._versions import Version
+from shardwright_transforms._versions.reading import RESTORE, find_split, missing, streams_of
 
-RESTORE = "Restore the version from a copy, or build it again."
-
-
-def find_split(version: Version, name: str | None) -> str:
-    names = list(version.manifest.splits)
-    if name is None:
-        name = names[0] if len(names) == 1 else "train"
-    if name not in names:
-        listed = ", ".join(map(repr, names))
-        raise UsageError(f"{version.folder} has no split {name!r}. It has {listed}.")
-    return name
-
-
-def streams_of(version: Version, split: Split) -> list[tuple[Shard, ...]]:
-    """The split's aligned shards, each group in the order of the schema's streams."""
-    order = {name: number for number, name in enumerate(version.manifest.schema._streams)}
-    return [tuple(sorted(group, key=lambda s: order[s.stream])) for group in split._aligned()]
+__all__ = [
+    "RESTORE",
+    "check_shards",
+    "find_split",
+    "missing",
+    "read_table",
+    "streams_of",
+    "uniform_size",
+]
 
 
 def check_shards(version: Version, split: Split) -> None:
@@ -38,10 +31,6 @@ def check_shards(version: Version, split: Split) -> None:
             raise DataError(
                 f"{path} has {found.size:,} bytes, but the manifest says {shard.bytes:,}. {RESTORE}"
             )
-
-
-def missing(path: str) -> DataError:
-    return DataError(f"{path} is missing. {RESTORE}")
 
 
 def read_table(version: Version, name: str, columns: Sequence[str] | None = None) -> Any:

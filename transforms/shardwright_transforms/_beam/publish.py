@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 
 from .. import _storage as storage
-from .._errors import DataError
+from .._errors import DataError, UsageError
 from .._runtime.scratch import Scratch
 from .._sharding.drafting import Drafted
 from .._sharding.estimates import estimate
@@ -38,6 +38,8 @@ class Publish(Stage):
 
     def expand(self, validated: Validated) -> PCollection:
         build = self._join(validated)
+        if not (build.recipe.shuffle or build.source.is_ordered):
+            raise UsageError("A PCollection has no order to keep. Leave out shuffle=False.")
         build.tell_recipe()
         sides = map(Side, (validated.plan, validated.ranking, validated.drafted))
         folder = build.steps.derive(validated.findings, publish, *sides).main

@@ -5,24 +5,27 @@ from datetime import UTC, datetime
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.transforms.window import GlobalWindows
 
 from .. import _storage as storage
 from .._errors import UsageError
 from .._model import source as model
+from .._model.functions import resolve
 from .._model.manifest import MANIFEST
 from .._model.recipe import Recipe
-from .._model.recipe.making import checked_paths, make_recipe
+from .._model.recipe.making import as_options, checked_paths, make_recipe
 from .._model.recipe.stages import NOT_READING
 from .._runtime.flow import Totals
 from .._runtime.scratch import Scratch
 from .._sources import open_source, scanning
 from .._sources.memory import save_source
+from .._sources.rows.given import are_rows, call
 from .._versions.draft import Draft, Parent
 from .._versions.recovery import previous_version
 from .stage import Build, Scanned, Stage, ask_recipe
-from .steps import Side, Steps, spread
+from .steps import PCollection, Side, Steps, spread
 from .worker_checks import WorkerCheck, installed_libraries
-from .workspace import Workspace, own_workspace
+from .workspace import Workspace, own_workspace, removing_on_error
 
 
 class Scan(Stage):
@@ -31,7 +34,8 @@ class Scan(Stage):
     If the dataset has a version, the build is a refresh of it.
 
     Args:
-        source: Whatever `shardwright.build` takes.
+        source: Whatever `shardwright.build` takes, or a `PTransform` that reads rows. With None,
+            apply this stage to a `PCollection` of rows.
         dataset: A new or empty folder, or an existing dataset.
         options: The options of a build that say how the source is read and labelled, such as
             `label_column` and `group_by`, and `rehash`, `resplit` and `repair`.
@@ -39,24 +43,39 @@ class Scan(Stage):
 
     def __init__(self, source: Any, dataset: str | os.PathLike[str], **options: Any) -> None:
         self._workspace = dataset if isinstance(dataset, Workspace) else None
-        self._data = None if isinstance(source, str | os.PathLike) else source
-        source = source if self._data is None else None
-        super().__init__(options | {"source": source, "dataset": dataset})
+        named, self._data = as_options(source)
+        super().__init__(options | named | {"dataset": dataset})
 
-    def expand(self, begin: Any) -> Scanned:
-        build = self._begin(begin.pipeline)
+    def expand(self, given: Any) -> Scanned:
+        pipeline, recipe, data = given.pipeline, make_recipe(None, self._options), self._data
+        if isinstance(given, beam.PCollection):
+            if recipe.source or recipe.source_function or data is not None:
+                raise UsageError("Scan was given both a source and a PCollection. Keep one.")
+            data = given
+        dataset = checked_paths(recipe, data is not None)
+        if recipe.source_function:
+            data = call(resolve(recipe.source_function, "source", never_from=[dataset]))
+        if isinstance(data, beam.PTransform):
+            data = pipeline | "Read rows" >> data
+        batches = _in_batches(data) if isinstance(data, beam.PCollection) else None
+        build = self._begin(pipeline, recipe, dataset, data)
+
         steps = build.steps
-        source = Side(begin | "Source" >> beam.Create([build.source], reshuffle=False))
-        starts = begin | "Starts" >> beam.Create(build.source.starts(), reshuffle=False)
-        cut = steps.step(spread("Spread starts", starts), scanning.cut_source, source)
-        surveyed = steps.step(spread("Spread chunks", cut.main), scanning.survey, source)
-        plan = steps.plan([cut.totals, surveyed.totals], settle_layout, parent=build.draft.parent)
-        build.inputs += [cut.main, surveyed.main]
+        source = Side(pipeline | "Source" >> beam.Create([build.source], reshuffle=False))
+        starts = pipeline | "Starts" >> beam.Create(build.source.starts(), reshuffle=False)
+        cuts = [steps.step(spread("Spread starts", starts), scanning.cut_source, source)]
+        if batches is not None:
+            from .._sources.rows.source import chunk_batch
+
+            cuts.append(steps.step(batches, chunk_batch))
+        chunks = [cut.main for cut in cuts]
+        surveyed = steps.step(spread("Spread chunks", *chunks), scanning.survey, source)
+        totals = [cuts[0].totals, surveyed.totals]
+        plan = steps.plan(totals, settle_layout, parent=build.draft.parent)
+        build.inputs += [*chunks, surveyed.main]
         return build.attach(Scanned(plan.main, surveyed.main))
 
-    def _begin(self, pipeline: Any) -> Build:
-        recipe = make_recipe(None, self._options)
-        dataset = checked_paths(recipe, self._data is not None)
+    def _begin(self, pipeline: Any, recipe: Recipe, dataset: str, data: Any) -> Build:
         leftovers = None
         if self._workspace:
             scratch = self._workspace.scratch
@@ -66,20 +85,51 @@ class Scan(Stage):
             )
         else:
             scratch, leftovers = own_workspace(dataset, pipeline, recipe.workers)
-        parent = _parent(dataset, recipe, scratch)
-        overrides = {}
-        if self._data is not None:
-            overrides = save_source(self._data, recipe, scratch.path("input"))
-        source = open_source(
-            recipe.model_copy(update=overrides),
-            dataset=dataset,
-            previous=_still_detected(parent, recipe),
-            working_folder=storage.absolute(".") if overrides else None,
-        )
+        with removing_on_error(dataset, leftovers):
+            parent = _parent(dataset, recipe, scratch)
+            previous = _still_detected(parent, recipe)
+            source, overrides = _open(data, recipe, dataset, previous, scratch.path("input"))
         created = datetime.now(UTC).isoformat(timespec="seconds")
         draft = Draft(dataset, scratch.folder, parent, created, installed_libraries())
         steps = Steps(scratch, WorkerCheck(draft.libraries, source.may_have_files))
         return Build(recipe, source, draft, steps, overrides, leftovers)
+
+
+def _open(
+    data: Any, recipe: Recipe, dataset: str, previous: dict[str, Any] | None, folder: str
+) -> tuple[model.Source, dict[str, Any]]:
+    """The source, and `Build.overrides`. Data in memory is first saved in `folder`."""
+    if data is None:
+        return open_source(recipe, dataset=dataset, previous=previous), {}
+    here, is_collection = storage.absolute("."), isinstance(data, beam.PCollection)
+    if is_collection or are_rows(data):
+        from .._sources.rows.source import RowSource
+
+        if previous and previous["source"] not in ("rows", "table"):
+            raise UsageError(
+                f"{dataset} was built from a source of type {previous['source']!r}, and rows "
+                "cannot refresh it. Write them to a new dataset."
+            )
+        setting = model.Setting((), recipe, dataset, previous and previous["layout"], False, here)
+        source = RowSource(setting, None if is_collection else data, folder)
+        return source, {"source": "the source"}  # as messages call it
+    overrides = save_source(data, recipe, folder)
+    saved = recipe.model_copy(update=overrides)
+    return open_source(saved, dataset=dataset, previous=previous, working_folder=here), overrides
+
+
+def _in_batches(rows: PCollection) -> PCollection:
+    from .._sources.rows.batches import BATCH_BYTES
+    from .._sources.rows.cells import cells_of, size_of
+
+    if not rows.is_bounded:
+        raise UsageError("A version of a dataset is finite, and these rows are an endless stream.")
+    return (
+        rows
+        | "One window" >> beam.WindowInto(GlobalWindows())
+        | "To cells" >> beam.Map(cells_of).with_output_types(Any)
+        | "Batch" >> beam.BatchElements(BATCH_BYTES, BATCH_BYTES, element_size_fn=size_of)
+    )
 
 
 def settle_layout(totals: Totals, scratch: Scratch, *, parent: Parent | None) -> model.Scanned:

@@ -1,6 +1,8 @@
 """The scratch space of a build: its driver's, or one that the stages make and remove themselves."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +12,7 @@ from .. import _storage as storage
 from .._runtime.scratch import Scratch
 from .._versions import STAGING
 from .._versions.leftovers import remove_dead_runs
-from .._versions.target import check_target, holding
+from .._versions.target import check_target, holding, tidy
 
 _LOCAL_RUNNERS = ("FnApiRunner", "DirectRunner", "PrismRunner")
 _USUAL_CLUSTER_WORKERS = 16
@@ -46,3 +48,15 @@ def own_workspace(dataset: str, pipeline: Any, workers: int | None) -> tuple[Scr
         if spill:
             os.makedirs(spill)
     return scratch, [*parts, folder]
+
+
+@contextmanager
+def removing_on_error(dataset: str, leftovers: list[str] | None) -> Iterator[None]:
+    """For stages without a driver: a graph that cannot be completed leaves no scratch space."""
+    try:
+        yield
+    except BaseException:
+        if leftovers:
+            storage.remove_tree(leftovers[-1])  # the others are parts that a run can resume from
+            tidy(dataset)
+        raise

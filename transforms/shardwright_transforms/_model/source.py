@@ -117,6 +117,8 @@ class Source(ABC):
     kind: ClassVar[str]
     # Whether its layout can have image files. The graph is built before the layout is known.
     may_have_files: ClassVar[bool] = False
+    # Whether its inputs come in an order. Those of a `PCollection` do not.
+    is_ordered = True
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting

@@ -40,6 +40,7 @@ def open_source(
     setting = Setting(roots, recipe, dataset, layout, predicting, working_folder)
     seen = glimpse(roots[0], setting)
     kind = recipe.source_type or (previous and previous["source"])
+    kind = "table" if kind == "rows" else kind  # a file that stands in for rows is a table
     for name in [kind] if kind else _MODULES:
         source: Source | None = import_module(f".{_MODULES[name]}", __name__).detect(setting, seen)
         if source is not None:

@@ -19,7 +19,7 @@ from .arrays.naming import SHAPES
 _STEP_BYTES = 16 << 20
 _ACCEPTED = (
     "Give a path, a NumPy array, a tuple (x, y), a dict of arrays, a list with an array for each "
-    "example, a pandas DataFrame or an Arrow table."
+    "example, a pandas DataFrame, an Arrow table, or rows as an iterable of dicts."
 )
 
 

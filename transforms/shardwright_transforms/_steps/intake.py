@@ -79,7 +79,7 @@ def match_ids(bucket: Bucket, scratch: Scratch, plan: ConversionPlan, *, key: Ke
     new, old, filtered, rejected = bucket.gather(scratch, References, *sides)
     if scanned.keys.has_ids:
         # Size and time are taken before the bytes, so a later write always shows in a refresh.
-        new = _rejecting_repeats(new)
+        new = _rejecting_repeats(new, scanned.source.is_ordered)
         new = scanned.source.with_stats(new) if len(new) else new
         if plan.draft.parent:
             new = _with_earlier_ids(new, old)
@@ -117,11 +117,14 @@ def _intake(references: References, scanned: Scanned) -> Intake:
     return Intake(Labels.of(references, scanned.layout.task), formats, listing)
 
 
-def _rejecting_repeats(references: References) -> References:
-    """Of the rows with one id, the first in the source stays."""
+def _rejecting_repeats(references: References, is_ordered: bool) -> References:
+    """Of the rows with one id, the first in the source stays, or else the first by its values."""
     if len(references.id.unique()) == len(references):
         return references
-    references = references.take(references.order_by("file", "row"))
+    values = (
+        () if is_ordered else ("label", "split", "group", "metadata_hash", "fingerprint", "time")
+    )
+    references = references.take(references.order_by(*values, "file", "row"))
     firsts = positions_in(references.id, references.id)
     places = references.select(["file", "row"]).names()
     details = pc.binary_join_element_wise(

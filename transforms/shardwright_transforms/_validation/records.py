@@ -37,6 +37,7 @@ class RecordChecker:
         if (
             manifest.detected.get("image")
             and "source_id" in schema
+            and schema["source_id"].role == "id"
             and stream in (None, "source_id")
         ):
             self._wanted.add("source_id")

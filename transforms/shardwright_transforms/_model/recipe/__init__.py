@@ -86,6 +86,9 @@ class SourceOptions(Options):
 
     source: Text | None = None
     dataset: Text | None = None
+    source_function: _Function | None = option(
+        None, "In place of SOURCE, a function marked with @shardwright.source.", "MODULE:FUNCTION"
+    )
     source_type: Literal["images", "table", "manifest", "arrays", "idx"] | None = option(
         None, "What the source holds, where that cannot be detected."
     )

@@ -27,6 +27,8 @@ def make_recipe(base: RecipeLike, options: Mapping[str, Any]) -> Recipe:
         values = _anchored(options_of(base), os.curdir)
     else:
         values = {} if base is None else _read(storage.absolute(base))
+    if options.get("source") or options.get("source_function"):  # either replaces the other
+        values = {n: value for n, value in values.items() if n not in ("source", "source_function")}
     return checked(values | _anchored(options, os.curdir))
 
 
@@ -35,10 +37,23 @@ def options_of(recipe: Recipe) -> dict[str, Any]:
     return {name: getattr(recipe, name) for name in recipe.model_fields_set}
 
 
+def as_options(source: Any) -> tuple[dict[str, Any], Any]:
+    """The options that name a source, and the source itself if it is data, which none can name."""
+    if source is None:
+        return {}, None
+    if isinstance(source, str | os.PathLike):
+        return {"source": source}, None
+    if callable(source):
+        return {"source_function": source}, None
+    return {"source": None, "source_function": None}, source
+
+
 def checked_paths(recipe: Recipe, has_data: bool) -> str:
     """The dataset. `has_data` says that the source is given as something other than a path."""
-    if not recipe.dataset or not (recipe.source or has_data):
+    if not recipe.dataset or not (recipe.source or recipe.source_function or has_data):
         raise UsageError("Give both SOURCE and DATASET, here or in the recipe.")
+    if recipe.source and recipe.source_function:
+        raise UsageError("SOURCE and --source-function exclude each other. Keep one.")
     if recipe.source == recipe.dataset:
         raise UsageError(f"{recipe.source} is both SOURCE and DATASET. Choose another DATASET.")
     return recipe.dataset

@@ -15,9 +15,9 @@ _LATER = {
 STAGE_OPTIONS = {"Scan": frozenset(Recipe.model_fields).difference(*_LATER.values()), **_LATER}
 
 # Options that leave the reading of the source as it was.
-NOT_READING = frozenset({"source", "add_split", "classes", "one_hot", "record"}).union(
-    *_LATER.values()
-)
+NOT_READING = frozenset(
+    {"source", "source_function", "add_split", "classes", "one_hot", "record"}
+).union(*_LATER.values())
 
 
 def by_stage(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

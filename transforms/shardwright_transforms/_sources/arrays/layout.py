@@ -176,7 +176,7 @@ def _feature(name: str, role: Role, seen: Seen, setting: Setting, known: Any) ->
     [shape] = shapes
     if known and len(known["shape"]) == len(shape):
         shape = covering(shape, tuple(known["shape"]))
-    image = role == "input" and _is_image(name, dtype, shape, setting)
+    image = role == "input" and is_image(name, dtype, shape, setting)
     return Feature(name, dtype, shape, default_encoding(dtype, shape), role, image=image)
 
 
@@ -196,7 +196,7 @@ def suits(shape: Shape, wanted: Shape) -> bool:
     return fits(shape, wanted) or (len(shape) == 2 and fits((*shape, 1), wanted))
 
 
-def _is_image(name: str, dtype: str, shape: Shape, setting: Setting) -> bool:
+def is_image(name: str, dtype: str, shape: Shape, setting: Setting) -> bool:
     if dtype != "uint8" or not (len(shape) == 2 or shape[2:] in ((1,), (3,), (4,))):
         return False
     if (

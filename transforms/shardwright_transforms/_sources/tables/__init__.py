@@ -19,6 +19,10 @@ def detect(setting: Setting, seen: Glimpse) -> Source | None:
         not tables or (has_images(seen) and not earlier and not asks_for_table(setting.recipe))
     ):
         return None
+    if setting.previous and (setting.previous.get("images") or setting.previous.get("pixels")):
+        from .image_cells import TableWithImages
+
+        return TableWithImages(setting, tables)
     from .source import Tables
 
     return Tables(setting, tables)

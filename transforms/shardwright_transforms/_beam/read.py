@@ -1,0 +1,98 @@
+"""A dataset as a `PCollection` of rows."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import UsageError
+from .._model.manifest import Shard
+from .._versions import Version, locate
+from .._versions.reading import find_split, read_examples, streams_of
+from .steps import PCollection, spread
+
+
+class ReadDataset(beam.PTransform):
+    """Start a pipeline with a dataset's examples, as dicts that `WriteDataset` takes again.
+
+    Images are pixels, text is `str`, a missing value is None, and `label` is a class's name.
+    Shards are read in parallel, and without TensorFlow.
+
+    Args:
+        path: A dataset, or one of its versions.
+        split: Its name. With None all are read, and each row has its own as `split`.
+        version: Its number. The default is the one that is current now.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], split: str | None = None, *, version: int | None = None
+    ) -> None:
+        self._version = found = locate(path, version)
+        self._split = None if split is None else find_split(found, split)
+        schema = found.manifest.schema
+        if split is None and "split" in schema and schema["split"].role != "meta":
+            raise UsageError(
+                f"{found.folder} has a feature called 'split', so its rows cannot name their split. "
+                f"Read each by its name: {', '.join(found.manifest.splits)}."
+            )
+        super().__init__()
+
+    def default_label(self) -> str:
+        return f"ReadDataset({self._version.folder.replace('/', ' ').strip()}, {self._split})"
+
+    def expand(self, begin: Any) -> PCollection:
+        version, splits = self._version, self._version.manifest.splits
+        names = list(splits) if self._split is None else [self._split]
+        shards = [(name, each) for name in names for each in streams_of(version, splits[name])]
+        listed = begin | "Shards" >> beam.Create(shards, reshuffle=False)
+        with_split = self._split is None
+        read = beam.FlatMap(lambda item: _rows(version, *item, with_split=with_split))
+        return spread("Spread shards", listed) | "Read" >> read.with_output_types(dict[str, Any])
+
+
+def _rows(
+    version: Version, split: str, shards: Sequence[Shard], *, with_split: bool
+) -> Iterator[dict[str, Any]]:
+    manifest = version.manifest
+    schema, classes = manifest.schema, manifest.classes
+    # Steps may give any feature gaps. Otherwise only a table's columns have them.
+    flagged = manifest.detected["layout"].get("flags", ())
+    flags = {
+        feature.name: flag
+        for feature in schema
+        if feature.name in flagged or "steps" in manifest.detected
+        if (flag := f"{feature.name}_missing") in schema and not schema[flag].shape
+    }
+    names = [f.name for f in schema if f.role != "one_hot" and f.name not in flags.values()]
+    for example in read_examples(version, shards):
+        row = {name: _plain(example[name]) for name in names}
+        row |= {name: None for name, flag in flags.items() if example[flag]}
+        if schema.task and not manifest.splits[split].labelled:
+            row["label"] = None
+        elif schema.task in ("classify", "multilabel"):
+            if "label" in example:
+                ids = example["label"].reshape(-1)
+            else:
+                ids = np.flatnonzero(example.get("label_one_hot", ()))
+            found = [classes[int(number)] for number in ids]
+            row["label"] = found if schema.task == "multilabel" else next(iter(found), None)
+        yield row | {"split": split} if with_split else row
+
+
+def _plain(array: NDArray[Any]) -> Any:
+    """Python's own value where that would be stored as the same dtype again, and else NumPy's."""
+    if array.dtype == object:
+        return np.frompyfunc(_text, 1, 1)(array)
+    if array.ndim:
+        return array.copy()
+    return array.item() if array.dtype.name in ("bool", "int64", "float32") else array[()]
+
+
+def _text(value: bytes) -> str | bytes:
+    with suppress(UnicodeDecodeError):
+        return value.decode()
+    return value

@@ -1,0 +1,294 @@
+"""Tables whose cells hold images: a file's bytes, a file's path, or pixels."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ... import _storage as storage
+from ..._errors import BadInput, UsageError
+from ..._images import EXTENSIONS, HEAD_BYTES, sniff
+from ..._model.hashing import fingerprint
+from ..._model.references import References
+from ..._model.schema import Feature, default_encoding
+from ..._model.source import Chunk, Files, Layout
+from ..._records.columns import Column
+from ..arrays.layout import is_image
+from ..image_files import formats_by_name, read_input
+from .evidence import Evidence
+from .kinds import shape_of
+from .names import require, select
+from .pieces import Piece
+from .reading import Reading
+from .rows import Rows, is_text, mask_of, nulls_of
+from .source import Tables
+
+_IMAGE_ENDING = "(?i)(" + "|".join(map(re.escape, sorted(EXTENSIONS))) + ")$"
+# A column with such a name says where an image is, rather than what it shows.
+_PLACE_NAME = re.compile(r"(?i)(source|image|img|file)?[ _.]?(file)?(path|name|file|url|uri|id)")
+_BYTES, _PATH = "image bytes:", "image path:"  # how the names of carried columns begin
+
+
+class TableWithImages(Tables):
+    """Its layout's `images` has the feature of each column of files, and `pixels` the others."""
+
+    may_have_files = True
+
+    @property
+    def has_ids(self) -> bool:
+        return True  # the paths of images can be ids, so only the layout can rule that out
+
+    def _gather(self, rows: Rows, piece: Piece) -> Evidence:
+        evidence, counts = super()._gather(rows, piece), Counter[str]()
+        for name, cells in rows.cells.items():
+            if cells.type == pa.large_binary():
+                heads = pc.binary_slice(cells.drop_null(), 0, HEAD_BYTES).to_pylist()
+                counts[f"bytes {name}"] = len(heads)
+                counts[f"images {name}"] = sum(sniff(head) is not None for head in heads)
+            elif is_text(cells) and not self.setting.previous:
+                named = cells.filter(mask_of(pc.match_substring_regex(cells, _IMAGE_ENDING)))
+                counts[f"image names {name}"] = len(named)
+                counts[f"images {name}"] = sum(map(bool, self._stats(named.to_pylist())))
+        return replace(evidence, counts=evidence.counts + counts)
+
+    def resolve(self, evidence: Evidence) -> Layout:
+        previous, recipe, warnings = self.setting.previous, self.recipe, list[str]()
+        if previous:
+            images, pixels = previous.get("images", {}), previous.get("pixels", [])
+        else:
+            images, pixels = self._file_columns(evidence, warnings), self._pixel_columns(evidence)
+        # The table has one role for an image, and leaves the other images alone.
+        first, *others = images or [None]
+        changes: dict[str, Any] = {"drop_columns": (*recipe.drop_columns, *others)}
+        if (images or pixels) and not recipe.id_column and "source_id" in self._kept(evidence):
+            changes["id_column"] = "source_id"
+        table = self.using(recipe.model_copy(update=changes))
+        table._image = first
+        columns = dict(evidence.columns)
+        for name in columns.keys() & pixels:  # a row without its image is a reject, not a gap
+            columns[name] = deepcopy(columns[name])
+            columns[name].counts["present"] = evidence.counts["rows"]
+        layout = Tables.resolve(table, replace(evidence, columns=columns))
+
+        features = [
+            Feature(n, "uint8", (None, None, 3), "original", image=True) for n in images.values()
+        ]
+        features += [
+            replace(each, image=True, encoding=default_encoding(each.dtype, each.shape))
+            if each.name in pixels
+            else each
+            for each in layout.features
+        ]
+        only_paths = images and not any(evidence.counts[f"bytes {name}"] for name in images)
+        by_path = previous.get("ids_are_paths") if previous else only_paths
+        key = layout.private.roles.id
+        by_path = bool(by_path) and (key is None or key == first)
+        if key is not None and key in images and not by_path:
+            raise UsageError(f"--id-column names {key!r}, which holds images. Name another.")
+        return replace(
+            layout,
+            description=layout.description.replace("Images listed in", "Images in"),
+            features=tuple(features),
+            warnings=(*layout.warnings, *warnings),
+            detected=layout.detected
+            | {"images": images, "pixels": pixels, "ids_are_paths": by_path},
+            has_ids=by_path or key is not None,
+        )
+
+    def _kept(self, evidence: Evidence) -> list[str]:
+        dropped = select(self.recipe.drop_columns, evidence.columns, "--drop-columns")
+        names = sorted(evidence.places, key=lambda name: (evidence.places[name], name))
+        return [name for name in names if name not in dropped]
+
+    def _file_columns(self, evidence: Evidence, warnings: list[str]) -> dict[str, str]:
+        """Those that the recipe names, and those in which most cells are images or their paths."""
+        recipe, counts = self.recipe, evidence.counts
+        marked = {name: options.image for name, options in recipe.features.items()}
+        if recipe.image_column:
+            marked[require(recipe.image_column, evidence.columns, "--image-column")] = True
+        kept = [n for n in self._kept(evidence) if not any(evidence.columns[n].shapes)]
+
+        def mostly(what: str, name: str) -> bool:
+            return 2 * counts[f"{what} {name}"] > evidence.columns[name].counts["present"]
+
+        roles = recipe.label_column, recipe.group_by
+        unmarked = [n for n in kept if marked.get(n) is None and n not in roles]
+        found = {n for n in kept if marked.get(n)} | {n for n in unmarked if mostly("images", n)}
+        # Beside the image itself, its file's name is only a remark.
+        remarks = {n for n in unmarked if _PLACE_NAME.fullmatch(n) and not counts[f"bytes {n}"]}
+        if found - remarks or self._pixel_columns(evidence):
+            found -= remarks
+        elif len(found) > 1:
+            found -= {"source_id", recipe.id_column}
+        elif not found:
+            warnings += [
+                f"The column {name!r} names image files that were not found, so it is stored as "
+                "text. To read them, give --image-column, and --image-root for their folder."
+                for name in unmarked
+                if mostly("image names", name)
+            ]
+        if recipe.columns:
+            chosen = select(recipe.columns, evidence.columns, "--columns")
+            found = found.intersection(chosen) or found
+        names = [name for name in kept if name in found]
+        if len(names) == 1 and _PLACE_NAME.fullmatch(names[0]) and "image" not in kept:
+            return {names[0]: names[0] if names[0] in recipe.features else "image"}
+        return {name: name for name in names}
+
+    def _pixel_columns(self, evidence: Evidence) -> list[str]:
+        chosen = select(self.recipe.columns or ["*"], evidence.columns, "--columns")
+        return [
+            name
+            for name in self._kept(evidence)
+            if evidence.columns[name].dtypes == {"uint8"}
+            and name in chosen
+            and name not in ("label", self.recipe.label_column)
+            and is_image(name, "uint8", shape_of(name, evidence.columns[name]), self.setting)
+        ]
+
+    def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
+        if chunk.note is None:
+            return super().read(chunk, layout)
+        return self._references(self._reading(chunk, layout.private), layout)
+
+    def _references(self, reading: Reading, layout: Layout) -> Iterator[References]:
+        images = layout.detected["images"]
+        for name in (*images, *layout.detected["pixels"]):
+            if name in images or name in reading.plan.kinds:
+                detail = f"the column {name!r} is empty; fill it in"
+                reading.reject(nulls_of(reading.cells(name)), "no-image", detail)
+        if not images:
+            yield from reading.references()
+            return
+        if layout.detected["ids_are_paths"]:
+            paths = [_text_of(reading.cells(name)) for name in images]
+            reading.ids = pc.binary_join_element_wise(*paths, " | ")
+            detail = "this dataset knows its images by their paths; give a path"
+            reading.reject(nulls_of(reading.ids), "no-id", detail)
+        cells = [self._cells(reading, name, bool(layout.has_ids)) for name in images]
+        rows = list(zip(*cells, strict=True))
+        for references in reading.references():
+            if references.reason.null_count:
+                numbers = np.searchsorted(reading.rows.lines, references.row).tolist()
+                yield _with_images(references, layout.files, [rows[n] for n in numbers])
+            else:
+                yield references
+
+    def _cells(self, reading: Reading, name: str, has_ids: bool) -> list[Any]:
+        """Each row's image as bytes, or as a path and a `Stat`. A row with neither is rejected."""
+        cells = reading.cells(name)
+        if cells.type == pa.large_binary():
+            return list(cells.to_pylist())
+        texts = _text_of(cells)
+        detail = f"the column {name!r} holds neither a path nor an image file's bytes, as others do"
+        reading.reject(nulls_of(texts), "no-image", detail)
+        paths = [text and self._path_of(text) for text in texts.to_pylist()]
+        fix = "is a URL that is not read; download the image, or for a store give --image-column"
+        reading.reject(np.array([path is None for path in paths]), "bad-path", fix, texts)
+        found: list[Any] = list(zip(paths, self._stats(texts.to_pylist()), strict=True))
+        fix = "is no file; restore it, or correct the path or --image-root"
+        reading.reject(np.array([stat is None for _, stat in found]), "missing", fix, texts)
+        if not has_ids:  # then its content is all that a row can be known by
+            found = list(storage.overlapped(_bytes_at, found, near=self._base))
+            unread = np.array([data is None for data in found])
+            reading.reject(unread, "unreadable", "cannot be read; grant access", texts)
+        return found
+
+    def load(self, block: References, layout: Layout) -> dict[str, Column]:
+        columns = super().load(block, layout)
+        if layout.private.roles.id == "source_id":
+            columns["source_id"] = Column.from_arrow(block.id)
+        return columns
+
+    def read_files(self, references: References, layout: Layout) -> Iterator[Files | BadInput]:
+        if not layout.files:
+            return super().read_files(references, layout)
+        held = {name: references.carried(_BYTES + name) for name in layout.files}
+        paths = {name: references.carried(_PATH + name).to_pylist() for name in layout.files}
+
+        def read(row: int) -> Files | BadInput:
+            try:
+                data = {
+                    name: read_input(paths[name][row]) if paths[name][row] else cells[row].as_py()
+                    for name, cells in held.items()
+                }
+            except BadInput as error:
+                return error
+            return Files(data, _fingerprint_of(*data.values()))
+
+        near = next((path for some in paths.values() for path in some if path), os.curdir)
+        return storage.overlapped(read, range(len(references)), near=near)
+
+    @property
+    def _base(self) -> str:
+        setting = self.setting
+        return self.recipe.image_root or setting.working_folder or setting.roots[0].files.folder
+
+    def _path_of(self, cell: str) -> str | None:
+        """A URL is followed only into a store that the build uses anyway, or when the user asks."""
+        cell = cell.removeprefix("file://")
+        if not storage.is_remote(cell):
+            return cell if os.path.isabs(cell) else storage.join(self._base, cell)
+        scheme = cell.partition("://")[0] + "://"
+        used = self._base, self.setting.dataset or ""
+        asked = self.recipe.image_column and scheme in ("gs://", "s3://")
+        return cell if asked or any(place.startswith(scheme) for place in used) else None
+
+    def _stats(self, cells: list[str | None]) -> list[storage.Stat | None]:
+        paths = [cell and self._path_of(cell) for cell in cells]
+        return list(storage.overlapped(_stat, paths, near=next(filter(None, paths), os.curdir)))
+
+
+def _with_images(references: References, names: tuple[str, ...], rows: list[Any]) -> References:
+    """`rows` has each reference's images, as `_cells` gives them."""
+    carried = {}
+    for name, cells in zip(names, zip(*rows, strict=True), strict=True):
+        held = [cell if isinstance(cell, bytes) else None for cell in cells]
+        paths = [None if isinstance(cell, bytes) else cell[0] for cell in cells]
+        carried[_BYTES + name] = pa.array(held, pa.large_binary())
+        carried[_PATH + name] = pa.array(paths, pa.string())
+    keys = "path", "source_format", "size", "time", "fingerprint"
+    columns = dict(zip(keys, zip(*map(_about, rows), strict=True), strict=True))
+    return references.replace(**columns).carrying(carried)
+
+
+def _about(cells: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A row's first path, first format, size, time and fingerprint, as far as they are known."""
+    first = cells[0]
+    size = sum(len(cell) if isinstance(cell, bytes) else cell[1].size for cell in cells)
+    if all(isinstance(cell, bytes) for cell in cells):
+        return None, sniff(first[:HEAD_BYTES]), size, None, _fingerprint_of(*cells)
+    path = next(cell[0] for cell in cells if not isinstance(cell, bytes))
+    # A refresh rereads a row whose time differs, so this one changes with any path or its file.
+    parts = [cell if isinstance(cell, bytes) else repr(cell).encode() for cell in cells]
+    time = int.from_bytes(_fingerprint_of(*parts)[:7])
+    return path, formats_by_name([path])[0], size, time, None
+
+
+def _fingerprint_of(*images: bytes) -> bytes:
+    marks = list(map(fingerprint, images))
+    return marks[0] if len(marks) == 1 else fingerprint(b"".join(marks))
+
+
+def _text_of(cells: Any) -> Any:
+    return cells.cast(pa.string()) if is_text(cells) else pa.nulls(len(cells), pa.string())
+
+
+def _stat(path: str | None) -> storage.Stat | None:
+    with suppress(PermissionError, ValueError):
+        return storage.stat(path) if path else None
+    return None
+
+
+def _bytes_at(cell: tuple[str, storage.Stat | None]) -> bytes | None:
+    with suppress(BadInput):
+        return read_input(cell[0]) if cell[1] else None
+    return None

@@ -1,0 +1,66 @@
+"""Finding a split in a version, and reading its examples in order."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .._errors import DataError, UsageError
+from .._model.manifest import Shard, Split
+from .._records.files import read_file
+from . import Version
+
+RESTORE = "Restore the version from a copy, or build it again."
+
+
+def find_split(version: Version, name: str | None) -> str:
+    names = list(version.manifest.splits)
+    if name is None:
+        name = names[0] if len(names) == 1 else "train"
+    if name not in names:
+        listed = ", ".join(map(repr, names))
+        raise UsageError(f"{version.folder} has no split {name!r}. It has {listed}.")
+    return name
+
+
+def streams_of(version: Version, split: Split) -> list[tuple[Shard, ...]]:
+    """The split's aligned shards, each group in the order of the schema's streams."""
+    order = version.manifest.schema._streams
+    return [tuple(sorted(group, key=lambda s: order.index(s.stream))) for group in split._aligned()]
+
+
+def missing(path: str) -> DataError:
+    return DataError(f"{path} is missing. {RESTORE}")
+
+
+def read_examples(version: Version, shards: Sequence[Shard]) -> Iterator[dict[str, NDArray[Any]]]:
+    """The decoded examples of one group of `streams_of`."""
+    streams = [_payloads(version, shard) for shard in shards]
+    for record, payloads in enumerate(zip(*streams, strict=True)):
+        yield decode_example(version, payloads, shards[0], record)
+
+
+def decode_example(
+    version: Version, payloads: Sequence[bytes], shard: Shard, record: int
+) -> dict[str, NDArray[Any]]:
+    try:
+        return version.manifest.schema._decode(payloads)
+    except DataError as error:
+        raise DataError(f"{version.path(shard.file)}, record {record}: {error}") from None
+
+
+def _payloads(version: Version, shard: Shard) -> Iterator[bytes]:
+    path, count = version.path(shard.file), 0
+    try:
+        for batch in read_file(path):
+            count += len(batch)
+            if count > shard.examples:
+                break
+            yield from batch
+    except FileNotFoundError:
+        raise missing(path) from None
+    if count != shard.examples:
+        found = "more" if count > shard.examples else f"{count:,}"
+        raise DataError(
+            f"{path} should hold {shard.examples:,} records, but holds {found}. {RESTORE}"
+        )
