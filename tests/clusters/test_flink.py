@@ -9,11 +9,15 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import apache_beam as beam
 import psutil
 import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 import shardwright as sw
-from building import photos, put, shard_hashes, splits_by_id
+import shardwright_transforms as swt
+from building import photos, picture, put, shard_hashes, splits_by_id
 from shardwright._running import flink
 from shardwright._running.options import as_pipeline_options
 from shardwright._running.services import worker_pool
@@ -117,6 +121,20 @@ def test_steps_reach_workers_that_lack_their_module(cluster, tmp_path, monkeypat
         sw.ShardwrightError, match=r"(?s)on cats/7.jpg:.*test_flink.py.*ZeroDivision"
     ):
         sw.build(source, tmp_path / "failed", steps=[fails], beam_options=cluster)
+
+
+def test_write_dataset_gives_the_same_bytes_as_locally(cluster, tmp_path):
+    rows = [
+        {"n": n % 59, "image": picture(n), "x": None if n % 5 else n / 2, "label": n % 3}
+        for n in range(60)
+    ]
+    options = {"size": 16, "shards": 2, "id_column": "n"}
+    for name, runner, flags in (("local", FnApiRunner(), []), ("flink", "PortableRunner", cluster)):
+        with beam.Pipeline(runner, PipelineOptions(flags)) as pipeline:
+            _ = pipeline | beam.Create(rows) | swt.WriteDataset(tmp_path / name, **options)
+    assert shard_hashes(tmp_path / "flink") == shard_hashes(tmp_path / "local")
+    assert sw.open(tmp_path / "flink").rejects.equals(sw.open(tmp_path / "local").rejects)
+    assert not (tmp_path / "flink/.staging").exists()
 
 
 def test_beams_own_sink(cluster, tmp_path):

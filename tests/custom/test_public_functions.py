@@ -78,6 +78,23 @@ def test_every_file_is_listed_or_rejected(tmp_path):
             list(swt.list_images(tmp_path / name))
 
 
+def test_split_folders_are_splits_and_their_rows_keep_them(tmp_path):
+    names = [f"train/{label}/{n}.jpg" for label in ("cat", "dog") for n in range(10)]
+    put(tmp_path, dict.fromkeys([*names, "val/cat/1.jpg", "test/1.jpg", "logo.png"], b""))
+    found = list(swt.list_images(tmp_path))
+    rows = [row for row in found if isinstance(row, dict)]
+    assert [each[:2] for each in found if each not in rows] == [("logo.png", "no-split")]
+
+    def counts(rows):
+        return Counter((row["split"], row["label"]) for row in rows)
+
+    listed = {("train", "cat"): 10, ("train", "dog"): 10, ("validation", "cat"): 1}
+    listed["test", None] = 1
+    assert counts(rows) == counts(swt.assign_splits(rows)) == listed
+    divided = {("train", "cat"): 8, ("train", "dog"): 8, ("dev2", "cat"): 2, ("dev2", "dog"): 2}
+    assert counts(swt.assign_splits(rows, {"dev2": 0.2})) == listed | divided
+
+
 def test_classes_and_one_hot():
     classes = swt.find_classes(["10", 2, None, "1", "2"])
     assert classes == ["1", "2", "10"]

@@ -65,13 +65,13 @@ def orders(count=60):
     ]
 
 
-def test_titanic_keeps_its_rows_with_nulls_and_equals_its_dataframe(data, tmp_path):
-    frame = pd.read_csv(data / "tables/titanic.csv")
-    label = next(name for name in frame if name.lower() == "survived")
-    rows = json.loads(frame.to_json(orient="records"))
+def test_rows_with_nulls_are_kept_and_equal_their_dataframe(data, tmp_path):
+    frame = pd.read_csv(data / "tables/penguins_raw.csv")
+    rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
     assert sum(None in row.values() for row in rows) > len(rows) / 2
-    written = write(rows, tmp_path / "rows", label_column=label)
-    sw.build(frame, tmp_path / "frame", label_column=label)
+    options = {"label_column": "Species", "group_by": "Individual ID", "drop_columns": "Region"}
+    written = write(rows, tmp_path / "rows", **options)
+    sw.build(frame, tmp_path / "frame", **options)
     assert sum(sizes_of(written.path).values()) == len(rows)
     assert shard_hashes(tmp_path / "rows") == shard_hashes(tmp_path / "frame")
     assert not sw.validate(tmp_path / "rows").problems
@@ -108,7 +108,6 @@ class Point:
 
 
 def test_kinds_of_row_and_several_datasets_in_one_pipeline(tmp_path):
-    kinds = {"dict": dict, "row": beam.Row, "tuple": Pair, "class": Point}
     with local_pipeline() as pipeline:
         numbers = pipeline | beam.Create(range(20))
         makers = {
@@ -120,7 +119,7 @@ def test_kinds_of_row_and_several_datasets_in_one_pipeline(tmp_path):
         for name, make in makers.items():
             folder = numbers | name >> make | swt.WriteDataset(tmp_path / name)
             assert_that(folder, equal_to([str(tmp_path / name / "v0001")]), f"Check {name}")
-    assert len({str(shard_hashes(tmp_path / name)) for name in kinds}) == 1
+    assert len({str(shard_hashes(tmp_path / name)) for name in makers}) == 1
     assert not list(tmp_path.glob("*/.staging"))
 
 

@@ -36,8 +36,8 @@ class ReadDataset(beam.PTransform):
         schema = found.manifest.schema
         if split is None and "split" in schema and schema["split"].role != "meta":
             raise UsageError(
-                f"{found.folder} has a feature called 'split', so its rows cannot name their split. "
-                f"Read each by its name: {', '.join(found.manifest.splits)}."
+                f"{found.folder} has a feature called 'split', so its rows cannot name their "
+                f"split. Read each by its name: {', '.join(found.manifest.splits)}."
             )
         super().__init__()
 

@@ -118,6 +118,39 @@ def lay_out(
     return {"top": list(top), "split": split, "labels": labels}
 
 
+def place_of(
+    name: str, where: dict[str, Any], recipe: Recipe
+) -> tuple[str | None, str | None, str | None, str | None]:
+    """A file's label and split, or the reason and detail of its rejection. See `lay_out`."""
+    *folders, file = name.split("/")
+    top, zone = where["top"], ""
+    if folders[: len(top)] != top:
+        return None, None, "no-label", f"it is outside {'/'.join(top)}/; move it there"
+    folders = folders[len(top) :]
+    if where["split"]:
+        if not folders or folders[0] not in where["labels"]:
+            return None, None, "no-split", "it is in no split folder; move it into one"
+        zone, *folders = folders
+    split, how = standard_split(zone), where["labels"][zone]
+    if how == "none":
+        return None, split, None, None
+    if how == "folders":
+        label, lack = (
+            folders[0] if folders else None,
+            "it is in no class folder; move it into one",
+        )
+    elif how == "names":
+        label, lack = word_of(file), "its name is not LABEL_NUMBER; see --label-pattern"
+    elif how == "pattern":
+        label = pattern_label(recipe.label_pattern or "", name)
+        lack = "--label-pattern does not match it"
+    else:
+        label, lack = recipe.label_value, "--label-value is empty"
+    if not label:
+        return None, split, "no-label", lack
+    return label, split, None, None
+
+
 def _top(tree: Tree) -> Key:
     """An archive often unpacks into one more folder, which is neither a class nor a split."""
     top: Key = ()

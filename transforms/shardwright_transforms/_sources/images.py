@@ -23,7 +23,7 @@ from .._model.schema import Feature, Task
 from .._model.source import Chunk, Layout, Setting, Source, Survey
 from .._records.columns import Column
 from .image_files import LooseImages, formats_by_name, image_features
-from .image_layout import Tree, lay_out, pattern_label, word_of
+from .image_layout import Tree, lay_out, place_of
 from .listing import Glimpse, entries, printable
 
 _CHUNK_FILES = 4096
@@ -194,32 +194,9 @@ class ImageFiles(LooseImages):
         """A file's label and split, or the reason and detail of its rejection."""
         if misnamed:
             return None, None, "bad-name", "the name is not valid UTF-8; rename the file"
-        *folders, file = name.split("/")
-        top, zone = where["top"], ""
-        if folders[: len(top)] != top:
-            return None, None, "no-label", f"it is outside {'/'.join(top)}/; move it there"
-        folders = folders[len(top) :]
-        if where["split"]:
-            if not folders or folders[0] not in where["labels"]:
-                return None, None, "no-split", "it is in no split folder; move it into one"
-            zone, *folders = folders
-        split, how = standard_split(zone), where["labels"][zone]
-        if how == "none":
-            return None, split, None, None
-        if how == "folders":
-            label, lack = (
-                folders[0] if folders else None,
-                "it is in no class folder; move it into one",
-            )
-        elif how == "names":
-            label, lack = word_of(file), "its name is not LABEL_NUMBER; see --label-pattern"
-        elif how == "pattern":
-            label = pattern_label(self.recipe.label_pattern or "", name)
-            lack = "--label-pattern does not match it"
-        else:
-            label, lack = self.recipe.label_value, "--label-value is empty"
-        if not label:
-            return None, split, "no-label", lack
+        label, split, reason, detail = place_of(name, where, self.recipe)
+        if label is None:
+            return None, split, reason, detail
         if task == "regress" and not is_number(label):
             return None, split, "bad-label", f"the label {label!r} is not a number"
         if task == "multilabel":

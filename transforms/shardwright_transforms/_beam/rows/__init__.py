@@ -1,4 +1,4 @@
-"""The plain functions behind the public transforms. They work on one example at a time."""
+"""Transforms on single rows, and the plain functions behind them. They make no dataset."""
 
 from typing import Any, NamedTuple
 

@@ -2,28 +2,51 @@
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 from ... import _storage as storage
 from ..._errors import BadInput, DataError, UsageError
 from ..._images import EXTENSIONS
+from ..._model.recipe import Recipe
 from ..._sources.image_files import read_input
+from ..._sources.image_layout import Tree, lay_out, place_of
 from ..._sources.listing import clutter, printable
 from . import Reject, Row
+
+_DEFAULTS = Recipe()
 
 
 def list_images(folder: str | os.PathLike[str]) -> Iterator[Row | Reject]:
     """A row of `source_id`, `path` and `label` for each image file under a folder, in any order.
 
-    The label is the name of the top subfolder, or None for a file outside any. Everything else in
-    the folder gives a `Reject`.
+    The label is the name of the top subfolder, or None for a file outside any. Under folders such
+    as `train/` and `test/`, rows have a `split`, and the labels that a build finds there.
+    Everything else in the folder gives a `Reject`.
     """
     root = storage.absolute(folder)
     if not storage.is_dir(root):
         raise DataError(f"{root} is not a folder. Give the one that holds the class folders.")
-    images = 0
+    where = _layout_of(root)
+    for name in _names_under(root):
+        if isinstance(name, Reject):
+            yield name
+            continue
+        row = {"source_id": name, "path": storage.join(root, name)}
+        if where["split"]:
+            label, split, reason, detail = place_of(name, where, _DEFAULTS)
+            yield (
+                row | {"label": label, "split": split}
+                if split
+                else Reject(name, str(reason), str(detail))
+            )
+        else:
+            top, nested, _ = name.partition("/")
+            yield row | {"label": top if nested else None}
+
+
+def _names_under(root: str) -> Iterator[str | Reject]:
     for entry in storage.walk(root, lambda name: clutter(storage.basename(name), folder=True)):
         name = printable(entry.name)
-        top, nested, _ = name.partition("/")
         if problem := entry.problem or clutter(storage.basename(name)):
             yield Reject(name, "ignored", problem)
         elif os.path.splitext(name)[1].lower() not in EXTENSIONS:
@@ -31,11 +54,23 @@ def list_images(folder: str | os.PathLike[str]) -> Iterator[Row | Reject]:
         elif name != entry.name:
             yield Reject(name, "bad-name", "the name is not valid UTF-8; rename the file")
         else:
-            images += 1
-            path = storage.join(root, name)
-            yield {"source_id": name, "path": path, "label": top if nested else None}
-    if not images:
+            yield name
+
+
+def _layout_of(root: str) -> dict[str, Any]:
+    tree = Tree()
+    for name in _names_under(root):
+        if isinstance(name, str):
+            tree.add(name, _DEFAULTS)
+    if not tree.images:
         raise DataError(f"{root} holds no image files. Check the path, and unpack any archive.")
+    try:
+        return lay_out(tree, _DEFAULTS, False, set(), None)
+    except DataError:
+        raise DataError(
+            f"Only some folders in {root} are named like splits, so they could be splits or "
+            "classes. List each split's folder by itself, or move the others away."
+        ) from None
 
 
 def read_images(rows: list[Row]) -> Iterator[Row | Reject]:

@@ -9,16 +9,18 @@ import numpy as np
 import xxhash
 
 from ..._errors import DataError, UsageError
+from ..._model.recipe import Recipe
 from ..._model.recipe.amounts import Shares, as_shares
 from ..._runtime.arrays import Numbers
 from ..._splitting.quotas import interleave, round_table, split_totals
+from ..._splitting.rules import SplitRules
 from . import Row
 
 USUAL_SHARES = "train=0.8,validation=0.1,test=0.1"
 _BUCKET_BITS = 10
 
 GivenShares = str | Mapping[str, int | float | str]
-Cell = tuple[str, int]  # a label, and a range of hashes
+Cell = tuple[str, int]  # a label, and a range of hashes, which is negative if the split is given
 
 
 class Deal(NamedTuple):
@@ -31,6 +33,7 @@ class Splitter:
     shares: Shares
     seed: int
     stratify: bool
+    rules: SplitRules
 
     @classmethod
     def of(cls, shares: GivenShares, seed: int, stratify: bool) -> "Splitter":
@@ -40,15 +43,17 @@ class Splitter:
             parsed = as_shares(dict(shares) if isinstance(shares, Mapping) else shares)
         except ValueError as error:
             raise UsageError(f"shares={shares!r} is not valid: {error}.") from None
-        return cls(parsed if isinstance(parsed, dict) else {"train": "rest"}, seed, stratify)
+        rules = SplitRules.of(Recipe(split=None if shares == USUAL_SHARES else parsed))
+        return cls(parsed if isinstance(parsed, dict) else {"train": "rest"}, seed, stratify, rules)
 
     def cell_of(self, row: Row) -> Cell:
         label = str(row.get("label")) if self.stratify else ""
-        return label, self._place(row)[0] >> (64 - _BUCKET_BITS)
+        bucket = self._place(row)[0] >> (64 - _BUCKET_BITS)
+        return label, ~bucket if self.rules.is_given(row.get("split")) else bucket
 
     def deal(self, counts: Iterable[tuple[Cell, int]]) -> Deal:
         first_ranks, sizes = {}, Counter[str]()
-        for cell, count in sorted(counts):
+        for cell, count in sorted(each for each in counts if each[0][1] >= 0):
             first_ranks[cell] = sizes[cell[0]]
             sizes[cell[0]] += count
         totals = split_totals(self.shares, sizes.total())
@@ -63,6 +68,9 @@ class Splitter:
         for name, count in Counter(str(row["source_id"]) for row in rows).items():
             if count > 1:
                 raise DataError(f"{count} rows have the source_id {name!r}. Give each its own.")
+        if cell[1] < 0:
+            yield from map(dict, rows)
+            return
         ranks = deal.first_ranks[cell] + np.arange(len(rows))
         splits = interleave(ranks, np.tile(deal.quotas[cell[0]], (len(rows), 1)))
         for row, split in zip(rows, splits.tolist(), strict=True):
@@ -82,6 +90,7 @@ def assign_splits(
 
     Each split has exactly its share, and with `stratify` so has each `label` within it, give or
     take rounding. The result depends only on the rows' `source_id`s and labels, and on `seed`.
+    As in a build, a row that has a `split` keeps it, and shares of your own divide only `train`.
     """
     splitter, cells = Splitter.of(shares, seed, stratify), defaultdict(list)
     for row in rows:

@@ -1,4 +1,4 @@
-"""The public transforms. Each is a thin shell around a function in `_rows`."""
+"""The row transforms. Each is a thin shell around a plain function in this package."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
