@@ -18,7 +18,7 @@ from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.recipe import Recipe
 from shardwright_transforms._model.references import References
 from shardwright_transforms._model.schema import Feature, Schema
-from shardwright_transforms._model.source import Chunk, Layout, Root, Setting, Source
+from shardwright_transforms._model.source import Chunk, Files, Layout, Root, Setting, Source
 from shardwright_transforms._records.columns import Column
 from shardwright_transforms._runtime.arrays import flags, is_set
 from shardwright_transforms._sources import open_source
@@ -254,7 +254,7 @@ def _surveyed(source: Source) -> tuple[Layout, list[Chunk]]:
 
 
 def _rows(block: References) -> list[dict[str, Any]]:
-    names = ["id", "file", "row", "path", "reason", "detail"]
+    names = ["id", "file", "row", "reason", "detail"]
     return list(block.select(names).table.to_pylist())
 
 
@@ -263,6 +263,7 @@ def _stepped_block(
 ) -> Iterator[Item]:
     good = block.filter(~is_set(block.reason)).contiguous()
     values = iter(converter.rows(good) if len(good) else ())
+    files = _files_of(good, converter.source, converter.layout)
     ids = [f.name for f in steps.stepper.layout.features if (f.role, f.dtype) == ("id", "string")]
     examples = []
     for position, row in enumerate(_rows(block)):
@@ -274,7 +275,9 @@ def _stepped_block(
         if not converter.layout.files:
             examples.append(example)
         else:  # one file at a time is held in memory
-            example = _with_file(example, row["path"], steps) if example.is_alive else example
+            if example.is_alive:
+                with rejecting(example):
+                    example.row = {"source_id": example.name} | example.row | _data(next(files))
             yield from _stepped([example], steps, manifest)
     yield from _stepped(examples, steps, manifest)
 
@@ -286,15 +289,33 @@ def _block_items(
     columns = source.load(good, layout) if len(good) else {}
     inputs = [feature for feature in manifest.schema.inputs if feature.name in columns]
     arrays = {each.name: iter(_stored(each, columns[each.name], manifest)) for each in inputs}
+    images = [feature for feature in manifest.schema.inputs if feature.name in layout.files]
+    files = _files_of(good, source, layout)
     for row in _rows(block):
         name = row["id"] or f"{row['file']}:{row['row']}"
         if row["reason"]:
             yield Item(name, error=f"{row['reason']}: {row['detail']}")
             continue
         item = Item(name, {key: next(values) for key, values in arrays.items()})
-        if layout.files and "image" in manifest.schema:
-            item = _with_picture(item, row["path"], manifest, manifest.schema["image"])
+        if images:
+            try:
+                data = _data(next(files))
+                for each in images:
+                    pixels = preprocess(_as_from_files(manifest, each), data[each.name])
+                    item.values[each.name] = pixels
+            except DataError as error:
+                item = Item(name, error=str(error))
         yield item
+
+
+def _files_of(good: References, source: Source, layout: Layout) -> Iterator[Files | BadInput]:
+    yield from source.read_files(good, layout)  # only once the first is asked for
+
+
+def _data(files: Files | BadInput) -> dict[str, bytes]:
+    if isinstance(files, BadInput):
+        raise files
+    return files.data
 
 
 def _stored(feature: Feature, column: Column, manifest: Manifest) -> list[NDArray[Any]]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 import apache_beam as beam
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from .._errors import UsageError
 from .._model.manifest import Shard
+from .._steps.rows import text_or_bytes
 from .._versions import Version, locate
 from .._versions.reading import find_split, read_examples, streams_of
 from .steps import PCollection, spread
@@ -86,13 +86,7 @@ def _rows(
 def _plain(array: NDArray[Any]) -> Any:
     """Python's own value where that would be stored as the same dtype again, and else NumPy's."""
     if array.dtype == object:
-        return np.frompyfunc(_text, 1, 1)(array)
+        return np.frompyfunc(text_or_bytes, 1, 1)(array)
     if array.ndim:
         return array.copy()
     return array.item() if array.dtype.name in ("bool", "int64", "float32") else array[()]
-
-
-def _text(value: bytes) -> str | bytes:
-    with suppress(UnicodeDecodeError):
-        return value.decode()
-    return value

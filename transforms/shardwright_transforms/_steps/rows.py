@@ -133,12 +133,14 @@ def _label(text: str | None, layout: Layout) -> Any:
 def _values(column: Column) -> list[Any]:
     is_text = not isinstance(column.values, np.ndarray)
     if not column.shapes.shape[1]:
-        return [*map(_text, column.values.to_pylist())] if is_text else column.values.tolist()
-    decode = np.frompyfunc(_text, 1, 1)
+        return (
+            [*map(text_or_bytes, column.values.to_pylist())] if is_text else column.values.tolist()
+        )
+    decode = np.frompyfunc(text_or_bytes, 1, 1)
     return [decode(array) if is_text else array.copy() for array in column.arrays()]
 
 
-def _text(value: bytes) -> str | bytes:
+def text_or_bytes(value: bytes) -> str | bytes:
     try:
         return value.decode()
     except UnicodeDecodeError:

@@ -25,7 +25,7 @@ class Spot(NamedTuple):
     text: str
 
     def __str__(self) -> str:
-        return f"{self.text!r} ({self.file}:{self.line})"
+        return f"{self.text!r} ({self.file}:{self.line})" if self.line else repr(self.text)
 
 
 @dataclass

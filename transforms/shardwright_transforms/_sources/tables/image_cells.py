@@ -60,16 +60,16 @@ class TableWithImages(Tables):
         return replace(evidence, counts=evidence.counts + counts)
 
     def resolve(self, evidence: Evidence) -> Layout:
-        previous, recipe, warnings = self.setting.previous, self.recipe, list[str]()
+        previous, recipe, doubts = self.setting.previous, self.recipe, list[str]()
         if previous:
             images, pixels = previous.get("images", {}), previous.get("pixels", [])
         else:
-            images, pixels = self._file_columns(evidence, warnings), self._pixel_columns(evidence)
+            images, pixels = self._file_columns(evidence, doubts), self._pixel_columns(evidence)
         # The table has one role for an image, and leaves the other images alone.
         first, *others = images or [None]
         changes: dict[str, Any] = {"drop_columns": (*recipe.drop_columns, *others)}
-        if (images or pixels) and not recipe.id_column and "source_id" in self._kept(evidence):
-            changes["id_column"] = "source_id"
+        if (images or pixels) and not previous and "source_id" in self._kept(evidence):
+            changes["id_column"] = recipe.id_column or "source_id"
         table = self.using(recipe.model_copy(update=changes))
         table._image = first
         columns = dict(evidence.columns)
@@ -97,7 +97,7 @@ class TableWithImages(Tables):
             layout,
             description=layout.description.replace("Images listed in", "Images in"),
             features=tuple(features),
-            warnings=(*layout.warnings, *warnings),
+            doubts=(*layout.doubts, *doubts),
             detected=layout.detected
             | {"images": images, "pixels": pixels, "ids_are_paths": by_path},
             has_ids=by_path or key is not None,
@@ -108,7 +108,7 @@ class TableWithImages(Tables):
         names = sorted(evidence.places, key=lambda name: (evidence.places[name], name))
         return [name for name in names if name not in dropped]
 
-    def _file_columns(self, evidence: Evidence, warnings: list[str]) -> dict[str, str]:
+    def _file_columns(self, evidence: Evidence, doubts: list[str]) -> dict[str, str]:
         """Those that the recipe names, and those in which most cells are images or their paths."""
         recipe, counts = self.recipe, evidence.counts
         marked = {name: options.image for name, options in recipe.features.items()}
@@ -129,7 +129,7 @@ class TableWithImages(Tables):
         elif len(found) > 1:
             found -= {"source_id", recipe.id_column}
         elif not found:
-            warnings += [
+            doubts += [
                 f"The column {name!r} names image files that were not found, so it is stored as "
                 "text. To read them, give --image-column, and --image-root for their folder."
                 for name in unmarked
@@ -173,7 +173,8 @@ class TableWithImages(Tables):
             reading.ids = pc.binary_join_element_wise(*paths, " | ")
             detail = "this dataset knows its images by their paths; give a path"
             reading.reject(nulls_of(reading.ids), "no-id", detail)
-        cells = [self._cells(reading, name, bool(layout.has_ids)) for name in images]
+        later = layout.has_ids or self.setting.predicting
+        cells = [self._cells(reading, name, later) for name in images]
         rows = list(zip(*cells, strict=True))
         for references in reading.references():
             if references.reason.null_count:
@@ -182,7 +183,7 @@ class TableWithImages(Tables):
             else:
                 yield references
 
-    def _cells(self, reading: Reading, name: str, has_ids: bool) -> list[Any]:
+    def _cells(self, reading: Reading, name: str, read_later: bool) -> list[Any]:
         """Each row's image as bytes, or as a path and a `Stat`. A row with neither is rejected."""
         cells = reading.cells(name)
         if cells.type == pa.large_binary():
@@ -196,7 +197,7 @@ class TableWithImages(Tables):
         found: list[Any] = list(zip(paths, self._stats(texts.to_pylist()), strict=True))
         fix = "is no file; restore it, or correct the path or --image-root"
         reading.reject(np.array([stat is None for _, stat in found]), "missing", fix, texts)
-        if not has_ids:  # then its content is all that a row can be known by
+        if not read_later:  # without an id, its content is all that a row can be known by
             found = list(storage.overlapped(_bytes_at, found, near=self._base))
             unread = np.array([data is None for data in found])
             reading.reject(unread, "unreadable", "cannot be read; grant access", texts)
