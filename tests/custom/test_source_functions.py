@@ -109,7 +109,7 @@ def test_an_error_in_the_function_shows_its_own_traceback(tmp_path):
         (None, {"source_function": "os:getcwd"}, "os:getcwd"),
         ("photos", {"source_function": "a:b"}, "exclude each other"),
         (sw.source(lambda: None), {}, "returned None"),
-        (sw.source(list), {}, "gave no rows"),
+        (sw.source(lambda: rows(0)), {}, "gave no rows"),
         (sw.source(lambda: iter([(1, 2)])), {}, "type tuple, which is no row"),
         (sw.source(lambda: beam.Create(rows())), {"shuffle": False}, "no order"),
     ],
@@ -124,7 +124,7 @@ def test_a_model_trained_on_rows_predicts_a_table_file(tmp_path):
     sw.train(tmp_path / "out", tmp_path / "run", epochs=1)
     pd.DataFrame(rows(4)).drop(columns="label").to_csv(tmp_path / "new.csv", index=False)
     found = sw.predict(tmp_path / "run", tmp_path / "new.csv")
-    assert [row["error"] for row in found] == [None] * 4
+    assert [row["prediction"] in ("0", "1") for row in found] == [True] * 4
 
 
 @pytest.mark.parametrize("form", [bytes, swt.decode_image])
@@ -137,7 +137,7 @@ def test_images_in_rows_are_loaded_reported_and_predicted(tmp_path, form):
     sw.train(tmp_path / "out", tmp_path / "run", epochs=1)
     folder = put(tmp_path / "new", {"a.jpg": 1})
     [direct] = sw.predict(tmp_path / "run", folder)
-    assert direct["error"] is None
+    assert direct["prediction"] in ("a", "b")
     if form is bytes:
         stored = [row["photo"] for split in dataset.splits for row in dataset.records(split)]
         assert any(np.array_equal(dataset.preprocess(picture(1)), each) for each in stored)

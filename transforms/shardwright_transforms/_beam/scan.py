@@ -54,7 +54,10 @@ class Scan(Stage):
             data = given
         dataset = checked_paths(recipe, data is not None)
         if recipe.source_function:
-            data = call(resolve(recipe.source_function, "source", never_from=[dataset]))
+            function = resolve(recipe.source_function, "source", never_from=[dataset])
+            data = call(function)
+            # Workers get the recipe, and have no use for the function itself.
+            recipe = recipe.model_copy(update={"source_function": function.name})
         if isinstance(data, beam.PTransform):
             data = pipeline | "Read rows" >> data
         batches = _in_batches(data) if isinstance(data, beam.PCollection) else None
