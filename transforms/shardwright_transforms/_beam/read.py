@@ -39,10 +39,7 @@ class ReadDataset(beam.PTransform):
                 f"{found.folder} has a feature called 'split', so its rows cannot name their "
                 f"split. Read each by its name: {', '.join(found.manifest.splits)}."
             )
-        super().__init__()
-
-    def default_label(self) -> str:
-        return f"ReadDataset({self._version.folder.replace('/', ' ').strip()}, {self._split})"
+        super().__init__(f"ReadDataset({found.folder.replace('/', ' ').strip()}, {split})")
 
     def expand(self, begin: Any) -> PCollection:
         version, splits = self._version, self._version.manifest.splits

@@ -40,10 +40,7 @@ class WriteDataset(beam.PTransform):
         given = options_of(make_recipe(recipe, options | {"dataset": path}))
         self._path = given.pop("dataset")
         self._options = by_stage({n: value for n, value in given.items() if n not in _SOURCES})
-        super().__init__()
-
-    def default_label(self) -> str:
-        return f"WriteDataset({self._path.replace('/', ' ').strip()})"
+        super().__init__(f"WriteDataset({self._path.replace('/', ' ').strip()})")
 
     def expand(self, rows: PCollection) -> PCollection:
         options = self._options

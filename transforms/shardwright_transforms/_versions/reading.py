@@ -25,8 +25,8 @@ def find_split(version: Version, name: str | None) -> str:
 
 def streams_of(version: Version, split: Split) -> list[tuple[Shard, ...]]:
     """The split's aligned shards, each group in the order of the schema's streams."""
-    order = version.manifest.schema._streams
-    return [tuple(sorted(group, key=lambda s: order.index(s.stream))) for group in split._aligned()]
+    order = {name: number for number, name in enumerate(version.manifest.schema._streams)}
+    return [tuple(sorted(group, key=lambda s: order[s.stream])) for group in split._aligned()]
 
 
 def missing(path: str) -> DataError:
