@@ -6,7 +6,7 @@ differ in type go to different chunks, and the survey of all the chunks then dec
 
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -74,8 +74,8 @@ def blocks_of(batch: Sequence[Cells | Unstorable], first_number: int = 1) -> Ite
     columns = {key: [row.get(key) for row in rows] for key in positions}
     mixed = [types for cells in columns.values() if (types := _differing_types(cells))]
     groups = defaultdict(list)
-    for row, types in enumerate(zip(*mixed, strict=True)):
-        groups[types].append(row)
+    for row, signature in enumerate(zip(*mixed, strict=True)):
+        groups[signature].append(row)
     for members in groups.values():
         some = {key: [cells[row] for row in members] for key, cells in columns.items()}
         yield _uniform_block(some, positions, numbers[members])
@@ -83,7 +83,7 @@ def blocks_of(batch: Sequence[Cells | Unstorable], first_number: int = 1) -> Ite
         yield _uniform_block(columns, positions, numbers)
 
 
-def _differing_types(cells: list[Any]) -> list[Hashable] | None:
+def _differing_types(cells: list[Any]) -> list[object] | None:
     """Each cell's type, if one Arrow array cannot hold them all. It turns NaN into None."""
     classes = set(map(type, cells)) - {_NONE}
     if float in classes:
@@ -99,7 +99,7 @@ def _differing_types(cells: list[Any]) -> list[Hashable] | None:
     return [usual if each is None else each for each in types]
 
 
-def _type_of(cell: Any) -> Hashable:
+def _type_of(cell: Any) -> object:
     """None for a cell that may stand beside any other."""
     if cell is None or type(cell) is Unstorable:
         return None

@@ -110,7 +110,8 @@ def _cell(value: Any, depth: int) -> Any:
         return os.fsdecode(value)
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
-    for kind in (str, bytes, int, float):
+    kind: Any
+    for kind in (str, bytes, int, float):  # a subclass of one of these
         if isinstance(value, kind):
             return kind(value)
     if hasattr(value, "to_utc_datetime"):  # Beam's Timestamp

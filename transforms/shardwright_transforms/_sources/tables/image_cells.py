@@ -178,7 +178,7 @@ class TableWithImages(Tables):
         rows = list(zip(*cells, strict=True))
         for references in reading.references():
             if references.reason.null_count:
-                numbers = np.searchsorted(reading.rows.lines, references.row).tolist()
+                numbers = reading.rows.lines.searchsorted(np.array(references.row)).tolist()
                 yield _with_images(references, layout.files, [rows[n] for n in numbers])
             else:
                 yield references
