@@ -118,7 +118,7 @@ def test_steps_reach_workers_that_lack_their_module(cluster, tmp_path, monkeypat
 
     fails = sw.step(lambda row: row | {"x": 1 / (row["source_id"] != "cats/7.jpg")})
     with pytest.raises(
-        sw.ShardwrightError, match=r"(?s)on cats/7.jpg:.*test_flink.py.*ZeroDivision"
+        sw.ShardwrightError, match=r"on cats/7.jpg:\nTraceback.*\n.*test_flink.py(?s:.*)ZeroDiv"
     ):
         sw.build(source, tmp_path / "failed", steps=[fails], beam_options=cluster)
 

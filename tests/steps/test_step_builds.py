@@ -252,9 +252,12 @@ def fails(row):
     return row | {"ratio": 1 / (row["source_id"] != "cats/12.jpg")}
 
 
-def test_another_error_names_the_example_and_shows_the_users_traceback(pets, tmp_path, capsys):
+@pytest.mark.parametrize("workers", ["multi_threading", "multi_processing"])
+def test_another_error_names_the_example_and_shows_the_users_traceback(
+    pets, tmp_path, capsys, workers
+):
     command = ["build", str(pets), str(tmp_path / "out"), "--quiet", f"--step={__name__}:fails"]
-    assert main(command) == 1
+    assert main([*command, "--workers=2", f"--direct_running_mode={workers}"]) == 1
     first, *rest = capsys.readouterr().err.splitlines()
     assert first == f"error: The step {__name__}:fails failed on cats/12.jpg:"
     assert [line.split('"')[1] for line in rest if "File" in line] == [__file__]

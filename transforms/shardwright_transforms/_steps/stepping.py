@@ -30,7 +30,7 @@ from .rows import (
     task_for,
 )
 from .user import run_steps
-from .value_types import ValueType, ValueTypes, typed
+from .value_types import ValueTypes, typed, value_type
 
 # How many bytes of decoded pixels a batched step gets at once.
 _FRAME_BYTES = 64 << 20
@@ -159,7 +159,7 @@ class Stepper:
             else:
                 found = self._typed(name, value, example)
             example.row[name], dtype, shape = found
-            types[name] = ValueType(frozenset([dtype] if dtype else ()), shape, shape is None)
+            types[name] = value_type(dtype, shape)
         return ValueTypes(types, frozenset([task] if task else ()))
 
     def _set_label(self, example: Example, row: Row, given: _Input) -> Task | None:

@@ -4,6 +4,7 @@ import datetime
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,12 @@ class ValueType:
 
 
 _GAP = ValueType(has_gaps=True)
+
+
+@lru_cache(maxsize=1024)
+def value_type(dtype: str | None, shape: Shape | None) -> ValueType:
+    """Of one value. It is asked for every cell of a table, and shared ones compare quickly."""
+    return ValueType(frozenset([dtype] if dtype else ()), shape, shape is None)
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,8 @@ def typed(value: Any, usual: str | None) -> tuple[Value, str | None, Shape | Non
 
     Python's numbers take the feature's `usual` dtype if that holds them.
     """
+    if type(value) is int or (type(value) is float and value == value):  # by far the commonest
+        return value, _number_dtype(value, usual), ()
     if isinstance(value, np.generic | np.ndarray) and not value.ndim and value.dtype.kind != "c":
         value = value.astype("M8[us]").item() if value.dtype.kind == "M" else value.item()
     if value is None or (isinstance(value, float) and value != value):

@@ -67,6 +67,8 @@ def _trim(report: traceback.TracebackException) -> None:
         frame
         for frame in report.stack
         if not frame.filename.startswith((*ours, "<frozen importlib"))
+        # A marked function's wrapper is sent to workers with the path that it had on the driver.
+        if not frame.filename.endswith(os.path.join("_model", "functions", "marks.py"))
     ]
     first = next((i for i, frame in enumerate(frames) if not is_installed(frame.filename)), 0)
     report.stack[:] = frames[first:]

@@ -2,10 +2,11 @@
 
 import functools
 import io
+import marshal
 import sys
 import threading
 from collections.abc import Sequence
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -53,6 +54,8 @@ class _Pickler(cloudpickle.Pickler):
             if "__path__" in members:
                 members["__path__"] = list(members["__path__"])
             return ModuleType, (value.__name__,), members
+        if type(value) is CodeType:  # cloudpickle leaves out the file's name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
         if type(value) is _CACHED_FUNCTION and is_own(globals_of(value.__module__)):
             # Left to itself, it is pickled by name.
             return _cached, (value.__wrapped__, value.cache_parameters())
