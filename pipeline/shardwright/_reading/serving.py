@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import BadInput, DataError, UsageError
+from shardwright_transforms._model.kinds.images import decode_pixels
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.schema import Feature
 from shardwright_transforms._steps.examples import Example
@@ -56,7 +57,9 @@ def preprocess(
     else:
         stored, _ = ImageStep(feature, options).store(bytes(data))
         pixels = (
-            feature._pixels(stored) if isinstance(stored, bytes) else stored.astype(feature.dtype)
+            decode_pixels(feature, stored)
+            if isinstance(stored, bytes)
+            else stored.astype(feature.dtype)
         )
     if None not in feature.shape:
         pixels = _fitted(pixels, tuple(side or 0 for side in feature.shape))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwright_transforms._model.kinds.images import decode_pixels
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature, Schema
 from shardwright_transforms._versions import Version
@@ -64,7 +65,7 @@ def measure(version: Version, census: Census) -> Measures:
             work += column.add(example)
         if picture:
             stored = example[picture.name]
-            pixels = picture._pixels(stored.item()) if stored.dtype == object else stored
+            pixels = decode_pixels(picture, stored.item()) if stored.dtype == object else stored
             channels.add(pixels)
             work += pixels.size
             for number in class_ids(schema, example) if labelled and manifest.classes else ():

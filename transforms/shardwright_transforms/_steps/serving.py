@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._errors import DataError, ShardwrightError
 from .._model.encoding import conform
 from .._model.functions import resolve
+from .._model.kinds.images import decode_pixels
 from .._model.manifest import Manifest
 from .._model.recipe.making import checked
 from .._model.schema import IMAGE_ENCODINGS, Feature
@@ -71,7 +72,7 @@ class ServedSteps:
         if value is None and not (name in self.with_gaps or is_blank):
             raise DataError(f"The steps gave no {name!r}, which every example of the dataset has.")
         if feature.encoding in IMAGE_ENCODINGS and isinstance(value, bytes):
-            return feature._pixels(value)
+            return decode_pixels(feature, value)
         if value is not None:
             value = np.asarray(value, object if isinstance(value, bytes) else None)
         return conform(feature, column_of(feature, [value])).arrays()[0]

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from .._errors import DataError
+from .._model.kinds.tensors import decode_tensor
 from .._model.labels import Vocabulary
 from .._model.manifest import Manifest
 from .._model.references import References
@@ -18,8 +19,6 @@ from .._runtime.arrays import Mask, Numbers, flags
 from .scanning import scan, scannable
 
 Fault = tuple[int, str]  # a position in the batch, and what is wrong there
-
-_STARTS = {"jpeg": (b"\xff\xd8",), "png": (b"\x89P",), "original": (b"\xff\xd8", b"\x89P")}
 
 
 class RecordChecker:
@@ -74,7 +73,7 @@ class RecordChecker:
 
     def _decode(self, payload: bytes, features: Sequence[Feature]) -> Iterator[Any]:
         if self._schema.record == "tensor":
-            yield features[0]._decode_tensor(payload)
+            yield decode_tensor(features[0], payload)
             return
         try:
             stored = Example.FromString(payload).features.feature
@@ -84,11 +83,7 @@ class RecordChecker:
             raise DataError(f"it has the key {min(set(stored) - self._keys)!r}, unlike the schema")
         for feature in features:
             value = feature._decode(stored)
-            if feature.encoding in IMAGE_ENCODINGS:
-                if not value.item().startswith(_STARTS[feature.encoding]):
-                    raise feature._error(f"it is not the {feature.encoding} image of the schema")
-                if self._deep:
-                    feature._pixels(value.item())
+            feature._kind.check(feature, value, self._deep)
             yield value
 
     def _compare(self, columns: dict[str, Column], index: References | None) -> Iterator[Fault]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
+from shardwright_transforms._model.kinds.tensors import decode_tensor
 from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature
 
 from .contents import byte_strings, parse_record, recognise, tensor_values
@@ -53,7 +54,7 @@ def _images(
                 pixels = feature._decode(message.context.feature)
                 yield key, list(_as_png(pixels, feature.scale))
             elif recognise(payload).form == feature.dtype:
-                yield key, list(_as_png(feature._decode_tensor(payload), feature.scale))
+                yield key, list(_as_png(decode_tensor(feature, payload), feature.scale))
         else:
             yield key, [image for data in values for image in _in_string(data)]
 
