@@ -34,6 +34,7 @@ class Outcome:
     version: Version | None = None
     published: bool = False
     submitted: bool = False
+    warnings: tuple[str, ...] = ()  # of a run that published nothing, so that no manifest has them
 
 
 def run_build(
@@ -85,4 +86,5 @@ def _outcome(told: Mapping[str, Any] | None) -> Outcome:
         )
     if "plan" in told:
         return Outcome(Plan(**told["plan"] | {"schema": Schema.from_json(told["plan"]["schema"])}))
-    return Outcome(None, locate(told["folder"]), told["published"])
+    warnings = tuple(told.get("warnings", ()))
+    return Outcome(None, locate(told["folder"]), told["published"], warnings=warnings)

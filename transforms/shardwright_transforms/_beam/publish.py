@@ -10,7 +10,7 @@ from .._errors import DataError, UsageError
 from .._runtime.scratch import Scratch
 from .._sharding.drafting import Drafted
 from .._sharding.estimates import estimate
-from .._sharding.lists import REJECTS_SHEET
+from .._sharding.lists import REJECTS_SHEET, newly_ignored
 from .._sharding.plan import INFLATED, RECORDS, SINK, VersionPlan
 from .._splitting.ordering import Ranking
 from .._validation.findings import Findings
@@ -70,6 +70,10 @@ def publish(
         if drafted.version:
             folder = _commit(plan, drafted.version, findings, bulky)
         outcome = {"folder": folder, "published": drafted.version is not None}
+        if not drafted.version and draft.parent:
+            told = set(draft.parent.manifest.warnings)
+            news = [warning for warning in plan.manifest.warnings if warning not in told]
+            outcome["warnings"] = [*newly_ignored(plan), *news]
         _remove(bulky)
         storage.remove(storage.join(draft.dataset, REJECTS_SHEET))
     scratch.tell("outcome", outcome)

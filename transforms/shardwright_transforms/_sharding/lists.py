@@ -1,5 +1,7 @@
 """A version's lists: what was rejected, ignored, filtered out, found twice or deleted."""
 
+import csv
+import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -8,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .. import _storage as storage
 from .._model.hashing import halves, hash_text, mix
 from .._model.references import References
 from .._model.sheets import csv_bytes
+from .._model.wording import some
 from .._runtime.arrays import Hashes, is_set
 from .._runtime.flow import Tally
 from .._runtime.scratch import Handle, Scratch
@@ -21,6 +25,7 @@ from .packing import Written
 from .plan import VersionPlan
 
 REJECTS_SHEET = "rejects.csv"
+_IGNORED_SHEET = "ignored.csv"
 
 _SORTED_ROWS = 1 << 19
 
@@ -37,7 +42,7 @@ _REJECT = ("id", "reason", "detail")
 _FILE = ("size", "time", "fingerprint")
 _LISTS = {
     "rejected": _List(REJECTED, (*_REJECT, *_FILE), _REJECT, REJECTS_SHEET, _REJECT),
-    "ignored": _List(None, ("id", "reason"), ("id",), "ignored.csv", ("id", "reason")),
+    "ignored": _List(None, ("id", "reason"), ("id",), _IGNORED_SHEET, ("id", "reason")),
     "filtered": _List(
         FILTERED,
         ("id", "filtered_by", *_FILE, "metadata_hash", "piece", "pieces", "source_format"),
@@ -95,6 +100,26 @@ def write_list(
             if name == "rejected":
                 counts.update(("new", why) for why in _new_reasons(block, known, plan.has_files))
     yield Tally(Written([], {path: file.checksum for path, file in files.items()}, counts))
+
+
+def newly_ignored(plan: VersionPlan) -> list[str]:
+    """Warnings for a run that publishes nothing, and so leaves no list of what it ignored."""
+    parent = plan.draft.parent
+    if not (parent and parent.has(_IGNORED_SHEET)):
+        return []
+    known = {name for name, _ in _read_sheet(parent.version.path(_IGNORED_SHEET))}
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in _read_sheet(plan.draft.path(_IGNORED_SHEET)):
+        if name not in known and reason not in ("hidden", "system file"):
+            by_reason.setdefault(reason, []).append(name)
+    return [
+        f"New in the source, but ignored ({reason}): {some(names, 10)}."
+        for reason, names in sorted(by_reason.items())
+    ]
+
+
+def _read_sheet(path: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(storage.read(path).decode(), newline=""))
 
 
 def _sorted_if_small(found: Iterator[Members], order: tuple[str, ...]) -> Iterator[Members]:

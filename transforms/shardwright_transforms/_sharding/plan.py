@@ -14,7 +14,7 @@ from .._model.source import Scanned
 from .._records.files import Compression
 from .._splitting import guards
 from .._splitting.census import Census
-from .._splitting.classes import choose_classes, class_warnings
+from .._splitting.classes import choose_classes, class_warnings, measurement_doubts
 from .._splitting.plan import SplitPlan, plan_splits
 from .._versions.draft import Draft
 from .earlier import EarlierRecords
@@ -94,6 +94,7 @@ def plan_version(
 
     image = next((pictures[name] for name in layout.files if name in pictures), None)
     doubts = (*layout.doubts, *conversion.doubts)
+    doubts += tuple(measurement_doubts(recipe, layout, census.labels.classes))
     counted = census.inputs, census.digest % 2**64
     manifest = Manifest(
         version=draft.number,

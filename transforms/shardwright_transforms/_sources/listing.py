@@ -11,7 +11,10 @@ from .._model.source import Root, Setting
 from .._storage import Entry
 from .._versions import MARKER
 
-_CLUTTER_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found"}
+_CLUTTER_FOLDERS = {
+    *("__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found"),
+    "_temporary",  # what Spark and Hadoop tasks have written, but not committed
+}
 _CLUTTER_FILES = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "_success"}
 _SAMPLE_FOLDERS = 64
 _SAMPLE_NAMES = 2000

@@ -9,6 +9,8 @@ from .._model.recipe import LabelOptions
 from .._model.source import Layout
 from .._model.wording import some
 
+_MANY_CLASSES = 100
+
 
 def choose_classes(
     options: LabelOptions, layout: Layout, seen: Counter[str], earlier: Sequence[str]
@@ -50,6 +52,27 @@ def _as_ids(names: set[str]) -> tuple[str, ...]:
     return tuple(map(str, range(count)))
 
 
+def measurement_doubts(options: LabelOptions, layout: Layout, seen: Counter[str]) -> Iterator[str]:
+    """Class ids run without gaps and each has several examples. Counts and prices do not."""
+    chosen = options.task or options.classes or options.label_as_id
+    if chosen or layout.files or not layout.label_is_number or len(seen) < _MANY_CLASSES:
+        return
+    if not all(name.removeprefix("-").isdecimal() for name in seen) or _are_mostly_single(seen):
+        return
+    low, high = min(map(int, seen)), max(map(int, seen))
+    single = sum(count == 1 for count in seen.values())
+    if high - low > 1.05 * len(seen) or 10 * single > len(seen):
+        yield (
+            f"The label {layout.label_name!r} was taken for {len(seen):,} classes, but its values, "
+            f"from {low} to {high}, look like measurements. If they are, build a new dataset with "
+            "--task regress. --task classify says that they are classes."
+        )
+
+
+def _are_mostly_single(seen: Counter[str]) -> bool:
+    return len(seen) > max(20, seen.total() // 2)
+
+
 def class_warnings(
     options: LabelOptions, classes: Sequence[str], seen: Counter[str], earlier: Sequence[str]
 ) -> Iterator[str]:
@@ -65,7 +88,7 @@ def class_warnings(
             f"The labels are numbers, but class ids count from 0: the label {renumbered[0][1]} "
             f"is stored as {renumbered[0][0]}. --label-as-id keeps the numbers."
         )
-    if len(seen) > max(20, seen.total() // 2):
+    if _are_mostly_single(seen):
         fix = " For measurements, use --task regress." if all(map(is_number, seen)) else ""
         yield f"There are {len(seen):,} classes for {seen.total():,} examples.{fix}"
     spellings: dict[str, list[str]] = {}

@@ -54,6 +54,10 @@ class TableOptions(Options):
     missing: Names = option((), "More spellings of a missing value.", "A,B")
     image_column: Text | None = option(None, "The column with image paths.", "NAME")
     image_root: Text | None = option(None, "The folder that image paths are relative to.", "PATH")
+    sheet: Text | None = option(None, "The sheet of a workbook to read.", "NAME")
+    trim_spaces: bool | None = option(
+        None, "Whether text loses the spaces around it, and keeps one between words."
+    )
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = option(
         None, "What stands between cells, where that cannot be detected.", "SIGN|tab|space"
     )

@@ -13,7 +13,7 @@ def detect(setting: Setting, seen: Glimpse) -> Source | None:
     declared = recipe.source_type == "manifest" or bool(recipe.image_column or recipe.image_root)
     if not tables and declared:
         raise DataError(
-            f"{recipe.source} holds no table of image paths (CSV, TSV, Parquet or JSON Lines). "
+            f"{recipe.source} holds no table of image paths (CSV, TSV, Parquet, JSON or Excel). "
             "Give the table as SOURCE, and the images' folder with --image-root."
         )
     pictured = any(map(is_image, (*seen.top_files, *seen.deeper_files)))

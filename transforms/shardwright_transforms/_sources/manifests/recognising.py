@@ -6,7 +6,7 @@ from ..._errors import DataError, ShardwrightError
 from ..._model.source import Setting
 from ..._model.wording import some
 from ..listing import Glimpse
-from ..tables.files import asks_for_table, has_images, is_image, split_in
+from ..tables.files import asks_for_table, has_images, is_image, is_workbook, split_in
 from ..tables.names import LABEL_NAMES, fold, require
 from ..tables.rows import Rows
 from .source import Manifest
@@ -34,6 +34,8 @@ def recognise(setting: Setting, seen: Glimpse, tables: list[str], sure: bool) ->
         try:
             rows = source.sample(0, name)
         except ShardwrightError:
+            if stray and is_workbook(name):
+                continue
             if sure or not (folder and has_images(seen)) or _MANIFEST_NAME.search(name):
                 raise
             continue

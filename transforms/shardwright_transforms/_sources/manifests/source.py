@@ -18,7 +18,7 @@ from ..._storage import Entry
 from ..image_files import LooseImages, formats_by_name, image_features
 from ..listing import glimpse, printable
 from ..tables.evidence import Evidence
-from ..tables.files import is_image, is_table, split_by_name, split_in, tables_in
+from ..tables.files import is_image, split_by_name, split_in, tables_in
 from ..tables.labels import splits_by_cell
 from ..tables.names import find
 from ..tables.pieces import Piece
@@ -40,7 +40,6 @@ class Manifest(LooseImages, Tables):
 
     def __init__(self, setting: Setting, tables: list[str]) -> None:
         super().__init__(setting, tables)
-        self._tables = tables
         self._shelves: dict[tuple[str, bool], Shelves] = {}
         self._places: dict[tuple[int, str], Place] = {}
         self._listing: set[str] = set()  # the tables in a folder that list images
@@ -111,7 +110,7 @@ class Manifest(LooseImages, Tables):
 
     def _why_not(self, root: int, name: str) -> str | None:
         files = self.setting.roots[root]
-        if not is_table(files, name):
+        if not self._is_table(root, name):
             return "neither a table nor an image"
         if root or files.files.kind != "folder":
             return super()._why_not(root, name)

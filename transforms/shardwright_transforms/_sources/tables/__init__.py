@@ -1,4 +1,4 @@
-"""Tables: delimited text, JSON Lines and Parquet.
+"""Tables: delimited text, JSON, Parquet and workbooks.
 
     files -> pieces -> rows of cells -> facts -> plan -> typed values -> references
 

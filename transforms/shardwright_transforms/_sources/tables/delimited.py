@@ -21,8 +21,10 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _UNCLOSED = "a quote opens a cell and does not close it; mend it, or see --no-quotes"
 
 
-def parse(data: bytes, dialect: Dialect, first_line: int, file: str, last: bool) -> Rows:
-    """`last` says that the file ends here."""
+def parse(
+    data: bytes, dialect: Dialect, first_line: int, file: str, last: bool, by_row: bool = False
+) -> Rows:
+    """`last` says that the file ends here, and `by_row` that a row counts as one line."""
     unfinished = not data.endswith((b"\n", b"\r"))
     data, damaged = mended(data + b"\n" if unfinished else data)
     if dialect.delimiter == " ":
@@ -30,7 +32,8 @@ def parse(data: bytes, dialect: Dialect, first_line: int, file: str, last: bool)
     data, unclosed = borders.regular(data, dialect.delimiter) if dialect.quoted else (data, [])
     table, misfits = _read(data, dialect)
     count, line_count = len(table) + len(misfits), borders.count_lines(data)
-    lines = np.arange(count) if count == line_count else borders.first_lines(data, dialect.quoted)
+    one_each = by_row or count == line_count
+    lines = np.arange(count) if one_each else borders.first_lines(data, dialect.quoted)
     width = len(dialect.names)
     details = {
         row: f"it has {cells} cells instead of {width}; mend it, or quote cells that hold "

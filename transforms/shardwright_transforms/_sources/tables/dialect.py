@@ -26,7 +26,8 @@ _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 class Dialect:
     delimiter: str
     quoted: bool
-    padded: bool  # a space follows every delimiter
+    padded: bool  # a space follows every delimiter in the rows
+    tight_header: bool  # but not in the header
     names: tuple[str, ...]
     unnamed: frozenset[str]  # the columns that a header leaves without a name
     has_header: bool
@@ -76,7 +77,8 @@ def sniff(
     return Dialect(
         delimiter,
         recipe.quotes,
-        padded and (header is None or all(cell[:1] in " " for cell in header.raw[1:])),
+        padded,
+        header is not None and not all(cell[:1] in " " for cell in header.raw[1:]),
         tuple(names),
         frozenset(names[n] for n in unnamed),
         header is not None,

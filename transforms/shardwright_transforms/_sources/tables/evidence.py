@@ -1,8 +1,9 @@
 """What the pieces of all the files add up to."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,14 +15,16 @@ from ..._runtime.arrays import categories
 from .facts import Facts, facts_of
 from .limits import MAX_SPLITS, check_width
 from .names import LABEL_NAMES, SPLIT_NAMES, find, fold
-from .numbers import KIN
+from .numbers import KIN, MARKS
 from .pieces import Piece
 from .rows import Rows, is_text, mask_of, nulls_of
+from .samples import ColumnSample, sample_of
 from .typed import is_list
 from .values import as_names
 
 SEPARATORS = "|;, "  # between labels, the likeliest first
 _MAX_NOTES = 8
+_SAMPLED_COLUMNS = 200  # of each file
 
 
 class Header(NamedTuple):
@@ -43,6 +46,7 @@ class Evidence:
     # Pairs: ("unnamed" or "index", column), ("delimiter", sign), ("separator", sign), and others.
     signs: frozenset[tuple[str, str]] = frozenset()
     notes: tuple[str, ...] = ()
+    samples: dict[str, ColumnSample] = field(default_factory=dict)
 
     def __add__(self, other: "Evidence") -> "Evidence":
         filled = _merged(self.filled, other.filled, frozenset.union)
@@ -56,6 +60,7 @@ class Evidence:
             dict(sorted(filled.items(), key=str)[: 2 * MAX_SPLITS]),
             self.signs | other.signs,
             tuple(sorted({*self.notes, *other.notes})[:_MAX_NOTES]),
+            _merged(self.samples, other.samples, ColumnSample.__add__),
         )
 
     def signed(self, sort: str) -> set[str]:
@@ -84,7 +89,10 @@ class Evidence:
         for header, file in sorted(self.headers.items(), key=lambda pair: pair[1]):
             headers.setdefault(header._replace(names=tuple(names[n] for n in header.names)), file)
         filled = {key: frozenset(names[n] for n in some) for key, some in self.filled.items()}
-        return replace(self, columns=columns, headers=headers, filled=filled)
+        samples: dict[str, ColumnSample] = {}
+        for spelling, sample in self.samples.items():
+            samples[names[spelling]] = samples.get(names[spelling], ColumnSample()) + sample
+        return replace(self, columns=columns, headers=headers, filled=filled, samples=samples)
 
 
 def gather(rows: Rows, piece: Piece, recipe: Recipe) -> Evidence:
@@ -100,6 +108,9 @@ def gather(rows: Rows, piece: Piece, recipe: Recipe) -> Evidence:
     if dialect := piece.dialect:
         signs |= {("delimiter", dialect.delimiter), *(("unnamed", n) for n in dialect.unnamed)}
         signs |= {("index", name) for name in dialect.names[:1] if name in dialect.unnamed}
+    signs |= {("decimal mark " + mark, piece.file) for mark in _marks_shown(columns.values())}
+    signs |= {("sheet", piece.sheet)} if piece.sheet else set()
+    signs |= {("web page", piece.file)} if piece.format == "web page" else set()
     if recipe.task == "multilabel" and not recipe.label_separator:
         signs |= {("separator", sign) for sign in _separators(rows, recipe)}
     filled = _filled(rows, columns, piece, recipe) if len(rows) else {}
@@ -108,7 +119,23 @@ def gather(rows: Rows, piece: Piece, recipe: Recipe) -> Evidence:
     for fault in (fault for fault in rows.faults if fault.reason == "a row of totals"):
         notes.append(f"Line {fault.line} of {piece.file} was taken for totals, and left out.")
     counts = Counter(rows=len(rows), faults=len(rows.faults))
-    return Evidence(counts, columns, places, headers, filled, frozenset(signs), tuple(notes))
+    samples = {
+        name: sample_of(
+            rows.cells[name], rows.numbers.get(name), columns[name], piece.file, rows.lines
+        )
+        for name in islice(columns, _SAMPLED_COLUMNS)
+    }
+    return Evidence(
+        counts, columns, places, headers, filled, frozenset(signs), tuple(notes), samples
+    )
+
+
+def _marks_shown(columns: Iterable[Facts]) -> Iterator[str]:
+    """The decimal marks that some column can only be read with."""
+    for facts in columns:
+        marks = [mark for mark in MARKS if "text" + mark not in facts.spots]
+        if len(marks) == 1 and facts.spots.keys() & {"point", "comma"}:
+            yield marks[0]
 
 
 def split_column_in(names: Any, recipe: Recipe) -> str | None:

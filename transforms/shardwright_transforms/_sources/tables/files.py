@@ -14,7 +14,7 @@ from ..._model.recipe.tables import TableOptions
 from ..._model.source import Root
 from ..listing import Glimpse
 
-Format = Literal["delimited", "jsonl", "parquet"]
+Format = Literal["delimited", "jsonl", "parquet", "workbook", "web page"]
 
 _FORMATS: dict[str, Format] = {
     ".csv": "delimited",
@@ -28,7 +28,7 @@ _FORMATS: dict[str, Format] = {
 }
 # In a folder these may be anything. They are tables when a glob picks them.
 _PLAIN = (".txt", ".data", ".dat", ".json")
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz)$")
 
 
@@ -43,7 +43,13 @@ def format_of(name: str) -> Format | None:
 def is_table(root: Root, name: str) -> bool:
     if root.files.kind == "file" or format_of(name):
         return not is_image(name)
-    return ending(name) in _PLAIN and ending(name) == ending(root.files.pattern)
+    picked = ending(name) == ending(root.files.pattern)
+    return picked and (ending(name) in _PLAIN or is_workbook(name))
+
+
+def is_workbook(name: str) -> bool:
+    """Excel keeps a lock file, `~$NAME`, beside an open workbook."""
+    return name.lower().endswith(_WORKBOOKS) and not name.rpartition("/")[2].startswith("~$")
 
 
 def is_image(name: str) -> bool:
@@ -59,13 +65,14 @@ def has_images(seen: Glimpse) -> bool:
 
 
 def tables_in(root: Root, seen: Glimpse) -> list[str]:
-    """The tables among the files that were seen."""
-    names = [name for name in (*seen.top_files, *seen.deeper_files) if is_table(root, name)]
-    if root.files.kind != "file" or not names or format_of(names[0]):
+    """The tables among the files that were seen. A workbook beside others is taken for notes."""
+    files = (*seen.top_files, *seen.deeper_files)
+    names = [name for name in files if is_table(root, name)] or list(filter(is_workbook, files))
+    if root.files.kind != "file" or not names or format_of(names[0]) or is_workbook(names[0]):
         return names
     path = root.files.path(names[0])
-    if ending(path) in _WORKBOOKS:
-        raise DataError(f"{path} is a workbook. Save the sheet as CSV, and give that file.")
+    if ending(path) == ".numbers":
+        raise DataError(f"{path} is a Numbers file. Export it as Excel or CSV, and give that.")
     head = storage.read(path, 0, 1024)
     marked = head.startswith((b"PAR1", b"\xff\xfe", b"\xfe\xff"))
     text = bool(head) and not re.search(rb"[\0-\x08]", head) and sniff(head) is None

@@ -146,9 +146,11 @@ class Sample:
             return False
         verdict = self._judge(row)
         touching = above and above[-1].next_line == row.line and len(above[-1].cells) > 1
-        if above and (verdict is False or (touching and not self._votes(row)[0])):
+        if above and (verdict is False or (touching and not self._has_names(row, above[-1]))):
+            cells = len(above[-1].cells)
+            seen = f"{cells} cells" if cells != self.width else f"{above[-1].filled} filled in"
             raise DataError(
-                f"In {self._file}, line {above[-1].line} has {len(above[-1].cells)} cells and most "
+                f"In {self._file}, line {above[-1].line} has {seen} and most "
                 f"rows have {self.width}, so the header is unclear. Mend it, or say how to read "
                 "the file with --delimiter, --header-line N, or --no-header --data-line N."
             )
@@ -163,6 +165,15 @@ class Sample:
                 f"{numbered(self.width - 1)}. --column-names names them; --header says it has one."
             )
         return verdict
+
+    def _has_names(self, row: Row, title: Row) -> bool:
+        """Whether the row is surely the header, though the line right above it could be one."""
+        if self._votes(row)[0]:
+            return True
+        body = self._below(row)
+        above_images = any(is_image(cell) for below in body[:1] for cell in below.cells)
+        usual = any(fold(cell) in LABEL_NAMES[:-1] for cell in row.cells)
+        return title.filled == 1 and (above_images or usual)
 
     def _judge(self, row: Row) -> bool | None:
         body, (words, numbers) = self._below(row), self._votes(row)

@@ -46,15 +46,6 @@ def parse(data: bytes, first_line: int, file: str) -> Rows:
     return Rows(_named(_fields("", records, file), file), np.array(numbers, np.int64), faults)
 
 
-def check_start(head: bytes, file: str) -> None:
-    first = head.lstrip()[:1000].splitlines()[:1]
-    if first and (first[0].startswith(b"[") or first[0].strip() == b"{"):
-        raise DataError(
-            f"{file} is not JSON Lines, which has one whole object on each line. Convert it, as "
-            "with: jq -c '.[]' FILE > rows.jsonl"
-        )
-
-
 def _uniform(data: bytes, lines: list[bytes], first_line: int, file: str) -> Rows | None:
     """Arrow reads lines that all have the types of the first few. Unguided, it alters dates."""
     # Arrow would take `null` for a row, and let an object run over several lines.

@@ -18,17 +18,19 @@ class Kind:
     dtype: str
     shape: Shape = ()
     mark: str = "."  # the decimal mark of its cells
+    unit: str | None = None  # the currency or unit that its cells are written with
 
     def __str__(self) -> str:
         sides = "".join(f"[{'' if side is None else side}]" for side in self.shape)
         return self.dtype + sides
 
     def to_json(self) -> dict[str, Any]:
-        return {"dtype": self.dtype, "shape": list(self.shape), "decimal_mark": self.mark}
+        unit = {"unit": self.unit} if self.unit else {}
+        return {"dtype": self.dtype, "shape": list(self.shape), "decimal_mark": self.mark, **unit}
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> "Kind":
-        return cls(value["dtype"], tuple(value["shape"]), value["decimal_mark"])
+        return cls(value["dtype"], tuple(value["shape"]), value["decimal_mark"], value.get("unit"))
 
 
 class Judge:
@@ -83,6 +85,12 @@ class Judge:
             mark = "," if only_commas and not self._commas and "." not in self._shown else "."
             mark = "," if self._shown == {","} else mark
         return Kind(dtype, shape, mark)
+
+    def with_unit(self, name: str, amounts: Facts, dtype: str, unit: str) -> Kind:
+        """`amounts` are the facts about the column's cells without their unit."""
+        if not self._declared and _marks(amounts) == [","]:
+            return Kind(dtype, mark=",", unit=unit)
+        return replace(self.declared(name, amounts, dtype), unit=unit)
 
     def kept(self, name: str, facts: Facts, was: Kind, declared: bool) -> Kind:
         """The type that a column had in the previous version, if its values still fit it."""

@@ -6,6 +6,7 @@ MAX_ROW_BYTES = 64 << 20
 MAX_COLUMNS = 100_000
 MAX_NESTING = 16
 MAX_SPLITS = 100
+MAX_WORKBOOK_BYTES = 1 << 30  # unpacked
 
 
 def check_width(count: int, file: str) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,11 +15,11 @@ from ..._errors import DataError
 from ..._model.hashing import fingerprint
 from ..._model.recipe import Recipe
 from ..._model.source import Chunk
-from . import borders, delimited
+from . import borders, delimited, json_arrays
 from .dialect import Dialect, sniff
-from .files import Format, ending, format_of
+from .files import Format, ending, format_of, is_workbook
 from .limits import MAX_COLUMNS, MAX_ROW_BYTES
-from .rows import Rows
+from .rows import Fault, Rows
 from .text import Text
 from .trained_columns import TrainedColumns
 from .typed import with_gaps
@@ -29,6 +29,12 @@ _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 8
 _WIDE = 1000  # columns
 _JSON_KEY = re.compile(rb'"[^"]*+"\s*:')
+_SHEET_HEAD_ROWS = 100
+# A download that fails often saves the server's answer under the name of the file.
+_WEB_PAGE = re.compile(
+    rb"\s*<(!doctype\s+html|html|head|body|\?xml)\b([^\r\n]*>\s*([\r\n]|\Z)|.*</html>\s*\Z)",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,10 @@ class Piece:
     notes: tuple[str, ...] = ()
     as_numbers: tuple[str, ...] = ()  # columns of which the block has the numbers, not the text
     trained: TrainedColumns | None = None  # in a prediction
+    sheet: str | None = None  # of a workbook
+    earlier_sheets: tuple[str, ...] = ()  # those that the previous version read
+    alone: bool = False  # the file is all of a new source, and only its name says it is a table
+    keeps_padding: bool = False  # see `Tables._keeps_padding`
 
 
 def cut(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -> Iterator[Chunk]:
@@ -58,6 +68,8 @@ def cut(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -> Iter
 
             for rows in batches(piece.path, size):
                 yield Chunk(replace(piece, format="parquet"), rows.to_block())
+        elif is_workbook(piece.name):
+            yield from _cut_workbook(piece, recipe, known, size)
         else:
             yield from _cut_text(piece, recipe, known, size)
     except PermissionError:
@@ -71,21 +83,71 @@ def rows_of(chunk: Chunk, recipe: Recipe) -> Rows:
 
         rows = parse(_text_of(chunk), piece.line, piece.path)
     elif piece.dialect:
-        rows = delimited.parse(_text_of(chunk), piece.dialect, piece.line, piece.path, piece.last)
+        text, by_row = _text_of(chunk), piece.format == "workbook"
+        rows = delimited.parse(text, piece.dialect, piece.line, piece.path, piece.last, by_row)
     else:
         rows = Rows.from_block(chunk.block)
     # Spark and Hive keep a column in the names of folders.
     for name, equals, value in (part.partition("=") for part in piece.name.split("/")[:-1]):
         if name and equals and piece.format and unquote(name) not in rows.cells:
-            text = None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
-            rows.cells[unquote(name)] = pa.repeat(pa.scalar(text, pa.string()), len(rows))
+            cell = None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
+            rows.cells[unquote(name)] = pa.repeat(pa.scalar(cell, pa.string()), len(rows))
     rows.cells = {name: with_gaps(cells, recipe.missing) for name, cells in rows.cells.items()}
     return rows
 
 
+def _cut_workbook(
+    piece: Piece, recipe: Recipe, known: Collection[str], size: int
+) -> Iterator[Chunk]:
+    from .workbooks import read_sheet
+
+    mark, predicting = recipe.decimal_mark or ".", piece.trained is not None
+    sheet = read_sheet(piece.path, recipe.sheet, piece.earlier_sheets, mark, predicting)
+    if sheet is None:
+        return
+    wanted = max(recipe.header_line or 0, recipe.data_line or 0) + _SHEET_HEAD_ROWS
+    first = list(islice(sheet.rows, wanted))
+    # With one line for each row, line numbers in options and messages are the sheet's own.
+    head = b"".join(b" ".join(row.splitlines()) + b"\n" for row in first)
+    as_csv = recipe.model_copy(update={"delimiter": ",", "quotes": True})
+    dialect = sniff(head, piece.file, as_csv, known, piece.trained)
+    if dialect is None:
+        return
+    line, notes = dialect.data_line, sheet.notes + dialect.notes
+    piece = replace(piece, format="workbook", dialect=dialect, sheet=sheet.name, notes=notes)
+    size *= max(1, len(dialect.names) // _WIDE)
+    held, length = list[bytes](), 0
+    for row in islice(chain(first, sheet.rows), line - 1, None):
+        if length >= size and row.strip(b",\n"):
+            yield _with_text(replace(piece, line=line), b"".join(held))
+            line, held, length = line + len(held), [], 0
+        held.append(row)
+        length += len(row)
+    yield _with_text(replace(piece, line=line, last=True), b"".join(held))
+
+
+def _with_text(piece: Piece, text: bytes) -> Chunk:
+    return Chunk(piece, pa.table({"text": pa.array([text], pa.large_binary())}))
+
+
+def _blocks_of(text: Text, piece: Piece) -> Iterator[bytes]:
+    """With the rows of a JSON array as lines."""
+    blocks = filter(None, text)
+    first = next(blocks, b"")
+    kind = format_of(piece.name)
+    is_json = kind == "jsonl" or ending(piece.name) == ".json"
+    if re.match(rb"\s*\[" if is_json else rb'\s*\[\s*\{\s*"', first) and kind != "delimited":
+        text.offset = None
+        return json_arrays.as_lines(chain([first], blocks), piece.path)
+    if piece.alone and ending(piece.name) == ".json":
+        # A full block without a line end is the start of a long document.
+        json_arrays.check_not_a_document(first, piece.path)
+    return chain([first] if first else [], blocks)
+
+
 def _cut_text(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -> Iterator[Chunk]:
     text = Text(piece.path, recipe.text_encoding, size)
-    blocks, data = filter(None, text), b""
+    blocks, data = _blocks_of(text, piece), b""
     wanted = max(recipe.header_line or 0, recipe.data_line or 0) + _HEAD_LINES
     ended = True
     for block in blocks:
@@ -100,6 +162,11 @@ def _cut_text(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -
     _check_row(len(data) if not len(ends) else int(ends[0]), piece, 1)
     reach = max(int(ends.searchsorted(_HEAD_BYTES)), wanted)
     head = data if ended and reach >= len(ends) else data[: ends[min(reach, len(ends) - 1)]]
+    if _WEB_PAGE.match(head) and recipe.header is None and not recipe.column_names:
+        fault = Fault(1, "not-a-table", "it is a web page or a server's error; download it again")
+        rows = Rows({}, np.zeros(0, np.int64), [fault])
+        yield Chunk(replace(piece, format="web page", last=True), rows.to_block())
+        return
     piece = _described(piece, head, recipe, known)
     if piece.format is None:
         return
@@ -121,7 +188,7 @@ def _cut_text(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -
             notes = _encoding_notes(piece, text)
             note = replace(piece, line=line, last=not block, notes=piece.notes + notes)
             if text.offset is None:
-                yield Chunk(note, pa.table({"text": pa.array([whole], pa.large_binary())}))
+                yield _with_text(note, whole)
             else:
                 yield Chunk(replace(note, span=(text.offset + done, end, fingerprint(whole))))
             done, line = done + end, line + borders.count_lines(whole)
@@ -135,14 +202,20 @@ def _described(piece: Piece, head: bytes, recipe: Recipe, known: Collection[str]
     if not head.strip():
         return piece
     if kind == "jsonl" or ending(piece.name) == ".json" or (not kind and head.lstrip()[:1] == b"{"):
-        from .jsonl import check_start
-
-        check_start(head, piece.path)
+        json_arrays.check_one_object_a_line(head, piece.path)
         return replace(piece, format="jsonl")
     dialect = sniff(head, piece.file, recipe, known, piece.trained)
     if dialect is None:
         return piece
     line, notes = dialect.data_line, dialect.notes
+    if recipe.trim_spaces is False:
+        dialect = replace(dialect, padded=False)
+    elif dialect.padded and dialect.tight_header and piece.keeps_padding:
+        dialect = replace(dialect, padded=False)
+        notes += (
+            f"The rows of {piece.file} have a space after each delimiter, which this dataset "
+            "keeps in its text. A new dataset would leave it out.",
+        )
     return replace(piece, format="delimited", dialect=dialect, line=line, notes=notes)
 
 

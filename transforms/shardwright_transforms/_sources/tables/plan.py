@@ -12,6 +12,7 @@ from ..._model.schema import Feature, Role, Task, default_encoding
 from ..._model.source import Layout, Setting
 from ..._model.wording import counted, some
 from .cargo import Cargo
+from .doubts import column_doubts, unit_of
 from .evidence import Evidence
 from .facts import Facts
 from .kinds import Judge, Kind, common_dtype, shape_of
@@ -95,6 +96,7 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
         (*warnings, *judge.warnings),
         detected,
         plan,
+        column_doubts(evidence, setting, inputs | target, _declared(evidence, setting, roles)),
         with_gaps=tuple(key for key in flags if key not in roles.packed),
         label_name=roles.label[0] if len(roles.label) == 1 else None,
         label_is_number=len(roles.label) == 1 and "int" in kinds[roles.label[0]].dtype,
@@ -109,7 +111,9 @@ def _inputs_of(roles: Roles, has_ids: bool, for_steps: set[str]) -> Roles:
 
 
 def _kinds(evidence: Evidence, setting: Setting, roles: Roles, judge: Judge) -> dict[str, Kind]:
-    declared = {} if setting.predicting else _declared(evidence, setting, roles)
+    declared = _declared(evidence, setting, roles)
+    if setting.recipe.task == "regress":
+        declared = dict.fromkeys(roles.label, "float32") | declared
     earlier = setting.previous["columns"] if setting.previous else {}
     kinds: dict[str, Kind] = {}
     rows, labels = evidence.counts["rows"], set(roles.label)
@@ -129,7 +133,12 @@ def _kinds(evidence: Evidence, setting: Setting, roles: Roles, judge: Judge) -> 
             else:
                 kinds[name] = judge.kept(name, facts, was, name in declared)
         elif name in declared:
-            kinds[name] = judge.declared(name, facts, declared[name])
+            sample, dtype = evidence.samples.get(name), declared[name]
+            is_number = dtype not in ("string", "bool") and not dtype.endswith("[]")
+            if is_number and sample and (unit := unit_of(facts, sample)):
+                kinds[name] = judge.with_unit(name, sample.amounts, dtype, unit)
+            else:
+                kinds[name] = judge.declared(name, facts, dtype)
         elif name in (*roles.keys, roles.image):
             kinds[name] = Kind("string")
         else:
@@ -153,6 +162,8 @@ def _has_classes(setting: Setting) -> bool:
 
 def _declared(evidence: Evidence, setting: Setting, roles: Roles) -> dict[str, str]:
     recipe, declared = setting.recipe, dict[str, str]()
+    if setting.predicting:
+        return declared
     for pattern, text in recipe.types.items():
         declared |= dict.fromkeys(select([pattern], evidence.columns, "--types"), text)
     for key, options in recipe.features.items():
@@ -164,8 +175,6 @@ def _declared(evidence: Evidence, setting: Setting, roles: Roles) -> dict[str, s
             if dtype and not dtype.startswith("complex"):
                 lists = "[]" if declared.get(name, "").endswith("[]") else ""
                 declared[name] = dtype + lists
-    if recipe.task == "regress":
-        declared = dict.fromkeys(roles.label, "float32") | declared
     return declared
 
 

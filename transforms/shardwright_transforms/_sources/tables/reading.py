@@ -14,8 +14,8 @@ from ..._runtime.arrays import categories
 from .labels import class_labels, marked_labels, named_split
 from .pieces import Piece
 from .plan import Plan
-from .rows import Rows, mask_of, nulls_of
-from .values import Mask, Values, as_names, convert
+from .rows import Rows, is_text, mask_of, nulls_of
+from .values import Mask, Values, as_names, convert, trimmed
 
 
 class Reading:
@@ -86,6 +86,8 @@ class Reading:
 
     def _values(self, name: str, reason: str, among: Mask | bool = True) -> Values:
         cells, kind = self.cells(name), self.plan.kinds[name]
+        if self.setting.recipe.trim_spaces and is_text(cells):
+            cells = trimmed(cells)
         values = convert(cells, kind)
         fix = "give it even sides and no gaps" if kind.shape else "mend it, or see --missing"
         self.reject(

@@ -12,18 +12,20 @@ from ..._model.recipe import flag
 from ..._model.recipe.arrays import ArrayOptions
 from ..._model.references import References
 from ..._model.source import Chunk, Layout, Setting, Source, Survey
+from ..._model.wording import some
 from ..._records.columns import Column
 from ..._storage import Entry
 from ..listing import entries, printable
 from . import pieces
 from .cargo import Unloaded
 from .evidence import Evidence, gather
-from .files import is_table, split_by_name, split_in, table_split
+from .files import is_table, is_workbook, split_by_name, split_in, table_split
 from .names import find
 from .pieces import Piece
 from .plan import Plan, make_layout
 from .reading import Reading
 from .rows import Rows
+from .table_formats import check_no_table_format
 from .trained_columns import trained_columns
 
 _MAX_LANES = 16
@@ -45,6 +47,14 @@ class Tables(Source):
         self._lanes = max(1, min(len(tables), _MAX_LANES))
         self._by_name = split_by_name(setting.roots[0], self._own(tables))
         self._has_train = "train" in map(split_in, tables)
+        self._tables = tables
+        self._earlier_sheets = tuple(previous.get("sheets", ()) if previous else ())
+        # Workbooks in a folder of other tables are mostly notes on those.
+        self._reads_workbooks = bool(
+            recipe.sheet or self._earlier_sheets or any(map(is_workbook, tables))
+        )
+        # Early versions kept the space after each delimiter when the header had none.
+        self._keeps_padding = previous is not None and previous.get("keeps_padding", True)
         self._image: str | None = None
         self._known = self._expected_names()
         self._trained = trained_columns(setting)
@@ -68,6 +78,7 @@ class Tables(Source):
         return Rows({}, pa.array([], pa.int64()).to_numpy())
 
     def starts(self) -> list[Any]:
+        check_no_table_format(self.setting, self._tables)  # before any of it is read
         # A file is cut from its start, so files are dealt into lanes that run side by side.
         added = [(root, 0, 1) for root in range(1, len(self.setting.roots))]
         return [(0, lane, self._lanes) for lane in range(self._lanes)] + added
@@ -123,8 +134,17 @@ class Tables(Source):
             if str(number) not in evidence.signed("root"):
                 raise DataError(
                     f"{root.files.path(root.files.pattern).rstrip('/')} is empty, or holds no "
-                    "table (CSV, TSV, Parquet or JSON Lines). Check the path and the export."
+                    "table (CSV, TSV, Parquet, JSON or Excel). Check the path and the export."
                 )
+        doubts = check_no_table_format(self.setting, self._tables)
+        if pages := sorted(evidence.signed("web page")):
+            problem = f"A web page or a server's error stands in place of a table in {some(pages)}."
+            if not evidence.counts["rows"]:
+                raise DataError(f"{problem} Download it again.")
+            doubts += (f"{problem} Its rows are missing: download it again, and refresh.",)
+        sheets = sorted(evidence.signed("sheet"))
+        if self.recipe.sheet and not sheets and not self.setting.previous:
+            raise UsageError(f"{self.recipe.source} has no sheet with data. Check --sheet.")
         if not evidence.counts["rows"] and not (evidence.counts["faults"] and evidence.columns):
             found = "only malformed rows" if evidence.counts["faults"] else "no rows of data"
             raise DataError(f"{self.recipe.source} has {found}. Check the export.")
@@ -137,7 +157,14 @@ class Tables(Source):
             )
         description += ", split by file name" if self._by_name else ""
         detected = layout.detected | {"split_by_name": self._by_name}
-        return replace(layout, description=description, warnings=warnings, detected=detected)
+        detected |= {"keeps_padding": self._keeps_padding} | ({"sheets": sheets} if sheets else {})
+        return replace(
+            layout,
+            description=description,
+            warnings=warnings,
+            doubts=doubts + layout.doubts,
+            detected=detected,
+        )
 
     def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
         if chunk.note is None:
@@ -178,12 +205,23 @@ class Tables(Source):
         place, shown = self.setting.roots[root], printable(name)
         split = place.split or (table_split(name) if self._by_name else None)
         file = f"{place.split}/{shown}" if place.split else shown
-        return Piece(root, shown, place.files.path(name), split, file, trained=self._trained)
+        guessed = not (root or self.setting.previous or self.recipe.source_type)
+        return Piece(
+            *(root, shown, place.files.path(name), split, file),
+            trained=self._trained,
+            earlier_sheets=self._earlier_sheets,
+            alone=guessed and place.files.kind == "file",
+            keeps_padding=self._keeps_padding,
+        )
+
+    def _is_table(self, root: int, name: str) -> bool:
+        wanted = self._reads_workbooks and is_workbook(name)
+        return wanted or is_table(self.setting.roots[root], name)
 
     def _why_not(self, root: int, name: str) -> str | None:
         place = self.setting.roots[root]
-        if not is_table(place, name):
-            return "not a table"
+        if not self._is_table(root, name):
+            return "a workbook, which --sheet would read" if is_workbook(name) else "not a table"
         if root or place.files.kind == "file":
             return None
         if not self._own([name]):
@@ -206,6 +244,7 @@ class Tables(Source):
 
 
 _NO_SPLIT = "a table whose name has no split"
+_RENAME = " To read it, put its split in its name, as in train-2.csv."
 
 
 def _ignoring(reasons: dict[str, str]) -> Chunk:
@@ -215,7 +254,7 @@ def _ignoring(reasons: dict[str, str]) -> Chunk:
 def _about_ignored(block: Any) -> Evidence:
     pairs = zip(block["file"].to_pylist(), block["reason"].to_pylist(), strict=True)
     notes = [
-        f"{file} was left out: it is {reason}."
+        f"{file} was left out: it is {reason}." + _RENAME * (reason == _NO_SPLIT)
         for file, reason in pairs
         if reason in (_NO_SPLIT, "an empty table")
     ]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from . import numbers
+from . import numbers, units
 from .kinds import Kind
 from .rows import is_text, mask_of, nulls_of
 from .typed import is_list, unnest
@@ -61,6 +61,11 @@ def as_names(cells: Any) -> Any:
     return pc.if_else(empty, None, texts) if pc.any(empty).as_py() else texts
 
 
+def trimmed(cells: Any) -> Any:
+    """Text without spaces around it, and with one between words."""
+    return pc.utf8_trim(pc.replace_substring_regex(cells, r"[\s\pZ]+", " "), " ")
+
+
 def _split(cells: Any) -> Any:
     """Lists as text: `[1, 2]`, `1 2` or `['a b', 'c']`."""
     inside = pc.utf8_trim(cells.cast(pa.string()), "[]() \t\r\n")
@@ -107,7 +112,7 @@ def _parsed(cells: Any, kind: Kind) -> tuple[Any, Mask]:
     """Text as numbers, with null for a gap or a cell that is none; and the gaps."""
     if (values := _plain(cells, kind)) is not None:
         return values, nulls_of(cells)
-    cells = pc.ascii_trim_whitespace(cells)
+    cells = pc.ascii_trim_whitespace(units.without(cells, kind.unit) if kind.unit else cells)
     cells = pc.if_else(pc.is_in(cells, numbers.KIN), None, cells)
     gaps = nulls_of(cells)
     if (values := _plain(cells, kind)) is not None:

@@ -1,0 +1,116 @@
+"""Small summaries of a column's values, which add up to the same however the rows were cut."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from . import units
+from .facts import Facts, Spot, facts_of
+from .kinds import Kind
+from .numbers import MARKS
+from .rows import is_text, mask_of
+from .values import convert
+
+SAMPLED_FLOATS = 256
+_MAX_TEXTS = 1000
+_MAX_TEXT_BYTES = 80
+_MAX_UNITS = 8
+
+
+@dataclass(frozen=True)
+class ColumnSample:
+    # For the float32 values with the lowest hashes: the least and greatest number stored as each.
+    floats: dict[int, tuple[float, float]] = field(default_factory=dict)
+    # The distinct short texts, or None when there are too many for categories.
+    texts: frozenset[str] | None = frozenset()
+    # How many cells have each unit, and what their numbers are like without it.
+    units: Counter[str] = field(default_factory=Counter)
+    amounts: Facts = field(default_factory=Facts)
+    first_amount: Spot | None = None
+    # By a sign and a file, the first cell such as 1.250, which either decimal mark can explain.
+    ambiguous: dict[tuple[str, str], Spot] = field(default_factory=dict)
+
+    def __add__(self, other: "ColumnSample") -> "ColumnSample":
+        floats, ambiguous = self.floats | other.floats, self.ambiguous | other.ambiguous
+        for key in self.floats.keys() & other.floats.keys():
+            ends = (*self.floats[key], *other.floats[key])
+            floats[key] = min(ends), max(ends)
+        for place in self.ambiguous.keys() & other.ambiguous.keys():
+            ambiguous[place] = min(self.ambiguous[place], other.ambiguous[place])
+        texts = None if self.texts is None or other.texts is None else self.texts | other.texts
+        return ColumnSample(
+            dict(sorted(floats.items())[:SAMPLED_FLOATS]),
+            texts if texts is not None and len(texts) <= _MAX_TEXTS else None,
+            _first_units(self.units + other.units),
+            self.amounts + other.amounts,
+            min(filter(None, (self.first_amount, other.first_amount)), default=None),
+            ambiguous,
+        )
+
+
+def sample_of(
+    cells: Any, plain: Any, facts: Facts, file: str, lines: NDArray[np.int64]
+) -> ColumnSample:
+    """`plain` is what `numbers.plain` makes of the cells."""
+    if pa.types.is_floating(cells.type) or plain is not None:
+        numbers = cells if plain is None else plain
+        floats = _floats(numbers.drop_null().to_numpy()) if numbers.type == pa.float64() else {}
+        return ColumnSample(floats, ambiguous=_ambiguous(facts, file))
+    if not is_text(cells):
+        return ColumnSample()
+    if marks := [mark for mark in MARKS if "text" + mark not in facts.spots]:
+        floats = _floats(convert(cells, Kind("float64", mark=marks[0])).flat)
+        return ColumnSample(floats, ambiguous=_ambiguous(facts, file))
+    cells = cells.cast(pa.string())
+    number, unit = units.split(cells)
+    chosen = mask_of(pc.not_equal(unit, ""))
+    if not chosen.any():
+        return ColumnSample(texts=_texts(cells))
+    names, counts = (each.to_pylist() for each in unit.filter(chosen).value_counts().flatten())
+    row = int(chosen.argmax())
+    return ColumnSample(
+        texts=_texts(cells),
+        units=_first_units(Counter(dict(zip(names, counts, strict=True)))),
+        amounts=facts_of(number.filter(chosen), file, lines[chosen]),
+        first_amount=Spot(file, int(lines[row]), cells[row].as_py()),
+    )
+
+
+def _floats(values: NDArray[np.float64]) -> dict[int, tuple[float, float]]:
+    # Whole numbers have a check of their own, and a piece may hold them as integers.
+    values = values[(np.abs(values) < 2**53) & (values != np.floor(values))]
+    # An odd factor spreads the bits, and keeps different values apart.
+    hashes = values.astype(np.float32).view(np.uint32) * np.uint32(0x9E3779B1)
+    likely = hashes[hashes <= min(2**32 - 1, 2**34 * SAMPLED_FLOATS // max(1, len(hashes)))]
+    keys = np.unique(likely)
+    keys = (keys if len(keys) >= SAMPLED_FLOATS else np.unique(hashes))[:SAMPLED_FLOATS]
+    chosen = hashes <= keys.max(initial=0)
+    places, values = keys.searchsorted(hashes[chosen]), values[chosen]
+    lows, highs = np.full(len(keys), np.inf), np.full(len(keys), -np.inf)
+    np.minimum.at(lows, places, values)
+    np.maximum.at(highs, places, values)
+    return dict(zip(keys.tolist(), zip(lows.tolist(), highs.tolist(), strict=True), strict=True))
+
+
+def _texts(cells: Any) -> frozenset[str] | None:
+    for some in (cells.slice(0, 4 * _MAX_TEXTS), cells):  # most free text shows early
+        found = some.filter(pc.less_equal(pc.binary_length(some), _MAX_TEXT_BYTES)).unique()
+        if len(found) > _MAX_TEXTS:
+            return None
+    return frozenset(found.to_pylist())
+
+
+def _ambiguous(facts: Facts, file: str) -> dict[tuple[str, str], Spot]:
+    if any("text" + mark in facts.spots for mark in MARKS):
+        return {}
+    signs = {".": "point", ",": "comma"}
+    return {(sign, file): facts.spots[kind] for sign, kind in signs.items() if kind in facts.spots}
+
+
+def _first_units(counts: Counter[str]) -> Counter[str]:
+    return Counter(dict(sorted(counts.items())[:_MAX_UNITS]))

@@ -1,0 +1,118 @@
+"""One sheet of a workbook, as the rows that saving it as CSV would give."""
+
+import io
+import zipfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import date, datetime, timedelta
+from typing import Any, NamedTuple
+
+import python_calamine as calamine
+
+from ... import _storage as storage
+from ..._errors import DataError, UsageError
+from ..._model.wording import some
+from . import limits
+from .names import find
+from .numbers import EXACT
+
+
+class Sheet(NamedTuple):
+    name: str
+    rows: Iterator[bytes]  # CSV, from the sheet's first row on
+    notes: tuple[str, ...]
+
+
+def read_sheet(
+    path: str, wanted: str | None, earlier: Collection[str], mark: str, predicting: bool
+) -> Sheet | None:
+    """None if no sheet has data. `earlier` are the sheets that the previous version read."""
+    with _as_data_errors(path), calamine.load_workbook(_content(path)) as book:
+        visible = {
+            sheet.name: sheet.visible == calamine.SheetVisibleEnum.Visible
+            for sheet in book.sheets_metadata
+            if sheet.typ == calamine.SheetTypeEnum.WorkSheet
+        }
+        name = wanted and find(wanted, visible)
+        # A file to predict on need not name its sheet as the training file did.
+        if wanted and not name and not predicting:
+            raise UsageError(f"--sheet names {wanted!r}, but {path} has {some(visible, 20)}.")
+        if name:
+            return Sheet(name, _csv_rows(book.get_sheet_by_name(name), mark), ())
+        sheets = {name: book.get_sheet_by_name(name) for name in visible}
+    filled = [name for name, sheet in sheets.items() if _has_data(sheet)]
+    if not filled:
+        return None
+    shown = [name for name in filled if visible[name]]
+    name, *rivals = [name for name in filled if name in earlier] or shown or filled
+    if rivals:
+        fix = f"Name the one to read, as in --sheet {name!r}."
+        raise DataError(
+            f"{path} has data on the sheets {some(filled, 20)}. "
+            + ("Save the one to predict on as a file of its own." if predicting else fix)
+        )
+    notes = []
+    if others := [other for other in filled if other != name]:
+        notes.append(
+            f"The sheet {name!r} of {storage.basename(path)} was read, and not {some(others)}. "
+            "--sheet names the one to read."
+        )
+    return Sheet(name, _csv_rows(sheets[name], mark), tuple(notes))
+
+
+def _content(path: str) -> io.BytesIO:
+    """The whole file, since the library holds a sheet in memory anyway."""
+    limit = limits.MAX_WORKBOOK_BYTES
+    with storage.open_read(path) as file:
+        data = file.read(limit + 1)
+    size, content = len(data), io.BytesIO(data)
+    if data.startswith(b"PK") and size <= limit:
+        with zipfile.ZipFile(content) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+    if size > limit:
+        raise DataError(
+            f"{path} holds more than {limit >> 20:,} MiB when unpacked, which is the limit for a "
+            "workbook. Save the sheet as CSV, and give that file."
+        )
+    content.seek(0)
+    return content
+
+
+@contextmanager
+def _as_data_errors(path: str) -> Iterator[None]:
+    try:
+        yield
+    except calamine.PasswordError:
+        raise DataError(f"{path} is protected by a password. Save a copy without it.") from None
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        raise DataError(
+            f"{path} is cut off, damaged, too large or no workbook ({error}). Copy it again, or "
+            "save the sheet as CSV."
+        ) from None
+
+
+def _has_data(sheet: Any) -> bool:
+    return any(str(cell).strip() for row in sheet.iter_rows() for cell in row)
+
+
+def _csv_rows(sheet: Any, mark: str) -> Iterator[bytes]:
+    # The library gives midnight as a date, so a column with any time of day gets one throughout.
+    timed = {n for row in sheet.iter_rows() for n, cell in enumerate(row) if type(cell) is datetime}
+    for row in sheet.iter_rows():
+        cells = (_text(cell, mark, n in timed) for n, cell in enumerate(row))
+        quoted = ('"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells)
+        yield (",".join(quoted) + "\n").encode()
+
+
+def _text(cell: Any, mark: str, timed: bool) -> str:
+    if type(cell) is float:
+        whole = cell.is_integer() and abs(cell) < EXACT
+        return str(int(cell)) if whole else repr(cell).replace(".", mark)
+    if type(cell) is bool:
+        return str(cell).upper()
+    if type(cell) is date and timed:
+        return f"{cell} 00:00:00"
+    if type(cell) is timedelta:
+        hours, rest = divmod(abs(cell), timedelta(hours=1))
+        return f"{'-' * (cell.days < 0)}{hours}{str(rest).removeprefix('0')}"
+    return str(cell)
