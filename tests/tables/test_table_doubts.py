@@ -148,6 +148,18 @@ def test_values_that_differ_only_in_spaces(column):
     assert (trimmed.layout.doubts, kept.layout.doubts, kept.values) == ((), (), found.values)
 
 
+def test_values_that_differ_only_in_how_accents_are_encoded(column):
+    cells = ["Köln", "Ko\u0308ln"]
+    assert column(cells, types=advised_types(column(cells))).layout.doubts == ()
+
+
+def test_numbers_that_a_file_declares_as_text(tmp_path):
+    path = parquet(tmp_path / "t.parquet", id=["1", "2"], price=["2.5", "3"])
+    found = read(path, types=advised_types(read(path)))
+    assert (found.values, found.layout.doubts) == ({"id": ["1", "2"], "price": [2.5, 3]}, ())
+    assert "units differ" in read(parquet(path, views=["2k", "3k", "500"])).layout.doubts[0]
+
+
 def test_spaced_rows_under_a_tight_header(tmp_path):
     path = put(tmp_path, {"t.csv": b"age,job,label\n20, cook, a\n30, vet, b\n"}) / "t.csv"
     found = read(path)

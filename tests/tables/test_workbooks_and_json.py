@@ -93,6 +93,14 @@ def test_a_decimal_mark_is_for_text_cells_alone(tmp_path):
     assert read(path, decimal_mark=",").values == {"x": [1.125, 2.5]}
 
 
+def test_text_with_decimal_commas_beside_true_numbers(tmp_path):
+    rows = [["text", "number"], ["1.250,5", 1.125], ["2,5", 2]]
+    found = read(workbook(tmp_path / "t.xlsx", Data=rows))
+    assert found.values == {"text": [1250.5, 2.5], "number": [1.125, 2]}
+    rows = [["text", "count"], ["1.250,5", "1.500"], ["2,5", 2]]
+    assert read(workbook(tmp_path / "t.xlsx", Data=rows)).values["count"] == [1500, 2]
+
+
 def test_no_sheet_is_picked_silently(tmp_path):
     path = workbook(tmp_path / "t.xlsx", First=ROWS, Second=OTHER)
     with pytest.raises(DataError, match=r"'First', 'Second'.* --sheet 'First'"):
@@ -199,8 +207,9 @@ COCO = {"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": [{"id": 1, "
         ('[{"a": 1}, {"a": 2}', "cut off .* row 2"),
         ('[{"a": 1} {"a": 2}]', "not valid JSON at row 1"),
         ("[]", "is empty"),
+        ('// rows\n[\n{"a": 1}\n]', "starts with neither"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_json_that_is_no_array_of_rows(tmp_path, text, message):
     with pytest.raises(DataError, match=message):

@@ -1,7 +1,8 @@
 """Signs that a column, as it will be stored, is not what its maker meant."""
 
 import shlex
-from collections.abc import Collection, Iterator
+import unicodedata
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
@@ -32,6 +33,8 @@ def column_doubts(
             found += _merged_floats(name, sample, build)
         if kind.dtype == "string" and name not in declared:
             found += _amounts_as_text(name, facts, sample, build)
+            found += _quoted_numbers(name, facts, sample.quoted, build)
+            found += _accents(name, sample)
         if kind.dtype == "string" and setting.recipe.trim_spaces is None:
             found += _spaces(name, sample, build)
     if len(found) > _MAX_DOUBTS:
@@ -47,7 +50,11 @@ def unit_of(facts: Facts, sample: ColumnSample) -> str | None:
     if len(sample.units) != 1 or 2 * sample.units.total() <= facts.counts["values"]:
         return None
     [unit] = sample.units
-    return unit if units.is_currency(unit) or not facts.counts["numbers"] else None
+    return unit if units.is_currency(unit) or not _has_bare_numbers(facts, sample) else None
+
+
+def _has_bare_numbers(facts: Facts, sample: ColumnSample) -> bool:
+    return bool(facts.counts["numbers"] or sample.quoted.counts["numbers"])
 
 
 def _types(name: str, dtype: str) -> str:
@@ -88,24 +95,51 @@ def _amounts_as_text(name: str, facts: Facts, sample: ColumnSample, build: str) 
             f"{_types(name, 'float32')}. {keep}"
         )
     elif all(map(units.is_common, sample.units)):
-        bare = " and none" if facts.counts["numbers"] else ""
+        bare = " and none" if _has_bare_numbers(facts, sample) else ""
         yield (
             f"{seen}. Their units differ ({some(sorted(sample.units))}{bare}), so write them in "
             f"one unit to have numbers. {keep}"
         )
 
 
+def _quoted_numbers(name: str, facts: Facts, quoted: Facts, build: str) -> Iterator[str]:
+    """Whole numbers in quotes are mostly ids, which are meant as text."""
+    spot = quoted.spots.get("fraction.")
+    only = quoted.counts["numbers"] == facts.counts["values"]
+    if spot and only and not quoted.spots.keys() & {"code", "text."}:
+        yield (
+            f"The column {name!r} holds numbers such as {spot}, which the file declares as text. "
+            f"To store numbers, {build} {_types(name, 'float32')}. {_types(name, 'string')} says "
+            "that text is meant."
+        )
+
+
 def _spaces(name: str, sample: ColumnSample, build: str) -> Iterator[str]:
+    if pair := _alike(sample, lambda text: " ".join(text.split())):
+        yield (
+            f"The column {name!r} has values that differ only in spaces, such as {pair[0]!r} and "
+            f"{pair[1]!r}. To make them one, {build} --trim-spaces. --no-trim-spaces says that "
+            "they are meant."
+        )
+
+
+def _accents(name: str, sample: ColumnSample) -> Iterator[str]:
+    if pair := _alike(sample, lambda text: unicodedata.normalize("NFC", text)):
+        yield (
+            f"The column {name!r} has values that look the same, but whose accents are encoded in "
+            f"two ways: {pair[0]!a} and {pair[1]!a}. Save the text as Unicode NFC. "
+            f"{_types(name, 'string')} says that they are meant."
+        )
+
+
+def _alike(sample: ColumnSample, plain: Callable[[str], str]) -> tuple[str, str] | None:
+    """Two texts that have one plain form."""
     spellings: dict[str, str] = {}
     for text in sorted(sample.texts or ()):
-        first = spellings.setdefault(" ".join(text.split()), text)
+        first = spellings.setdefault(plain(text), text)
         if first != text and text.strip():
-            yield (
-                f"The column {name!r} has values that differ only in spaces, such as {first!r} and "
-                f"{text!r}. To make them one, {build} --trim-spaces. --no-trim-spaces says that "
-                "they are meant."
-            )
-            return
+            return first, text
+    return None
 
 
 def _mixed_decimal_marks(

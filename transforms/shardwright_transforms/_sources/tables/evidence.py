@@ -106,7 +106,8 @@ def gather(rows: Rows, piece: Piece, recipe: Recipe) -> Evidence:
     header = Header(piece.split, tuple(columns) if fixed else (), fixed)
     signs = {("key", name) for name in columns if not fixed}
     if dialect := piece.dialect:
-        signs |= {("delimiter", dialect.delimiter), *(("unnamed", n) for n in dialect.unnamed)}
+        signs |= {("delimiter", dialect.delimiter)} if piece.format == "delimited" else set()
+        signs |= {("unnamed", name) for name in dialect.unnamed}
         signs |= {("index", name) for name in dialect.names[:1] if name in dialect.unnamed}
     signs |= {("decimal mark " + mark, piece.file) for mark in _marks_shown(columns.values())}
     signs |= {("sheet", piece.sheet)} if piece.sheet else set()

@@ -59,6 +59,8 @@ def as_lines(blocks: Iterator[bytes], file: str) -> Iterator[bytes]:
 def check_not_a_document(head: bytes, file: str) -> None:
     """Refuse a whole file that is one object with lists or objects in it, like COCO annotations."""
     line = head.strip()
+    if line and not line.startswith(b"{") and re.search(rb"(?m)^\s*[\[{]\s*$", line):
+        raise _no_table(file, "it starts with neither [ nor {")
     if line.startswith(b"{") and b"\n" not in line and re.search(rb'":\s*[\[{]', line):
         raise _no_table(
             file, "it is one JSON object", " If it is one row, give --source-type table."

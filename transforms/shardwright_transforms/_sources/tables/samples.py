@@ -32,6 +32,8 @@ class ColumnSample:
     units: Counter[str] = field(default_factory=Counter)
     amounts: Facts = field(default_factory=Facts)
     first_amount: Spot | None = None
+    # Of text that JSON or Parquet declares as such: the cells that are numbers without a unit.
+    quoted: Facts = field(default_factory=Facts)
     # By a sign and a file, the first cell such as 1.250, which either decimal mark can explain.
     ambiguous: dict[tuple[str, str], Spot] = field(default_factory=dict)
 
@@ -49,6 +51,7 @@ class ColumnSample:
             _first_units(self.units + other.units),
             self.amounts + other.amounts,
             min(filter(None, (self.first_amount, other.first_amount)), default=None),
+            self.quoted + other.quoted,
             ambiguous,
         )
 
@@ -66,11 +69,13 @@ def sample_of(
     if marks := [mark for mark in MARKS if "text" + mark not in facts.spots]:
         floats = _floats(convert(cells, Kind("float64", mark=marks[0])).flat)
         return ColumnSample(floats, ambiguous=_ambiguous(facts, file))
-    cells = cells.cast(pa.string())
+    declared, cells = cells.type != pa.string(), cells.cast(pa.string())
     number, unit = units.split(cells)
+    bare = mask_of(pc.equal(unit, "")) & declared
+    quoted = facts_of(number.filter(bare), file, lines[bare]) if bare.any() else Facts()
     chosen = mask_of(pc.not_equal(unit, ""))
     if not chosen.any():
-        return ColumnSample(texts=_texts(cells))
+        return ColumnSample(texts=_texts(cells), quoted=quoted)
     names, counts = (each.to_pylist() for each in unit.filter(chosen).value_counts().flatten())
     row = int(chosen.argmax())
     return ColumnSample(
@@ -78,6 +83,7 @@ def sample_of(
         units=_first_units(Counter(dict(zip(names, counts, strict=True)))),
         amounts=facts_of(number.filter(chosen), file, lines[chosen]),
         first_amount=Spot(file, int(lines[row]), cells[row].as_py()),
+        quoted=quoted,
     )
 
 

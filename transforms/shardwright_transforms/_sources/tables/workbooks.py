@@ -1,6 +1,7 @@
 """One sheet of a workbook, as the rows that saving it as CSV would give."""
 
 import io
+import re
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ from ..._model.wording import some
 from . import limits
 from .names import find
 from .numbers import EXACT
+
+_WITH_COMMA = re.compile(r"[-+]?[0-9.\s']*,[0-9]+\s*")
+_LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 class Sheet(NamedTuple):
@@ -46,7 +50,8 @@ def read_sheet(
     shown = [name for name in filled if visible[name]]
     name, *rivals = [name for name in filled if name in earlier] or shown or filled
     if rivals:
-        fix = f"Name the one to read, as in --sheet {name!r}."
+        longest = max([name, *rivals], key=lambda name: sheets[name].height)
+        fix = f"Name the one to read, as in --sheet {longest!r}."
         raise DataError(
             f"{path} has data on the sheets {some(filled, 20)}. "
             + ("Save the one to predict on as a file of its own." if predicting else fix)
@@ -97,17 +102,25 @@ def _has_data(sheet: Any) -> bool:
 
 def _csv_rows(sheet: Any, mark: str) -> Iterator[bytes]:
     # The library gives midnight as a date, so a column with any time of day gets one throughout.
-    timed = {n for row in sheet.iter_rows() for n, cell in enumerate(row) if type(cell) is datetime}
+    timed, has_commas = set[int](), False
     for row in sheet.iter_rows():
-        cells = (_text(cell, mark, n in timed) for n, cell in enumerate(row))
+        for column, cell in enumerate(row):
+            if type(cell) is datetime:
+                timed.add(column)
+            elif type(cell) is str and _WITH_COMMA.fullmatch(cell):
+                has_commas = True
+    for row in sheet.iter_rows():
+        cells = (_text(cell, mark, n in timed, has_commas) for n, cell in enumerate(row))
         quoted = ('"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells)
         yield (",".join(quoted) + "\n").encode()
 
 
-def _text(cell: Any, mark: str, timed: bool) -> str:
+def _text(cell: Any, mark: str, timed: bool, has_commas: bool) -> str:
     if type(cell) is float:
         whole = cell.is_integer() and abs(cell) < EXACT
-        return str(int(cell)) if whole else repr(cell).replace(".", mark)
+        text = str(int(cell)) if whole else repr(cell).replace(".", mark)
+        # Beside text with decimal commas, the number 1.125 must not pass for 1125.
+        return text + "0" if has_commas and _LIKE_THOUSANDS.fullmatch(text) else text
     if type(cell) is bool:
         return str(cell).upper()
     if type(cell) is date and timed:
