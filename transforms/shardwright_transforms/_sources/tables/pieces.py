@@ -54,6 +54,7 @@ class Piece:
     notes: tuple[str, ...] = ()
     as_numbers: tuple[str, ...] = ()  # columns of which the block has the numbers, not the text
     trained: TrainedColumns | None = None  # in a prediction
+    predicting: bool = False
     sheet: str | None = None  # of a workbook
     earlier_sheets: tuple[str, ...] = ()  # those that the previous version read
     alone: bool = False  # the file is all of a new source, and only its name says it is a table
@@ -101,8 +102,8 @@ def _cut_workbook(
 ) -> Iterator[Chunk]:
     from .workbooks import read_sheet
 
-    mark, predicting = recipe.decimal_mark or ".", piece.trained is not None
-    sheet = read_sheet(piece.path, recipe.sheet, piece.earlier_sheets, mark, predicting)
+    mark = recipe.decimal_mark or "."
+    sheet = read_sheet(piece.path, recipe.sheet, piece.earlier_sheets, mark, piece.predicting)
     if sheet is None:
         return
     wanted = max(recipe.header_line or 0, recipe.data_line or 0) + _SHEET_HEAD_ROWS

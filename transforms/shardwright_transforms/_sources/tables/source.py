@@ -209,6 +209,7 @@ class Tables(Source):
         return Piece(
             *(root, shown, place.files.path(name), split, file),
             trained=self._trained,
+            predicting=self.setting.predicting,
             earlier_sheets=self._earlier_sheets,
             alone=guessed and place.files.kind == "file",
             keeps_padding=self._keeps_padding,
