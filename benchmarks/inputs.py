@@ -1,6 +1,7 @@
 """The benchmarks' inputs, made once and kept."""
 
 import shutil
+import tarfile
 from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
@@ -29,6 +30,12 @@ def copies(originals: list[Path], folder: Path, count: int, start: int = 0) -> N
         (folder / label / f"{number}.jpg").write_bytes(
             data[:after_first] + comment + data[after_first:]
         )
+
+
+def tar(folder: Path, path: Path) -> None:
+    """In the format that GNU tar writes."""
+    with tarfile.open(path, "w", format=tarfile.GNU_FORMAT) as archive:
+        archive.add(folder, folder.name)
 
 
 def table(path: Path, rows: int) -> None:

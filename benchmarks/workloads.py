@@ -33,6 +33,12 @@ class Workloads:
         tenth = self._build(self._flowers(3600), "--size=224")
         return self._photos(self._flowers(36_000), *PHOTO_PEERS) | {"shardwright, 3,600": tenth}
 
+    def archive(self) -> Entries:
+        """The 36,000 photos from a tar file, beside their folder."""
+        folder = self._flowers(36_000)
+        tar = inputs.once(self.work / f"{folder.name}.tar", partial(inputs.tar, folder))
+        return {"folder": self._build(folder, "--size=224"), "tar": self._build(tar, "--size=224")}
+
     def camera(self) -> Entries:
         """400 camera JPEGs of 8 megapixels or more, to 224x224 JPEG."""
         originals = sorted((self.data / "camera").glob("*.[jJ][pP]*"))

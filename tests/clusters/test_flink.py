@@ -17,6 +17,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 import shardwright as sw
 import shardwright_transforms as swt
+from archives.packing import pack
 from building import photos, picture, put, shard_hashes, splits_by_id
 from shardwright._running import flink
 from shardwright._running.options import as_pipeline_options
@@ -135,6 +136,15 @@ def test_write_dataset_gives_the_same_bytes_as_locally(cluster, tmp_path):
     assert shard_hashes(tmp_path / "flink") == shard_hashes(tmp_path / "local")
     assert sw.open(tmp_path / "flink").rejects.equals(sw.open(tmp_path / "local").rejects)
     assert not (tmp_path / "flink/.staging").exists()
+
+
+def test_archives_give_the_shards_of_their_folder(cluster, data, tmp_path):
+    sw.build(data / "flowers", tmp_path / "local", size=32, shards=3)
+    files = {str(p.relative_to(data)): p.read_bytes() for p in (data / "flowers").rglob("*.*")}
+    for ending in ("zip", "tar.gz"):
+        archive = pack(tmp_path / f"flowers.{ending}", files)
+        sw.build(archive, tmp_path / ending, size=32, shards=3, beam_options=cluster)
+        assert shard_hashes(tmp_path / ending) == shard_hashes(tmp_path / "local")
 
 
 def test_beams_own_sink(cluster, tmp_path):

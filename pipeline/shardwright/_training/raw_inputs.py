@@ -22,12 +22,13 @@ from shardwright_transforms._model.source import Chunk, Files, Layout, Root, Set
 from shardwright_transforms._records.columns import Column
 from shardwright_transforms._runtime.arrays import flags, is_set
 from shardwright_transforms._sources import open_source
+from shardwright_transforms._sources.archives import Mounter
 from shardwright_transforms._sources.image_files import read_input
 from shardwright_transforms._sources.listing import entries, printable
 from shardwright_transforms._steps.converter import Converter
 from shardwright_transforms._steps.examples import Example, rejecting
 from shardwright_transforms._steps.serving import ServedSteps
-from shardwright_transforms._storage.patterns import Selection, select
+from shardwright_transforms._storage.patterns import Selection
 from shardwright_transforms._versions import Version, is_ours, locate
 
 from .._console.terminal import note
@@ -76,14 +77,17 @@ def _open(
     place = storage.absolute(path)
     if is_ours(place):
         return _split_items(locate(place), split, manifest)
-    files = select(place)
+    mounter = Mounter(Setting((), Recipe()))
+    files = mounter.select(place)
     if files is None:
         raise DataError(f"{path} does not exist. Check the path, and that it is mounted.")
     if split is not None:
         raise UsageError(f"--split is for a dataset, and {path} is not one. Leave it out.")
+    files = mounter.unpacked(files)
     if _are_images(files, manifest):
         return _image_items(path, files, manifest, steps)
-    return _source_items(path, manifest, steps)
+    # With the folder that stands for them, archives are not listed a second time.
+    return _source_items(files.folder if files.kind == "folder" else path, manifest, steps)
 
 
 def _sized(item: Item, manifest: Manifest, size: Sequence[int]) -> Item:
@@ -135,7 +139,7 @@ def _array(value: Any) -> NDArray[Any]:
 
 
 def _are_images(files: Selection, manifest: Manifest) -> bool:
-    if manifest.detected["source"] == "images":
+    if manifest.detected["source"] in ("images", "webdataset"):
         return True
     some = [entry.name for entry in islice(files.entries(), 100) if not entry.problem]
     return 2 * sum(_is_image(files, name) for name in some) > len(some)

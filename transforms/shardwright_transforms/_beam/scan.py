@@ -103,7 +103,7 @@ def _open(
 ) -> tuple[model.Source, dict[str, Any]]:
     """The source, and `Build.overrides`. Data in memory is first saved in `folder`."""
     if data is None:
-        return open_source(recipe, dataset=dataset, previous=previous), {}
+        return open_source(recipe, dataset=dataset, previous=previous, scratch=folder), {}
     here, is_collection = storage.absolute("."), isinstance(data, beam.PCollection)
     if is_collection or are_rows(data):
         from .._sources.rows.source import RowSource

@@ -17,6 +17,7 @@ from .._errors import BadInput
 from .._records.columns import Column
 from .._runtime.blocks import ArrowTable
 from .._runtime.scratch import Handle, Scratch
+from .._storage.mounts import Mount
 from .._storage.patterns import Selection
 from .keys import Keys
 from .recipe import Recipe
@@ -46,6 +47,11 @@ class Setting:
     predicting: bool = False
     # When SOURCE is a copy of data in memory: the folder that relative paths in it start from.
     working_folder: str | None = None
+    # A folder that all workers see, for the indexes of archives and for plain copies.
+    scratch: str | None = None
+    mounts: tuple[Mount, ...] = ()  # the archives that paths in the roots lead into
+    wrappers: tuple[str, ...] = ()  # their outer folders, which are left out of ids
+    doubts: tuple[str, ...] = ()  # about how they were put together
 
 
 class Chunk(NamedTuple):
@@ -169,6 +175,10 @@ class Source(ABC):
         marks = references.fingerprint.to_pylist()
         return (Files({}, mark) for mark in marks)
 
+    def with_direct_paths(self, references: References) -> References:
+        """With paths that a worker can read without the index of an archive."""
+        return references
+
     def with_stats(self, references: References) -> References:
         """With the size and time of each file, where `read` could not give them cheaply."""
         return references
@@ -176,6 +186,8 @@ class Source(ABC):
     def using(self, recipe: Recipe) -> Self:
         """A copy that also knows the options of the later stages."""
         other = copy(self)
+        if self.setting.mounts and self.recipe.image_root:  # it may stand for an archive
+            recipe = recipe.model_copy(update={"image_root": self.recipe.image_root})
         other.setting, other.recipe = replace(self.setting, recipe=recipe), recipe
         return other
 

@@ -6,15 +6,16 @@
 from importlib import import_module
 from typing import Any
 
-from .. import _storage as storage
 from .._errors import DataError
 from .._model.recipe import Recipe
 from .._model.source import Root, Setting, Source
-from .._storage.patterns import select
+from . import webdataset
+from .archives import Mounter
 from .listing import glimpse
 
 # In the order they are asked. Images come last and take whatever is left.
 _MODULES = {
+    "cifar": "cifar",
     "idx": "idx",
     "arrays": "arrays",
     "manifest": "manifests",
@@ -30,17 +31,22 @@ def open_source(
     previous: dict[str, Any] | None = None,
     predicting: bool = False,
     working_folder: str | None = None,
+    scratch: str | None = None,
 ) -> Source:
     """The source that a recipe names. `previous` is the `detected` of an earlier manifest."""
     assert recipe.source is not None
     moved = " If it has moved, refresh with --source PATH." if previous and dataset else ""
-    added = [_root(path, split, "") for split, path in recipe.add_split.items()]
-    roots = (_root(recipe.source, None, moved), *added)
     layout = previous and previous["layout"]
-    setting = Setting(roots, recipe, dataset, layout, predicting, working_folder)
-    seen = glimpse(roots[0], setting)
+    setting = Setting((), recipe, dataset, layout, predicting, working_folder, scratch)
+    mounter = Mounter(setting)
+    added = [_root(mounter, path, split, "") for split, path in recipe.add_split.items()]
+    roots = (_root(mounter, recipe.source, None, moved), *added)
     kind = recipe.source_type or (previous and previous["source"])
     kind = "table" if kind == "rows" else kind  # a file that stands in for rows is a table
+    if kind in (None, "webdataset") and (shards := webdataset.detect(mounter.with_roots(roots))):
+        return shards
+    setting = mounter.applied(roots)
+    seen = glimpse(setting.roots[0], setting)
     for name in [kind] if kind else _MODULES:
         source: Source | None = import_module(f".{_MODULES[name]}", __name__).detect(setting, seen)
         if source is not None:
@@ -51,8 +57,8 @@ def open_source(
     )
 
 
-def _root(path: str, split: str | None, hint: str) -> Root:
-    files = select(storage.absolute(path))
+def _root(mounter: Mounter, path: str, split: str | None, hint: str) -> Root:
+    files = mounter.select(path)
     if files is None:
         what = f"The source of --add-split {split}" if split else "The source"
         raise DataError(

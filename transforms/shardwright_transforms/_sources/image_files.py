@@ -11,6 +11,7 @@ from .._model.recipe import Recipe
 from .._model.references import References
 from .._model.schema import Feature
 from .._model.source import Files, Layout, Source
+from .._storage.mounts import direct_path
 
 _FORMATS = dict.fromkeys([".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"], "jpeg") | {"": None}
 
@@ -23,6 +24,13 @@ class LooseImages(Source):
     def read_files(self, references: References, layout: Layout) -> Iterator[Files | BadInput]:
         paths = references.path.to_pylist()
         return storage.overlapped(_files_at, paths, near=paths[0])
+
+    def with_direct_paths(self, references: References) -> References:
+        if not (self.setting.mounts and len(references)):
+            return references
+        paths = references.path.to_pylist()
+        direct = list(storage.overlapped(direct_path, paths, near=paths[0]))
+        return self.with_stats(references).replace(path=direct)
 
     def with_stats(self, references: References) -> References:
         if not references.time.null_count:

@@ -115,7 +115,7 @@ class ImageFiles(LooseImages):
                 raise DataError(
                     f"{root.files.path(root.files.pattern)} holds no images, and nothing else that "
                     "can be read: tables (CSV, TSV, Parquet, JSON Lines), NumPy or idx arrays. "
-                    "Check the path, and unpack any archive."
+                    "Check the path. Archives beside other files are read with a pattern: '*.zip'."
                 )
             layout = lay_out(
                 tree, self.recipe, bool(root.split), known, earlier.get(root.split or "")

@@ -10,6 +10,7 @@ from .._model.recipe import Recipe
 from .._model.source import Chunk, Scanned, Source, StoredChunk
 from .._runtime.flow import Tally, bucket_count
 from .._runtime.scratch import Scratch
+from .archives import with_archives
 
 
 class _Sizes(NamedTuple):
@@ -59,6 +60,7 @@ def resolve(
         raise DataError(f"{name} is empty. Check the path, and that it is mounted.")
     source = found.source.using(recipe)
     layout = source.resolve(found.evidence)
+    layout = with_archives(layout, source.setting)
     sizes = _FILES if layout.files else _ROWS
     size = found.carried_bytes + (found.rows + earlier_rows) * sizes.reference_bytes
     buckets = bucket_count(

@@ -59,7 +59,7 @@ def read_references(
         if not plan.converter.steps:  # which may change the labels, and check them afterwards
             references = with_closed_classes(references, scanned)
         yield from account_for_rejects(references, scanned.recipe.shuffle)
-        references = without_rejects(references)
+        references = scanned.source.with_direct_paths(without_rejects(references))
         if converts:
             yield Tally(_intake(references, scanned))
         yield routed(references, scanned, key)

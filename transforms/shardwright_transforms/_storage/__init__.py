@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO, TypeVar
 
-from .base import Child, Entry, Stat, Store
+from .base import Child, Entry, Folders, Stat, Store
 from .local import LocalStore
 
 __all__ = ["Child", "Entry", "Stat"]
@@ -35,6 +35,15 @@ def _store(path: str) -> Store:
     return store_for(path)
 
 
+def _folders(path: str) -> Folders:
+    """What a path is read from: its store, or the archive that it leads into."""
+    if "::" not in path:
+        return _store(path)
+    from .mounts import mount_of
+
+    return mount_of(path) or _store(path)
+
+
 def absolute(path: str | os.PathLike[str]) -> str:
     """A path that means the same from any working directory."""
     text = os.fspath(path).removeprefix("file://")
@@ -57,27 +66,32 @@ def basename(path: str) -> str:
 
 
 def walk(folder: str, skip: Callable[[str], str | None] = lambda _: None) -> Iterator[Entry]:
-    return _store(folder).walk(folder, skip)
+    return _folders(folder).walk(folder, skip)
 
 
 def children(folder: str) -> Iterator[Child]:
-    return _store(folder).children(folder)
+    return _folders(folder).children(folder)
 
 
 def stat(path: str) -> Stat | None:
-    return _store(path).stat(path)
+    return _folders(path).stat(path)
 
 
 def is_dir(path: str) -> bool:
-    return _store(path).is_dir(path)
+    return _folders(path).is_dir(path)
 
 
 def open_read(path: str) -> BinaryIO:
-    return _store(path).open(path)
+    return _folders(path).open(path)
 
 
 def read(path: str, offset: int = 0, length: int | None = None) -> bytes:
-    return _store(path).read(path, offset, length)
+    if "::@" in path:
+        from .members import Location
+
+        if location := Location.parse(path):
+            return location.read(offset, length)
+    return _folders(path).read(path, offset, length)
 
 
 def read_patiently(path: str) -> bytes:

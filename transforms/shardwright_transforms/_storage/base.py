@@ -24,7 +24,7 @@ class Child(NamedTuple):
     is_dir: bool
 
 
-class Store(Protocol):
+class Folders(Protocol):
     """A missing file is `FileNotFoundError`, and any other failure an `OSError`, in every store."""
 
     def walk(self, folder: str, skip: Callable[[str], str | None]) -> Iterator[Entry]:
@@ -46,6 +46,10 @@ class Store(Protocol):
         """A seekable stream."""
 
     def read(self, path: str, offset: int, length: int | None) -> bytes: ...
+
+
+class Store(Folders, Protocol):
+    """Folders that can also be written to."""
 
     def create(self, path: str, durable: bool) -> AbstractContextManager[BinaryIO]:
         """Write a file that appears whole, or not at all if the block raises."""
