@@ -235,6 +235,31 @@ def test_a_stray_archive_is_ignored(tmp_path):
     assert (found.examples, found.ignored) == (LABELLED, {"backup.zip": "not an image"})
 
 
+def test_images_in_an_archive_beside_a_table_are_a_doubt(tmp_path):
+    put(tmp_path, {"labels.csv": b"id,x,label\n1,5,cat\n2,6,dog\n"})
+    pack(tmp_path / "download.zip", {"labels.csv": b"", "README": b""})
+    assert not read(tmp_path).layout.doubts
+    root = pack(tmp_path / "train.zip", {"train/1.jpg": 1, "train/2.jpg": 2})
+    assert f"--image-root {root}." in read(tmp_path).layout.doubts[0]
+    assert not read(tmp_path, source_type="table").layout.doubts
+    found = read(tmp_path / "labels.csv", image_root=root)
+    assert found.images == {"1.jpg": picture(1), "2.jpg": picture(2)}
+
+
+def test_a_lone_table_needs_no_known_ending(tmp_path):
+    found = read(pack(tmp_path / "a.zip", {"iris.data": b"x,label\n1,a\n2,b\n"}))
+    assert list(found.values["x"].values()) == [1, 2]
+
+
+def test_a_refresh_never_turns_an_archive_into_a_class(tmp_path):
+    before = read(pack(tmp_path / "train.zip", PETS).parent)
+    test = pack(tmp_path / "test.zip", {"cats/9.jpg": 9})
+    with pytest.raises(DataError, match="give a new split with --add-split"):
+        read(tmp_path, before)
+    found = read(tmp_path, before, add_split={"test": test})
+    assert found.examples == LABELLED | {"test/cats/9.jpg": ("test", "cats")}
+
+
 def test_an_npz_file_may_be_called_zip(tmp_path):
     found = read(pack(tmp_path / "a.zip", LAYOUTS["arrays"]))
     assert list(found.examples) == [f"a.zip:{row}" for row in range(4)]
@@ -254,13 +279,6 @@ def test_an_added_archive_keeps_its_only_class(tmp_path):
     added = {"test": pack(tmp_path / "more.tar", {"dogs/9.jpg": 9})}
     found = read(put(tmp_path / "in", PETS), add_split=added)
     assert found.examples == LABELLED | {"test/dogs/9.jpg": ("test", "dogs")}
-
-
-def test_an_archive_as_the_image_root(tmp_path):
-    put(tmp_path, {"labels.csv": b"id,label\n1,cat\n2,dog\n"})
-    root = pack(tmp_path / "train.zip", {"train/1.jpg": 1, "train/2.jpg": 2})
-    found = read(tmp_path / "labels.csv", image_root=root)
-    assert found.images == {"1.jpg": picture(1), "2.jpg": picture(2)}
 
 
 @pytest.mark.parametrize("files", [under("v2", PETS), under("v1", PETS) | {"README": b""}])

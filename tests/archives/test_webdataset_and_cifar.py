@@ -62,8 +62,16 @@ def test_class_folders_with_text_files_are_no_webdataset(tmp_path):
 def test_shards_can_be_read_as_a_folder(tmp_path):
     path = pack(tmp_path / "a.tar", shard(1))
     with pytest.raises(UsageError, match="--source-type images"):
-        read(path, label_value="cat")
-    assert read(path, label_value="cat", source_type="images").examples == {"0.jpg": (None, "cat")}
+        read(path, group_by="(.)")
+    assert list(read(path, group_by="(.)", source_type="images").examples) == ["0.jpg"]
+    assert read(path, label_value="cat").examples == {"0.jpg": (None, "cat")}
+
+
+def test_a_refresh_doubts_new_splits_in_the_shards_names(tmp_path):
+    before = read(pack(tmp_path / "train-0.tar", shard(1)).parent)
+    pack(tmp_path / "val-0.tar", shard(2))
+    assert "new dataset" in read(tmp_path, before).layout.doubts[0]
+    assert read(tmp_path).examples["val-0.tar/0"] == ("validation", "0")
 
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)

@@ -50,8 +50,8 @@ class Setting:
     # A folder that all workers see, for the indexes of archives and for plain copies.
     scratch: str | None = None
     mounts: tuple[Mount, ...] = ()  # the archives that paths in the roots lead into
-    wrappers: tuple[str, ...] = ()  # their outer folders, which are left out of ids
-    doubts: tuple[str, ...] = ()  # about how they were put together
+    archives: dict[str, Any] = field(default_factory=dict)  # where their members went, as JSON
+    doubts: tuple[str, ...] = ()  # about archives that were merged, or left unread
 
 
 class Chunk(NamedTuple):

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
 from ... import _storage as storage
+from ..._errors import DataError
 from ..._model.recipe import Recipe
 from ..._storage.mounts import Member
 from ..listing import clutter
@@ -71,15 +72,18 @@ class Archive:
         """Whether some member may refer to others, which then have to keep their names."""
         return bool(self.table_splits) or self.around_all in self.data_folders
 
+    def to_json(self) -> dict[str, str]:
+        return {"wrapper": "/".join(self.wrapper), "target": "/".join(self.target)}
+
     def renamed(self, name: str) -> str:
         inner = name.removeprefix("".join(f"{each}/" for each in self.wrapper))
         return "/".join([*self.name.split("/")[:-1], *self.target, inner])
 
 
-def arrange(archives: Sequence[Archive], added: bool, earlier: Collection[str]) -> list[str]:
+def arrange(archives: Sequence[Archive], added: bool) -> list[str]:
     """Set each one's `wrapper` and `target`, and give any doubts.
 
-    `added` is for an `--add-split` source. `earlier` are the wrappers of the previous version.
+    `added` is for an `--add-split` source.
     """
     doubts = []
     if len(archives) == 1:
@@ -95,12 +99,24 @@ def arrange(archives: Sequence[Archive], added: bool, earlier: Collection[str]) 
                 _arrange_split(group, split)
             else:
                 doubts += _arrange_together(group)
-    for each in archives:  # a file that is added beside the wrapper must not change every id
-        for wrapper in (tuple(text.split("/")) for text in earlier):
-            if len(wrapper) > len(each.wrapper) and len(each.around_all) < len(wrapper):
-                there = any(folder[: len(wrapper)] == wrapper for folder in each.folders)
-                each.wrapper = wrapper if there else each.wrapper
     return doubts
+
+
+def keep_earlier(archive: Archive, earlier: Mapping[str, str]) -> bool:
+    """Whether its `to_json` of the previous version, `earlier`, changed its wrapper."""
+    if earlier["target"] != "/".join(archive.target):
+        raise DataError(
+            f"Beside the archives that are there now, {archive.name} would be another split or "
+            "class than it was. Build into a new dataset, or run the first `build` command again "
+            "and give a new split with --add-split."
+        )
+    # A file that is added beside the wrapper must not change every id.
+    wrapper = tuple(filter(None, earlier["wrapper"].split("/")))
+    is_there = any(folder[: len(wrapper)] == wrapper for folder in archive.folders)
+    if not is_there or len(archive.around_all) >= len(wrapper):
+        return False
+    archive.wrapper = wrapper
+    return True
 
 
 def keep_apart(archives: Sequence[Archive], recipe: Recipe) -> list[str]:

@@ -7,6 +7,7 @@ the listing has ended. Without a `copy`, only the names are of use.
 import re
 from collections.abc import Iterator
 from importlib import import_module
+from itertools import islice, takewhile
 
 from ... import _storage as storage
 from ..._errors import DataError
@@ -24,6 +25,9 @@ MAX_IMAGE_BYTES = 1 << 30
 MAX_MEMBER_BYTES = 1 << 40
 # How many times its archive's size a member may have, if it is larger than an image may be.
 MAX_EXPANSION = 500
+
+_SAMPLE_MEMBERS = 64
+_SAMPLE_BYTES = 16 << 20
 
 UNPACK = "Unpack it, and give the folder."
 
@@ -58,6 +62,12 @@ def members(path: str, copy: str | None) -> Iterator[Member]:
         if getattr(error, "errno", None):  # the disk or the store failed, not the data
             raise
         raise damaged(path, error) from None
+
+
+def first_members(path: str) -> list[Member]:
+    """A bounded look, for their names. It ends at a large one, which may take long to pass."""
+    some = islice(members(path, None), _SAMPLE_MEMBERS)
+    return list(takewhile(lambda m: not m.location or m.location.size < _SAMPLE_BYTES, some))
 
 
 def check_size(path: str, archive_bytes: int, name: str, size: int) -> None:

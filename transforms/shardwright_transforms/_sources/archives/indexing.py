@@ -13,21 +13,21 @@ from ..._storage.members import Location
 from ..._storage.mounts import Member, Mount
 from ..._storage.patterns import Selection
 from . import scratch_of
-from .arranging import Archive, arrange, is_clutter, is_note, keep_apart
+from .arranging import Archive, arrange, is_clutter, is_note, keep_apart, keep_earlier
 from .containers import container_of, members
 
 
 class Mounted(NamedTuple):
     mount: Mount
-    wrappers: list[str]  # the folders that were left out of the members' names
+    archives: dict[str, dict[str, str]]  # each one's `Archive.to_json`, by its name
     doubts: list[str]
 
 
 def mount(
-    folder: str, files: Selection, found: Sequence[Entry], setting: Setting, added: bool
+    folder: str, files: Selection, found: Sequence[Entry], setting: Setting, split: str | None
 ) -> Mounted:
     """Show the archives among `found`, and the files beside them, as `folder`."""
-    earlier = () if setting.predicting else (setting.previous or {}).get("wrappers", ())
+    earlier = {} if setting.predicting else (setting.previous or {}).get("archives", {})
     index = storage.join(scratch_of(setting), os.urandom(8).hex())
     archives = [Archive(each.name) for each in sorted(found) if _is_archive(each)]
     loose = [_as_member(files, each) for each in found if not _is_archive(each)]
@@ -38,13 +38,16 @@ def mount(
             rows = _rows(archive, members(files.path(archive.name), f"{index}-{number}"))
             # Of two members with one name the later counts, as in unpacking.
             database.executemany(f"REPLACE INTO listed VALUES ({number}, ?, ?)", rows)
-        doubts = arrange(archives, added, earlier)
+        doubts = arrange(archives, added=bool(split))
         if _merge(database, archives, loose) and any(each.may_list_images for each in archives):
             doubts = keep_apart(archives, setting.recipe)
             _merge(database, archives, loose)
+        named = {f"{split}/{each.name}" if split else each.name: each for each in archives}
+        if sum(keep_earlier(named[name], earlier[name]) for name in named if name in earlier):
+            _merge(database, archives, loose)
         ordered = database.execute("SELECT name, value FROM merged ORDER BY name")
         made = Mount.create(folder, index, ((_text(name), value) for name, value in ordered))
-    return Mounted(made, sorted({"/".join(a.wrapper) for a in archives if a.wrapper}), doubts)
+    return Mounted(made, {name: each.to_json() for name, each in named.items()}, doubts)
 
 
 def _is_archive(entry: Entry) -> bool:

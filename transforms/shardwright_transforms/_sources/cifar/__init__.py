@@ -5,6 +5,8 @@ import re
 from ... import _storage as storage
 from ..._errors import DataError
 from ..._model.source import Setting, Source
+from ..arrays import detect as detect_arrays
+from ..arrays.naming import is_array_file
 from ..listing import Glimpse
 
 PIXEL_BYTES = 3 * 32 * 32
@@ -17,6 +19,8 @@ _MAX_FILES = 200
 
 def detect(setting: Setting, seen: Glimpse) -> Source | None:
     files, names = setting.roots[0].files, [*seen.top_files, *seen.deeper_files]
+    if setting.predicting and setting.previous and any(map(is_array_file, names)):
+        return detect_arrays(setting, seen)
     batches = [name for name in names if is_batch(name)]
     declared = setting.recipe.source_type == "cifar" or bool(setting.previous)
     few = len(names) <= min(_MAX_FILES, 2 * len(batches) + 4)

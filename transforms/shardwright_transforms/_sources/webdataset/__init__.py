@@ -2,26 +2,29 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby, islice
+from itertools import groupby
 
 from ..._errors import DataError
+from ..._model.recipe import Recipe
+from ..._model.recipe.arrays import ArrayOptions
+from ..._model.recipe.tables import TableOptions
 from ..._model.source import Setting, Source
 from ..._storage.mounts import Member
 from ..archives import archives_in
 from ..archives.arranging import is_clutter
-from ..archives.containers import container_of, members, stem
+from ..archives.containers import container_of, first_members, stem
 from ..tables.files import is_image
 
 LABEL = "cls"
 TEXTS = ("txt", "json")
-
-_SAMPLE_MEMBERS = 64
 
 
 def detect(setting: Setting) -> Source | None:
     """It is asked before archives are mounted, because workers list the shards themselves."""
     files, previous = setting.roots[0].files, setting.previous
     declared = setting.recipe.source_type == "webdataset" or bool(previous)
+    if not declared and unfit_options(setting.recipe):
+        return None
     first = min(
         (each.name for each in archives_in(files, setting) if is_shard(each.name)), default=""
     )
@@ -37,6 +40,13 @@ def detect(setting: Setting) -> Source | None:
                 "source and its added splits are made of those. Check the path."
             )
     return source
+
+
+def unfit_options(recipe: Recipe) -> list[str]:
+    """Those given that are about a folder of files, and not about shards."""
+    unfit = {"label_pattern", "label_value", *TableOptions.model_fields, *ArrayOptions.model_fields}
+    unfit |= set() if recipe.label_column == LABEL else {"label_column"}
+    return sorted((unfit - {"drop_columns"}) & set(recipe._declared()))
 
 
 def is_shard(name: str) -> bool:
@@ -61,7 +71,7 @@ def is_usable(member: Member) -> bool:
 
 def _is_webdataset(path: str) -> bool:
     """A packed folder may have a text file beside each image too, but no `.cls` file."""
-    found = list(samples(islice(filter(is_usable, members(path, None)), _SAMPLE_MEMBERS)))
+    found = list(samples(filter(is_usable, first_members(path))))
     endings = [{key_and_ending(each.name)[1] for each in run} for _, run in found]
     complete = [
         each for each in endings if each & {LABEL, *TEXTS} and any(is_image(f"a.{e}") for e in each)

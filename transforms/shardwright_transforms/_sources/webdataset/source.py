@@ -14,8 +14,6 @@ from ..._errors import DataError, UsageError
 from ..._model.hashing import digest, hash_text, mix
 from ..._model.labels import is_number, label_text
 from ..._model.recipe import flag
-from ..._model.recipe.arrays import ArrayOptions
-from ..._model.recipe.tables import TableOptions
 from ..._model.references import References
 from ..._model.schema import Feature, Task
 from ..._model.source import Chunk, Layout, Setting, Survey
@@ -26,7 +24,7 @@ from ..archives.containers import members, stem
 from ..image_files import LooseImages, formats_by_name, image_features
 from ..listing import entries, printable
 from ..tables.files import is_image, split_in
-from . import LABEL, TEXTS, is_shard, is_usable, key_and_ending, samples
+from . import LABEL, TEXTS, is_shard, is_usable, key_and_ending, samples, unfit_options
 
 _LANES = 64
 _CHUNK_SAMPLES = 1024
@@ -47,9 +45,7 @@ class WebDataset(LooseImages):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        unfit = {"label_column", "label_pattern", "label_value", "group_by"}
-        unfit |= {*TableOptions.model_fields, *ArrayOptions.model_fields}
-        for name in sorted((unfit - {"drop_columns"}) & set(self.recipe._declared())):
+        for name in [*unfit_options(self.recipe), *["group_by"] * bool(self.recipe.group_by)]:
             raise UsageError(
                 f"{flag(name)} does not apply to WebDataset shards. Leave it out, or read them as "
                 "a folder of images with --source-type images."
@@ -57,8 +53,9 @@ class WebDataset(LooseImages):
         self._scratch = scratch_of(setting)
         names = list(self.shards(0))
         self._lanes = min(len(names), _LANES)
-        splits = set(map(_split_of, names))
-        self._by_name = setting.previous["split_by_name"] if setting.previous else len(splits) > 1
+        self._name_splits = self._by_name = len(set(map(_split_of, names))) > 1
+        if setting.previous:
+            self._by_name = setting.previous["split_by_name"]
 
     def shards(self, root: int) -> Iterator[str]:
         found = entries(self.setting.roots[root], self.setting)
@@ -126,13 +123,21 @@ class WebDataset(LooseImages):
         if task == "regress":
             features += (Feature("label", "float32", role="label"),)
         told = ", ".join(["images", *["labels from .cls"] * bool(task), *(f".{e}" for e in texts)])
-        warnings = ("No labels were found. A .cls member for each key would give them.",)
+        warnings = (
+            "No labels were found. A .cls member for each key would give them. To read the shards "
+            "as a folder of images, give --source-type images.",
+        )
+        doubts = (
+            "The shards' names now have several splits, but the dataset was built without, so all "
+            "were read as one. Build into a new dataset to keep those splits.",
+        )
         return Layout(
             f"WebDataset shards: {told}",
             features,
             task,
             warnings=() if task or recipe.unlabelled else warnings,
             detected={"split_by_name": self._by_name},
+            doubts=doubts if self._name_splits and not self._by_name else (),
             private=(labelled, texts),
             label_is_number="words" not in endings,
         )
