@@ -15,15 +15,20 @@ class Verdict(NamedTuple):
     headline: str
     warnings: list[str]
     damaged: bool = False
+    doubts: Sequence[str] = ()  # that the dataset is what its maker meant
 
 
 def judge(manifest: Manifest, damage: Sequence[str]) -> Verdict:
-    warnings = [*manifest.warnings, *_further_warnings(manifest)]
+    doubts = manifest.detected.get("doubts", ())
+    warnings = [each for each in manifest.warnings if each not in doubts]
+    warnings += _further_warnings(manifest)
     shown = [*damage, *warnings][:_MOST_WARNINGS]
     if damage:
-        return Verdict("bad", "Damaged: do not train on this copy", shown, damaged=True)
+        return Verdict("bad", "Damaged: do not train on this copy", shown, True, doubts)
     if manifest.duplicates.get("leaks") or manifest.duplicates.get("group_leaks"):
-        return Verdict("bad", "Valid, but examples leak between splits", shown)
+        return Verdict("bad", "Valid, but examples leak between splits", shown, doubts=doubts)
+    if doubts:
+        return Verdict("warn", "Valid, but it may not be what you meant", shown, doubts=doubts)
     if warnings:
         count = counted(len(warnings), "warning")
         return Verdict("warn", f"Ready to train, with {count}", shown)

@@ -20,6 +20,7 @@ from .._runtime.scratch import Handle, Scratch
 from .._storage.mounts import Mount
 from .._storage.patterns import Selection
 from .keys import Keys
+from .observations import Observed
 from .recipe import Recipe
 from .references import References
 from .schema import Feature, Task
@@ -107,6 +108,8 @@ class Layout:
     private: Any = None  # for the source's own later steps
     # Warnings that the dataset may not be what its maker meant. Each says what to do about it.
     doubts: tuple[str, ...] = ()
+    # For the judge, who takes it away: each root whose labels were guessed from its listing.
+    observed: tuple[Observed, ...] = ()
     has_ids: bool | None = None  # for a source that could not tell before its survey
     # How a user's step sees a row:
     with_gaps: tuple[str, ...] = ()  # features whose `NAME_missing` flag stands for None

@@ -74,7 +74,8 @@ def _too_many_new_rejects(plan: VersionPlan, rejects: Counter[str]) -> str | Non
         return None
     changes = plan.manifest.changes
     arrived = changes["added"] + changes["changed"] + rejects.total()
-    return guards.too_many_rejects(plan.max_rejects, rejects, arrived, "new ")
+    stop = guards.too_many_rejects(plan.max_rejects, rejects, arrived, "new ")
+    return stop and stop + guards.main_reject(replace(plan.census, rejects=rejects))
 
 
 def _by_reason(written: Written, name: str) -> dict[str, int]:

@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, dataclass
 
 from .. import _storage as storage
+from .._judging import judge_labels
 from .._model.features import make_schema
 from .._model.hashing import digest
 from .._model.keys import Keys
@@ -76,9 +77,11 @@ def plan_version(
         return VersionPlan(draft, census, manifest, *options, stop, splitting, packing)
 
     guards.check_inputs(census, recipe.source)
-    if stop := guards.too_many_rejects(recipe.max_rejects, census.rejects, census.inputs):
-        return plan(Manifest(draft.number, Schema(()), (), {}), stop)
-    guards.check_some_are_left(census)
+    label_doubts = judge_labels(scanned, census.labels, census.rejects)
+    if not (stop := guards.too_many_rejects(recipe.max_rejects, census.rejects, census.inputs)):
+        guards.check_some_are_left(census)
+    if stop := stop or guards.lost_split(recipe.add_split, census):
+        return plan(Manifest(draft.number, Schema(()), (), {}), stop + guards.main_reject(census))
     if previous:
         guards.check_loss(recipe.max_loss, census, previous, recipe.source)
 
@@ -93,7 +96,7 @@ def plan_version(
     )
 
     image = next((pictures[name] for name in layout.files if name in pictures), None)
-    doubts = (*layout.doubts, *conversion.doubts)
+    doubts = (*layout.doubts, *label_doubts, *conversion.doubts)
     doubts += tuple(measurement_doubts(recipe, layout, census.labels.classes))
     counted = census.inputs, census.digest % 2**64
     manifest = Manifest(

@@ -1,25 +1,33 @@
 """How a folder of images is laid out: where its splits and labels are."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from heapq import nsmallest
+from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from .._errors import DataError
+from .._model.observations import names_no_class
 from .._model.recipe import Recipe
-from .._model.recipe.amounts import standard_split
+from .._model.recipe.amounts import everyday_splits, split_and_affix, standard_split
 
 DEEPER = "/"  # ends the key of files below the depth that is kept
 
-_MAX_DEPTH = 4
+_MAX_DEPTH = 10
 _MAX_FOLDERS = 300_000
 _MAX_WORDS = 1000
+_MAX_WORDY_FOLDERS = 256
+_STRAY_SHARE = 0.1
 _NUMBERED = re.compile(r"([^\W\d_][^\d]*?)[ _.-]*[ _.(-]\d[\d _.()-]*(?:\(?copy\)?[ \d]*)?\.\w+")
 _CAMERA_WORDS = frozenset(
     {"img", "image", "dsc", "dscn", "dscf", "pxl", "photo", "pic", "picture", "frame", "scan"}
     | {"screenshot", "screen shot", "mvimg", "pano", "dji", "gopr", "whatsapp image", "file"}
 )
+_NO_CLASS = ("images", "test", "unknown", "unlabeled", "unlabelled")
+_OTHER_SPLITS = ("pred", "predict", "prediction", "eval", "holdout")
 
 Key = tuple[str, ...]
 
@@ -36,6 +44,10 @@ def pattern_label(pattern: str, path: str) -> str | None:
     return (match and match[1]) or None
 
 
+def labels_are_given(recipe: Recipe) -> bool:
+    return bool(recipe.unlabelled or recipe.label_pattern) or recipe.label_value is not None
+
+
 @dataclass
 class Tree:
     """The images under one root, by folder. Many folders are kept to a lesser depth."""
@@ -43,7 +55,7 @@ class Tree:
     depth: int = _MAX_DEPTH
     images: Counter[Key] = field(default_factory=Counter)
     named: Counter[Key] = field(default_factory=Counter)  # those with a label in their name
-    words: dict[Key, set[str]] = field(default_factory=dict)  # near the top only
+    words: dict[Key, set[str]] = field(default_factory=dict)  # those labels, for some folders
 
     def add(self, name: str, recipe: Recipe) -> None:
         *folders, file = name.split("/")
@@ -52,15 +64,21 @@ class Tree:
         word = pattern_label(recipe.label_pattern, name) if recipe.label_pattern else word_of(file)
         if word:
             self.named[key] += 1
-            if not folders or standard_split(folders[-1]) or len(folders) == 1:
-                words = self.words.setdefault(key, set())
-                if len(words) <= _MAX_WORDS:
-                    words.add(word)
+            words = self.words.setdefault(key, set())
+            if len(words) <= _MAX_WORDS:
+                words.add(word)
 
     def __add__(self, other: "Tree") -> "Tree":
-        words = dict(self.words)
-        for key, more in other.words.items():
-            words[key] = set([*words.get(key, set()) | more][: _MAX_WORDS + 1])
+        # Names give labels only where there are no class folders: near the top, or in a split.
+        wordy = nsmallest(
+            _MAX_WORDY_FOLDERS,
+            {*self.words, *other.words},
+            key=lambda key: (bool(key) and not split_and_affix(key[-1]), len(key), key),
+        )
+        words = {
+            key: set([*self.words.get(key, set()) | other.words.get(key, set())][: _MAX_WORDS + 1])
+            for key in wordy
+        }
         tree = Tree(
             min(self.depth, other.depth),
             self.images + other.images,
@@ -88,57 +106,119 @@ class Tree:
                 found[key[len(top)] if len(key) > len(top) else None] += count
         return found
 
+    def folders(self, top: Key) -> list[str]:
+        return sorted(name for name in self.under(top) if name)
+
+    def is_nested(self, top: Key, strays: float = 0) -> bool:
+        """Whether the images are in subfolders, but for a share of strays."""
+        inside = self.under(top)
+        return DEEPER not in inside and inside[None] <= strays * inside.total()
+
 
 def _cut(key: Key, depth: int) -> Key:
     return key if len(key) <= depth else (*key[:depth], DEEPER)
 
 
-def lay_out(
-    tree: Tree, recipe: Recipe, added: bool, known: set[str], previous: dict[str, Any] | None
-) -> dict[str, Any]:
-    """`top`, the folder that matters; whether it is `split`; and by split, its `labels`.
+class Zone(NamedTuple):
+    """A split's folder, or the whole of a source that has none."""
 
-    `known` collects the classes seen so far. A refresh keeps what was decided before.
-    """
-    top = tuple(previous["top"]) if previous else _top(tree)
-    folders = sorted(name for name in tree.under(top) if name)
-    # A pattern about the whole path says what the folders mean, if that is in doubt.
-    settled = "/" in (recipe.label_pattern or "")
-    split = previous["split"] if previous else not added and _is_split(tree, top, folders, settled)
-    zones = {"": top}
-    if split:
-        standard = [name for name in folders if standard_split(name)]
-        standard.sort(key=lambda name: standard_split(name) != "train")
-        zones = {name: (*top, name) for name in standard}
-    labels = dict(previous["labels"]) if previous else {}
-    for name, key in zones.items():
-        held_out = added or (split and standard_split(name) != "train")
-        found = _labels(tree, key, recipe, held_out, known)
-        labels.setdefault(name, found)
-    return {"top": list(top), "split": split, "labels": labels}
+    split: str | None
+    labels: str  # folders, letters (folders in `a/`, `b/`), names, pattern, value or none
+    wrappers: Key = ()  # the folders between it and its classes
+
+    @property
+    def class_level(self) -> int | None:
+        """How far below the wrappers the class folders are, if there are any."""
+        return {"folders": 0, "letters": 1}.get(self.labels)
+
+
+@dataclass(frozen=True)
+class FolderLayout:
+    top: Key  # the folders that wrap it all
+    zones: dict[str, Zone]  # by the name of the split's folder, or one under ""
+    # False for a dataset from before everyday split names, inner wrappers and NFC were known.
+    is_current: bool = True
+
+    @property
+    def is_split(self) -> bool:
+        return "" not in self.zones
+
+    def start_of(self, zone: str) -> Key:
+        return (*self.top, *filter(None, [zone]), *self.zones[zone].wrappers)
+
+    def reads_like(self, other: "FolderLayout") -> bool:
+        """Whether both give every file the same split and label."""
+        return self.zones.keys() == other.zones.keys() and all(
+            (zone.split, zone.labels) == (other.zones[name].split, other.zones[name].labels)
+            and (zone.class_level is None or self.start_of(name) == other.start_of(name))
+            for name, zone in self.zones.items()
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        labels = {name: zone.labels for name, zone in self.zones.items()}
+        stored = {"top": list(self.top), "split": self.is_split, "labels": labels}
+        zones = {name: [zone.split, list(zone.wrappers)] for name, zone in self.zones.items()}
+        return stored | ({"zones": zones} if self.is_current else {})
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "FolderLayout":
+        zones = {}
+        for name, labels in stored["labels"].items():
+            split, wrappers = stored.get("zones", {}).get(name, (standard_split(name), ()))
+            zones[name] = Zone(split, labels, tuple(wrappers))
+        return cls(tuple(stored["top"]), zones, "zones" in stored)
+
+
+def lay_out(
+    tree: Tree, recipe: Recipe, added: bool, known: set[str], previous: FolderLayout | None
+) -> FolderLayout:
+    """`known` collects the classes seen so far. A refresh keeps what was decided before."""
+    current = previous is None or previous.is_current
+    top = previous.top if previous else _top(tree, recipe, added, known)
+    if added or (previous and not previous.is_split):
+        splits = {}
+    elif previous:
+        splits = _named_splits(tree, top, recipe, current)
+    else:
+        splits = _splits(tree, top, recipe)
+    zones = dict(previous.zones) if previous else {}
+    keys = {name: (*top, name) for name in sorted(splits, key=lambda n: splits[n] != "train")}
+    # A folder that has siblings in one split is a class in all, also where it is alone.
+    siblings = {n for key in keys.values() if len(found := tree.folders(key)) > 1 for n in found}
+    if not keys and not (previous and previous.is_split):
+        keys = {"": top}
+    for name, key in keys.items():
+        held_out = added or splits.get(name, "train") != "train"
+        if name in zones:
+            wrappers = zones[name].wrappers
+        elif current and not labels_are_given(recipe) and (name or added):
+            wrappers = _wrappers(tree, key, known if held_out else set(), siblings)
+        else:
+            wrappers = ()
+        labels = _labels(tree, (*key, *wrappers), recipe, held_out, known)
+        zones.setdefault(name, Zone(splits.get(name), labels, wrappers))
+    return FolderLayout(top, zones, current)
 
 
 def place_of(
-    name: str, where: dict[str, Any], recipe: Recipe
+    name: str, where: FolderLayout, recipe: Recipe
 ) -> tuple[str | None, str | None, str | None, str | None]:
-    """A file's label and split, or the reason and detail of its rejection. See `lay_out`."""
+    """A file's label and split, or the reason and detail of its rejection."""
     *folders, file = name.split("/")
-    top, zone = where["top"], ""
-    if folders[: len(top)] != top:
+    top = where.top
+    if tuple(folders[: len(top)]) != top:
         return None, None, "no-label", f"it is outside {'/'.join(top)}/; move it there"
-    folders = folders[len(top) :]
-    if where["split"]:
-        if not folders or folders[0] not in where["labels"]:
-            return None, None, "no-split", "it is in no split folder; move it into one"
-        zone, *folders = folders
-    split, how = standard_split(zone), where["labels"][zone]
+    key = "".join(folders[len(top) :][:1]) if where.is_split else ""
+    if key not in where.zones:
+        return None, None, "no-split", "it is in no split folder; move it into one"
+    zone, start = where.zones[key], where.start_of(key)
+    split, how = zone.split, zone.labels
     if how == "none":
         return None, split, None, None
-    if how == "folders":
-        label, lack = (
-            folders[0] if folders else None,
-            "it is in no class folder; move it into one",
-        )
+    if (level := zone.class_level) is not None:
+        inside = tuple(folders[: len(start)]) == start
+        label = next(iter(folders[len(start) + level :]), None) if inside else None
+        lack = "it is in no class folder; move it into one"
     elif how == "names":
         label, lack = word_of(file), "its name is not LABEL_NUMBER; see --label-pattern"
     elif how == "pattern":
@@ -148,34 +228,84 @@ def place_of(
         label, lack = recipe.label_value, "--label-value is empty"
     if not label:
         return None, split, "no-label", lack
+    if where.is_current and not label.isascii() and label not in (recipe.classes or ()):
+        label = _composed(label)
+        label = next((each for each in recipe.classes or () if _composed(each) == label), label)
     return label, split, None, None
 
 
-def _top(tree: Tree) -> Key:
+def _top(tree: Tree, recipe: Recipe, added: bool, known: set[str]) -> Key:
     """An archive often unpacks into one more folder, which is neither a class nor a split."""
     top: Key = ()
-    while len(inside := list(tree.under(top))) == 1 and inside[0] not in (None, DEEPER):
-        assert inside[0] is not None
-        deeper = (*top, inside[0])
-        if standard_split(inside[0]) or set(tree.under(deeper)) & {None, DEEPER}:
+    strays = 0 if labels_are_given(recipe) else _STRAY_SHARE
+    while len(folders := tree.folders(top)) == 1 and tree.is_nested(top, strays):
+        deeper = (*top, folders[0])
+        holds_splits = len(set(everyday_splits(tree.folders(deeper)).values())) > 1
+        if standard_split(folders[0]) and not holds_splits:
+            break
+        if not tree.is_nested(deeper, strays) or (added and _composed(folders[0]) in known):
             break
         top = deeper
     return top
 
 
-def _is_split(tree: Tree, top: Key, folders: list[str], settled: bool) -> bool:
-    standard = [name for name in folders if standard_split(name)]
-    others = [name for name in folders if not standard_split(name)]
-    if not standard or not others:
-        return bool(standard)
+def _wrappers(tree: Tree, key: Key, known: set[str], siblings: set[str]) -> Key:
+    """The folders in a split that only wrap another, as in `train/train/cat`."""
+    chain: Key = ()
+    while len(folders := tree.folders((*key, *chain))) == 1:
+        [only] = folders
+        if _composed(only) in known or only in siblings:
+            return chain
+        if not tree.is_nested((*key, *chain), _STRAY_SHARE):
+            break
+        if not tree.is_nested((*key, *chain, only), _STRAY_SHARE):
+            if only in key[-1:] and tree.is_nested((*key, *chain)):  # as in `test/test/1.jpg`
+                return (*chain, only)
+            break
+        chain += (only,)
+    if len(folders) > 1 and (not known or not known.isdisjoint(map(_composed, folders))):
+        return chain
+    return chain if all(names_no_class(n) or n in key[-1:] for n in chain) else ()
+
+
+def _named_splits(tree: Tree, top: Key, recipe: Recipe, everyday: bool) -> dict[str, str]:
+    folders = tree.folders(top)
+    standard = {name: split for name in folders if (split := standard_split(name))}
+    found = everyday_splits(folders) if everyday else standard
+    # Options that give the labels and the splits, or take these folders for labels, are obeyed.
+    dealt = recipe.split == "none" or set(recipe.split or ()) & set(found.values()) - {"train"}
+    pattern = recipe.label_pattern or ""
+    as_labels = "/" in pattern and any(
+        pattern_label(pattern, "/".join([*key, "1.jpg"])) in found for key in tree.images
+    )
+    if found == standard or as_labels or (dealt and labels_are_given(recipe)):
+        return standard
+    # `seg_pred` beside `seg_train` and `seg_test` is one more split.
+    affix = max((split_and_affix(name) or ("", ""))[1] for name in found).split()
+    for name in folders if affix else ():
+        own = [word for word in re.split(r"[\W_]+", name.lower()) if word not in affix]
+        if len(own) == 1 and own[0] in _OTHER_SPLITS:
+            found[name] = own[0]
+    return found
+
+
+def _splits(tree: Tree, top: Key, recipe: Recipe) -> dict[str, str]:
+    splits = _named_splits(tree, top, recipe, True)
+    others = [name for name in tree.folders(top) if name not in splits]
+    if not splits or not others:
+        return splits
     # `train` is also a vehicle. Among many folders of images it is a class like the rest.
-    nested = all(None not in tree.under((*top, name)) for name in standard)
-    if settled or len(others) > 3 or (len(standard) == 1 and not nested):
-        return False
+    nested = all(None not in tree.under((*top, name)) for name in splits)
+    standard = sum(map(bool, map(standard_split, splits)))
+    # A pattern about the whole path says what the folders mean.
+    settled = "/" in (recipe.label_pattern or "") or (not standard and labels_are_given(recipe))
+    if settled or len(others) > 3 or (standard < 2 and not nested):
+        return {}
+    pattern = shlex.quote("^" + "[^/]+/" * len(top) + "([^/]+)/")
     raise DataError(
-        f"The source has the split folders {_listed(standard)} beside {_listed(others)}, so they "
-        "could be splits or classes. Give the `train` folder as SOURCE and each other split with "
-        "--add-split NAME=PATH, or take classes from folders with --label-pattern '^([^/]+)/'."
+        f"The source has the split folders {_listed(splits)} beside {_listed(others)}, so they "
+        "could be splits or classes. Give the training folder as SOURCE and each other split with "
+        f"--add-split NAME=PATH, or take classes from folders with `--label-pattern {pattern}`."
     )
 
 
@@ -188,24 +318,34 @@ def _labels(tree: Tree, key: Key, recipe: Recipe, held_out: bool, known: set[str
         return "value"
     if recipe.label_pattern:
         return "pattern" if named or not held_out else "none"
-    folders = {name for name in inside if name}
-    if len(folders) == 1 and None not in inside:
-        [only] = folders
-        if held_out and known and only not in known and only.lower() in _NO_CLASS:
+    folders = {_composed(name) for name in inside if name}
+    if len(folders) == 1 and None not in inside and not folders <= known:
+        [only] = tree.folders(key)[:1]
+        if held_out and known and (only.lower() in _NO_CLASS or names_no_class(only)):
             return "none"
-        if only not in known and _are_labels(tree, (*key, only), inside[only], held_out, known):
+        if _are_labels(tree, (*key, only), inside[only], held_out, known):
             return "names"
+    if not folders & known and (classes := _in_letter_folders(tree, key)):
+        known.update(classes)
+        return "letters"
     if folders:
         known.update(folders)
         return "folders"
     return "names" if _are_labels(tree, key, inside[None], held_out, known) else "none"
 
 
-_NO_CLASS = ("images", "test", "unknown", "unlabeled", "unlabelled")
+def _in_letter_folders(tree: Tree, key: Key) -> set[str]:
+    """The classes, if they are filed under their first letters: `a/attic`, `a/arch`, `b/barn`."""
+    below = {each[len(key) :][:2] for each in tree.images if each[: len(key)] == key} - {()}
+    filed = all(
+        len(path) == 2 and path[0].lower() == path[1][0].lower() and path[1][:2].isalpha()
+        for path in below
+    )
+    return {_composed(path[1]) for path in below} if filed and len(below) > 1 else set()
 
 
 def _are_labels(tree: Tree, key: Key, images: int, held_out: bool, known: set[str]) -> bool:
-    words = tree.words.get(key, set())
+    words = set(map(_composed, tree.words.get(key, ())))
     if tree.named[key] < 0.9 * images or not words or len(words) > _MAX_WORDS:
         return False
     if held_out and words & known:
@@ -214,6 +354,23 @@ def _are_labels(tree: Tree, key: Key, images: int, held_out: bool, known: set[st
         return False
     known.update(words)
     return True
+
+
+def class_folders(tree: Tree, layout: FolderLayout) -> dict[Key, Counter[Key]]:
+    """For each folder that is a class, its images by the path of folders below it."""
+    found: dict[Key, Counter[Key]] = {}
+    for name, zone in layout.zones.items():
+        start = layout.start_of(name)
+        for key, count in tree.images.items() if zone.class_level is not None else ():
+            depth = len(start) + (zone.class_level or 0) + 1
+            if key[: len(start)] == start and len(key) >= depth:
+                found.setdefault(key[:depth], Counter())[key[depth:]] = count
+    return found
+
+
+def _composed(name: str) -> str:
+    """macOS writes an accent as a character of its own, which must not make another class."""
+    return normalize("NFC", name)
 
 
 def _listed(names: Iterable[str]) -> str:

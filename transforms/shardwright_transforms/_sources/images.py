@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -14,16 +14,17 @@ from .. import _storage as storage
 from .._errors import DataError, UsageError
 from .._images import EXTENSIONS, HEAD_BYTES, sniff
 from .._model.labels import is_number, label_text
+from .._model.observations import FileSample, Observed
 from .._model.recipe import flag
 from .._model.recipe.amounts import standard_split
 from .._model.recipe.arrays import ArrayOptions
 from .._model.recipe.tables import TableOptions
 from .._model.references import References
 from .._model.schema import Feature, Task
-from .._model.source import Chunk, Layout, Setting, Source, Survey
+from .._model.source import Chunk, Layout, Root, Setting, Source, Survey
 from .._records.columns import Column
 from .image_files import LooseImages, formats_by_name, image_features
-from .image_layout import Tree, lay_out, place_of
+from .image_layout import FolderLayout, Tree, class_folders, labels_are_given, lay_out, place_of
 from .listing import Glimpse, entries, printable
 
 _CHUNK_FILES = 4096
@@ -38,6 +39,7 @@ _NOT_PICTURES = frozenset(
 )
 _HOW = {
     "folders": "in class folders",
+    "letters": "in class folders that are filed by letter",
     "names": "with the label in their names",
     "pattern": "labelled by --label-pattern",
     "value": "labelled by --label-value",
@@ -46,8 +48,11 @@ _HOW = {
 
 
 def detect(setting: Setting, seen: Glimpse) -> Source:
+    from .mixed import MixedImages, added_manifests  # which builds on this module
+
+    manifests = added_manifests(setting)
     others = {"label_column", *TableOptions.model_fields, *ArrayOptions.model_fields}
-    for name in sorted(others & set(setting.recipe._declared())):
+    for name in sorted(others & set(setting.recipe._declared())) if not manifests else ():
         raise UsageError(
             f"{flag(name)} is for tables or arrays, but {setting.recipe.source} was taken for "
             "image files. Leave it out, or name the table or array file as SOURCE."
@@ -59,22 +64,32 @@ def detect(setting: Setting, seen: Glimpse) -> Source:
             raise UsageError(
                 f"--group-by {setting.recipe.group_by!r} is not a regular expression ({error})."
             ) from None
-    return ImageFiles(setting)
+    return MixedImages(setting, manifests) if manifests else ImageFiles(setting)
 
 
 @dataclass(frozen=True)
 class _Evidence:
-    trees: dict[int, Tree]  # by root
+    """About one root."""
+
+    tree: Tree = field(default_factory=Tree)
+    images: FileSample = field(default_factory=FileSample)
+    others: FileSample = field(default_factory=FileSample)
     grouped: int = 0
-    others: int = 0
+
+    def __add__(self, other: "_Evidence") -> "_Evidence":
+        return _Evidence(*(value + getattr(other, name) for name, value in vars(self).items()))
 
 
 class ImageFiles(LooseImages):
     kind = "images"
     has_ids = True
 
+    @property
+    def image_roots(self) -> dict[int, Root]:
+        return dict(enumerate(self.setting.roots))
+
     def starts(self) -> list[Any]:
-        return list(range(len(self.setting.roots)))
+        return list(self.image_roots)
 
     def chunks(self, start: int) -> Iterator[Chunk]:
         found = entries(self.setting.roots[start], self.setting)
@@ -89,49 +104,79 @@ class ImageFiles(LooseImages):
     def survey(self, chunk: Chunk) -> Survey:
         root, tree, grouped = self.setting.roots[chunk.note], Tree(), 0
         names, ignored = (chunk.block[name].to_pylist() for name in ("name", "ignored"))
+        images, others = list[str](), list[str]()
         for row, name in enumerate(names):
             if not ignored[row] and root.files.kind != "file" and not self._is_picture(chunk, name):
                 ignored[row] = "not an image"
+                others.append(name)
             if not ignored[row]:
+                images.append(name)
                 tree.add(name, self.recipe)
                 grouped += self._group(name) is not None
         place = chunk.block.schema.get_field_index("ignored")
         block = chunk.block.set_column(place, "ignored", pa.array(ignored, pa.string()))
-        others = len(names) - tree.images.total()
-        evidence = _Evidence({chunk.note: tree}, grouped, others)
+        samples = FileSample.of(images, images=True), FileSample.of(others, images=False)
+        evidence = {chunk.note: _Evidence(Tree() + tree, *samples, grouped)}
         return Survey(Chunk(chunk.note, block), evidence, len(names))
 
-    def merge(self, first: _Evidence, second: _Evidence) -> _Evidence:
-        roots = {*first.trees, *second.trees}
-        trees = {n: first.trees.get(n, Tree()) + second.trees.get(n, Tree()) for n in roots}
-        return _Evidence(trees, first.grouped + second.grouped, first.others + second.others)
+    def merge(self, first: dict[int, Any], second: dict[int, Any]) -> dict[int, Any]:
+        return first | second | {n: first[n] + second[n] for n in first.keys() & second.keys()}
 
-    def resolve(self, evidence: _Evidence) -> Layout:
+    def resolve(self, evidence: dict[int, Any]) -> Layout:
         earlier = self.setting.previous["roots"] if self.setting.previous else {}
-        layouts, known, told = {}, set[str](), []
-        for number, root in enumerate(self.setting.roots):
-            tree = evidence.trees.get(number, Tree())
-            if not tree.images:
+        layouts, known, observed, told = {}, set[str](), [], []
+        for number, root in self.image_roots.items():
+            found = evidence.get(number, _Evidence())
+            if not found.tree.images:
                 raise DataError(
                     f"{root.files.path(root.files.pattern)} holds no images, and nothing else that "
                     "can be read: tables (CSV, TSV, Parquet, JSON Lines), NumPy or idx arrays. "
                     "Check the path. Archives beside other files are read with a pattern: '*.zip'."
                 )
-            layout = lay_out(
-                tree, self.recipe, bool(root.split), known, earlier.get(root.split or "")
-            )
-            layouts[root.split or ""] = layout
+            stored = earlier.get(root.split or "")
+            previous = FolderLayout.from_json(stored) if stored else None
+            layout = lay_out(found.tree, self.recipe, bool(root.split), known, previous)
+            layouts[number] = layout
+            observed.append(_observed(root, found, layout, known))
             told += _describe(layout, root.split)
-        task = self._task(layouts)
+        task = self._task(layouts.values())
         features = image_features(self.recipe)
         if task == "regress":
             features += (Feature("label", "float32", role="label"),)
-        warnings = tuple(self._warnings(evidence, known, task))
-        return Layout(f"Images {'; '.join(told)}", features, task, (), warnings, {"roots": layouts})
+        settled = labels_are_given(self.recipe) or self.recipe.source_type or self.recipe.classes
+        return Layout(
+            f"Images {'; '.join(told)}",
+            features,
+            task,
+            warnings=tuple(self._warnings([evidence[n] for n in layouts], known, task)),
+            detected={
+                "roots": {self.image_roots[n].split or "": f.to_json() for n, f in layouts.items()}
+            },
+            private=layouts,
+            doubts=tuple(self._other_reading(evidence, layouts)),
+            observed=() if settled else tuple(observed),
+        )
+
+    def _other_reading(
+        self, evidence: dict[int, Any], layouts: dict[int, FolderLayout]
+    ) -> Iterator[str]:
+        """A refresh keeps its dataset's reading, and says so if a new build would not."""
+        known = set[str]()
+        for number, root in self.image_roots.items() if self.setting.previous else ():
+            try:
+                new = lay_out(evidence[number].tree, self.recipe, bool(root.split), known, None)
+            except DataError as error:
+                yield f"This dataset keeps its reading, but a new build would stop. {error}"
+                return
+            if not new.reads_like(layouts[number]):
+                yield (
+                    "This dataset keeps its reading, but a new build would find images "
+                    f"{'; '.join(_describe(new, root.split))}. To get that, build a new dataset."
+                )
 
     def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
         root = self.setting.roots[chunk.note]
-        where = layout.detected["roots"][root.split or ""]
+        where = layout.private[chunk.note]
         names, ignored, misnamed = (
             chunk.block[n].to_pylist() for n in ("name", "ignored", "misnamed")
         )
@@ -178,8 +223,8 @@ class ImageFiles(LooseImages):
         match = self.recipe.group_by and re.search(self.recipe.group_by, name)
         return match[1 if match.re.groups else 0] if match else None
 
-    def _task(self, layouts: dict[str, Any]) -> Task | None:
-        if any(how != "none" for each in layouts.values() for how in each["labels"].values()):
+    def _task(self, layouts: Iterable[FolderLayout]) -> Task | None:
+        if any(zone.labels != "none" for each in layouts for zone in each.zones.values()):
             return self.recipe.task or ("multilabel" if self.recipe.label_separator else "classify")
         if (self.recipe.task or self.recipe.classes) and not self.recipe.steps:
             raise DataError(
@@ -189,7 +234,7 @@ class ImageFiles(LooseImages):
         return None
 
     def _place(
-        self, name: str, misnamed: bool, where: dict[str, Any], task: Task | None
+        self, name: str, misnamed: bool, where: FolderLayout, task: Task | None
     ) -> tuple[str | None, str | None, str | None, str | None]:
         """A file's label and split, or the reason and detail of its rejection."""
         if misnamed:
@@ -204,15 +249,18 @@ class ImageFiles(LooseImages):
             label = label_text(filter(None, map(str.strip, label.split(separator))))
         return label, split, None, None
 
-    def _warnings(self, evidence: _Evidence, classes: set[str], task: Task | None) -> Iterator[str]:
-        images = sum(tree.images.total() for tree in evidence.trees.values())
-        if self.recipe.group_by and not evidence.grouped:
+    def _warnings(
+        self, evidence: list[_Evidence], classes: set[str], task: Task | None
+    ) -> Iterator[str]:
+        images = sum(each.tree.images.total() for each in evidence)
+        grouped = sum(each.grouped for each in evidence)
+        if self.recipe.group_by and not grouped:
             raise DataError(
                 f"--group-by {self.recipe.group_by!r} matches no image's path. Put what the "
                 "members of a group share in parentheses, as in '(patient[0-9]+)'."
             )
-        if self.recipe.group_by and evidence.grouped < images:
-            loose = images - evidence.grouped
+        if self.recipe.group_by and grouped < images:
+            loose = images - grouped
             yield f"--group-by does not match {loose:,} images. They are in no group."
         if task is None and not self.recipe.unlabelled:
             yield "No labels were found. Class folders or --label-pattern would give them."
@@ -223,11 +271,20 @@ class ImageFiles(LooseImages):
             )
 
 
-def _describe(layout: dict[str, Any], added: str | None) -> list[str]:
-    under = f" under {'/'.join(layout['top'])}/" if layout["top"] else ""
-    if not layout["split"]:
-        return [f"{f'for {added} ' if added else ''}{_HOW[layout['labels']['']]}{under}"]
+def _observed(root: Root, found: _Evidence, layout: FolderLayout, known: set[str]) -> Observed:
+    folders = class_folders(found.tree, layout)
+    classes = frozenset(path[-1] for path in folders) or frozenset(known)
+    count = found.tree.images.total()
+    return Observed(root.files, found.images, found.others, count, classes, folders)
+
+
+def _describe(layout: FolderLayout, added: str | None) -> list[str]:
+    if not layout.is_split:
+        start, how = layout.start_of(""), _HOW[layout.zones[""].labels]
+        under = f" under {'/'.join(start)}/" if start else ""
+        return [f"{f'for {added} ' if added else ''}{how}{under}"]
+    under = f" under {'/'.join(layout.top)}/" if layout.top else ""
     by_way: dict[str, list[str]] = {}
-    for folder, how in layout["labels"].items():
-        by_way.setdefault(how, []).append(f"{folder}/")
+    for folder, zone in layout.zones.items():
+        by_way.setdefault(zone.labels, []).append("/".join([folder, *zone.wrappers, ""]))
     return [f"{_HOW[how]} in {', '.join(folders)}{under}" for how, folders in by_way.items()]

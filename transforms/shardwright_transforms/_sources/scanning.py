@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._errors import DataError
+from .._judging import judge_layout
 from .._model.keys import Keys
 from .._model.recipe import Recipe
 from .._model.source import Chunk, Scanned, Source, StoredChunk
@@ -59,8 +60,8 @@ def resolve(
         name = recipe.source or "The source"
         raise DataError(f"{name} is empty. Check the path, and that it is mounted.")
     source = found.source.using(recipe)
-    layout = source.resolve(found.evidence)
-    layout = with_archives(layout, source.setting)
+    layout = with_archives(source.resolve(found.evidence), source.setting)
+    layout = judge_layout(layout, source.setting)
     sizes = _FILES if layout.files else _ROWS
     size = found.carried_bytes + (found.rows + earlier_rows) * sizes.reference_bytes
     buckets = bucket_count(

@@ -12,7 +12,7 @@ from .._model.hashing import halves, hash_categories, hash_text, mix
 from .._model.labels import MAX_CLASSES, names_in
 from .._model.references import References
 from .._model.schema import Task
-from .._runtime.arrays import Hashes, count_values, is_set, numbers
+from .._runtime.arrays import Hashes, count_values, is_set, numbers, positions_in
 from .._runtime.flow import Counted, Listed, Tally
 
 MAX_LINKS = 100_000
@@ -43,6 +43,7 @@ class Labels:
 
     classes: Counter[str] = field(default_factory=Counter)
     splits: Counter[tuple[str | None, bool]] = field(default_factory=Counter)  # split, labelled
+    held_out: Counter[tuple[str, str]] = field(default_factory=Counter)  # split, class
 
     @classmethod
     def of(cls, references: References, task: Task | None) -> "Labels":
@@ -50,6 +51,11 @@ class Labels:
         if task in ("classify", "multilabel"):
             for label, count in count_values(references.label).items():
                 found.classes.update(dict.fromkeys(names_in(label, task == "multilabel"), count))
+            for split in count_values(references.split.drop_null()).keys() - {"train"}:
+                own = references.label.filter(pc.equal(references.split, split))
+                for label, count in count_values(own).items():
+                    names = names_in(label, task == "multilabel")
+                    found.held_out.update({(split, name): count for name in names})
         labelled = is_set(references.label)
         for state in (False, True):
             for name, count in count_values(references.split.filter(labelled == state)).items():
@@ -60,7 +66,26 @@ class Labels:
         classes = self.classes + other.classes
         if len(classes) > MAX_CLASSES + 1:  # only the fact that the limit was passed is used
             classes = Counter(dict.fromkeys([*classes][: MAX_CLASSES + 1], 1))
-        return Labels(classes, self.splits + other.splits)
+            return Labels(classes, self.splits + other.splits)
+        return Labels(classes, self.splits + other.splits, self.held_out + other.held_out)
+
+
+@dataclass(frozen=True)
+class FirstRejects:
+    """For each reason, the name and detail of the reject that sorts first."""
+
+    by_reason: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, rejects: References) -> "FirstRejects":
+        rows = rejects.take(rejects.order_by("id"))
+        firsts = rows.take(positions_in(rows.reason.unique(), rows.reason))
+        columns = (each.to_pylist() for each in (firsts.reason, firsts.id, firsts.detail))
+        return cls({r: (name or "", text or "") for r, name, text in zip(*columns, strict=True)})
+
+    def __add__(self, other: "FirstRejects") -> "FirstRejects":
+        both = sorted([*self.by_reason.items(), *other.by_reason.items()], reverse=True)
+        return FirstRejects(dict(both))
 
 
 @dataclass(frozen=True)
@@ -70,6 +95,7 @@ class Census:
     filtered: int = 0
     digest: int = 0  # see `digest_of`
     rejects: Counter[str] = field(default_factory=Counter)  # by reason
+    first_rejects: FirstRejects = field(default_factory=FirstRejects)
     labels: Labels = field(default_factory=Labels)  # of the examples that will be written
     set_sizes: Counter[int] = field(default_factory=Counter)  # of identical inputs
     links: frozenset[tuple[int, int]] = frozenset()  # groups that share an input
@@ -116,9 +142,11 @@ def account_for_rejects(
     """Count and list the rows that have a reason."""
     rows = references.filter(is_set(references.reason))
     if len(rows):
-        yield Tally(Census(digest=digest_of(rows, shuffle), rejects=count_values(rows.reason)))
+        named = rows.without_carried().replace(id=rows.names())
+        reasons, firsts = count_values(rows.reason), FirstRejects.of(named)
+        yield Tally(Census(digest=digest_of(rows, shuffle), rejects=reasons, first_rejects=firsts))
         yield Counted("rejected", len(rows))
-        yield Listed("rejected", rows.without_carried().replace(id=rows.names()))
+        yield Listed("rejected", named)
 
 
 def without_rejects(references: References) -> References:

@@ -1,6 +1,7 @@
 """The reasons not to publish what a run has found."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from .._errors import DataError
 from .._model.manifest import Manifest
@@ -29,6 +30,27 @@ def too_many_rejects(limit: str, rejects: Counter[str], inputs: int, which: str 
         f"{faults.total():,} of {inputs:,} {which}inputs were rejected ({reasons}), more than "
         f"--max-rejects {limit}. Mend them, or raise that limit."
     )
+
+
+def main_reject(census: Census) -> str:
+    """A sentence with the fix, if most rejects have one reason."""
+    faults = Counter({r: count for r, count in census.rejects.items() if r != "duplicate"})
+    for reason, count in faults.most_common(1):
+        if 2 * count > faults.total() and reason in census.first_rejects.by_reason:
+            name, detail = census.first_rejects.by_reason[reason]
+            return f" The main reason is {reason}, as for {name}: {detail.rstrip('.')}."
+    return ""
+
+
+def lost_split(added: Iterable[str], census: Census) -> str | None:
+    """A source given with --add-split may be too small to pass --max-rejects, and all be bad."""
+    left = {split for split, _ in census.labels.splits}
+    for name in sorted(set(added) - left):
+        return (
+            f"No example is left of --add-split {name}: its inputs were all rejected or filtered "
+            "out. Mend them, or leave that option out."
+        )
+    return None
 
 
 def check_some_are_left(census: Census) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 
 from .. import _storage as storage
 from .._errors import DataError
+from .._judging import judge_labels
 from .._model.features import image_plans, make_schema
 from .._model.functions import UserFunction
 from .._model.hashing import digest
@@ -127,6 +128,7 @@ def check_intake(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> Conv
         return replace(plan, stopped=True)
     if not steps:
         earlier = draft.parent.manifest.classes if draft.parent else ()
+        judge_labels(plan.scanned, intake.labels, census.rejects)
         choose_classes(recipe, plan.scanned.layout, intake.labels.classes, earlier)
     check_splits_early(SplitRules.of(recipe), intake.labels, bool(steps))
     plan = _with_usual_encoding(plan, intake.formats)

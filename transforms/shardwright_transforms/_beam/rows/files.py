@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from typing import Any
 
 from ... import _storage as storage
 from ..._errors import BadInput, DataError, UsageError
 from ..._images import EXTENSIONS
 from ..._model.recipe import Recipe
 from ..._sources.image_files import read_input
-from ..._sources.image_layout import Tree, lay_out, place_of
+from ..._sources.image_layout import FolderLayout, Tree, lay_out, place_of
 from ..._sources.listing import clutter, printable
 from . import Reject, Row
 
@@ -32,7 +31,7 @@ def list_images(folder: str | os.PathLike[str]) -> Iterator[Row | Reject]:
             yield name
             continue
         row = {"source_id": name, "path": storage.join(root, name)}
-        if where["split"]:
+        if where.is_split:
             label, split, reason, detail = place_of(name, where, _DEFAULTS)
             yield (
                 row | {"label": label, "split": split}
@@ -57,7 +56,7 @@ def _names_under(root: str) -> Iterator[str | Reject]:
             yield name
 
 
-def _layout_of(root: str) -> dict[str, Any]:
+def _layout_of(root: str) -> FolderLayout:
     tree = Tree()
     for name in _names_under(root):
         if isinstance(name, str):

@@ -1,0 +1,256 @@
+"""Read, warn or stop. Whatever a message quotes as advice is tried."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import shardwright as sw
+from building import manifest_of, photos, picture, put, sizes_of
+from readings.judged import advice_in, judged
+from shardwright_transforms import _storage as storage
+from shardwright_transforms._model.observations import FileSample
+
+
+def mask(number, kind="PNG"):
+    pixels, file = np.zeros((24, 32), np.uint8), io.BytesIO()
+    pixels[8:16, : 8 + 8 * (number % 3)] = 255
+    Image.fromarray(pixels).save(file, kind)
+    return file.getvalue()
+
+
+def each(name, content=b"x", count=6):
+    return {name.format(n): content(n) if callable(content) else content for n in range(count)}
+
+
+def png(number):
+    return picture(number, "PNG")
+
+
+def rows(header, line, count):
+    return "\n".join([header, *(line.format(n) for n in range(count))]).encode()
+
+
+PETS = each("cat/{}.jpg") | each("dog/{}.jpg")
+COCO = json.dumps({"images": [{"file_name": "0.jpg"}] * 9000, "annotations": [{"bbox": [1]}]})
+VOC = b"<annotation><object><bndbox></bndbox></object></annotation>"
+
+# The files, what the message has to say, and the (split, label) pairs that its first advice gives.
+STOPS = {
+    "masks by their folder": (
+        each("a/{}.jpg", picture) | each("gt/x{}.jpg", lambda n: mask(n, "JPEG")),
+        "are masks",
+        {(None, None)},
+    ),
+    "masks by their pixels alone": (
+        each("in/{}.png", png) | each("out/{}.png", mask),
+        "such as out/",
+        {(None, None)},
+    ),
+    "masks in each class": (
+        {
+            name: content
+            for kind in ("flu", "well")
+            for name, content in (
+                each(kind + "/images/{}.png", png) | each(kind + "/masks/{}.png", mask)
+            ).items()
+        },
+        "are masks",
+        {(None, "flu"), (None, "well")},
+    ),
+    "masks beside their photos": (
+        each("{}.jpg", picture) | each("{}_mask.png", mask),
+        "are masks",
+        {(None, None)},
+    ),
+    "boxes at the end of one file": (
+        each("train2017/{}.jpg") | {"notes/all.json": COCO.encode()},
+        "classes would be 'train2017'",
+        {(None, None)},
+    ),
+    "boxes in XML": (each("pictures/{}.jpg") | each("xml/{}.xml", VOC), "Boxes", {(None, None)}),
+    "boxes in text": (
+        each("train/images/{}.jpg") | each("train/labels/{}.txt", b"0 0.5 0.5 0.1 0.2\n"),
+        "Boxes",
+        {("train", None)},
+    ),
+    "labels beside a folder of images": (
+        each("images/{}.jpg") | {"imagelabels.mat": b"MATLAB"},
+        "imagelabels.mat",
+        {(None, None)},
+    ),
+    "boxes in a table": (
+        each("{}.jpg") | {"t.csv": rows("file,class,x1,y1,x2,y2", "{}.jpg,fox,1,2,3,4", 6)},
+        "Each row is a box",
+        {(None, "fox")},
+    ),
+    "splits that cannot be told apart": (
+        each("train14/{}.jpg") | each("val14/{}.jpg") | each("val17/{}.jpg"),
+        "named like splits",
+        {(None, "train14"), (None, "val14"), (None, "val17")},
+    ),
+    "classes that differ in punctuation": (
+        {"train.csv": b"x,label\n1,>50K\n2,<=50K\n", "test.csv": b"x,label\n3,>50K.\n"},
+        "'>50K.' where train has '>50K'",
+        {("train", ">50K"), ("train", "<=50K"), ("test", ">50K.")},
+    ),
+    "a class for each row": (
+        {"t.csv": rows("x,target", "{0},name {0}", 300)},
+        "'target' was taken for the label",
+        {(None, None)},
+    ),
+}
+DOUBTS = {
+    "folders in each class": (
+        each("pets/cat/{}.jpg") | each("pets/dog/{}.jpg") | each("wild/fox/{}.jpg"),
+        "in further folders",
+        {(None, "cat"), (None, "dog"), (None, "fox")},
+    ),
+    "a logo beside the wrapper": (
+        each("pets/cat/{}.jpg") | each("pets/dog/{}.jpg") | {"docs/logo.png": b"x"},
+        "in further folders",
+        {(None, "cat"), (None, "dog"), (None, "docs")},
+    ),
+    "splits in each class": (
+        {f"{c}/{s}/1.jpg": b"x" for c in ("cat", "dog") for s in ("train", "test")},
+        "holds the splits",
+        {(s, c) for c in ("cat", "dog") for s in (None, "test")},
+    ),
+    "shards by their tables": (
+        each("00/{}.jpg") | each("01/{}.jpg") | each("0{}.stats", count=2),
+        "as shards do",
+        {(None, None)},
+    ),
+    "shards by their names": (
+        each("part_1/{}.jpg") | each("part_2/{}.jpg"),
+        "as shards do",
+        {(None, None)},
+    ),
+    "an unused split file": (
+        PETS | {"train_test_split.txt": rows("", "{} 1", 12)},
+        "train_test_split.txt",
+        {(None, "cat"), (None, "dog")},
+    ),
+    "boxes beside good classes": (
+        PETS | each("cat/{}.xml", VOC),
+        "Boxes",
+        {(None, "cat"), (None, "dog")},
+    ),
+    "few-shot splits": (
+        each("train/cat/{}.jpg") | each("train/dog/{}.jpg") | each("test/fox/{}.jpg"),
+        "shares no class",
+        {("train", "cat"), ("train", "dog"), ("test", "fox")},
+    ),
+}
+SILENT = {
+    "equal names": each("cat/{}.png", png) | each("dog/{}.jpg", picture),
+    "faces with masks": each("mask/{}.jpg", picture) | each("face/{}.jpg", picture),
+    "drawings in every class": each("mask/{}.png", mask) | each("hat/{}.png", mask),
+    "a list of classes": PETS | {"labels.txt": b"cat\ndog\n"},
+    "credits": PETS | {"LICENSE.txt": rows("", "cat/{}.jpg by me", 12)},
+    "captions": PETS | each("cat/{}.txt", b"a cat"),
+    "one wrapper in each class": each("cat/images/{}.jpg") | each("dog/images/{}.jpg"),
+    "signed classes": {
+        "train.csv": b"x,label\n1,A+\n2,1\n3,B\n",
+        "test.csv": b"x,label\n3,A-\n4,-1\n5,B\n",
+    },
+    "a box beside each class": each("{}.jpg")
+    | {"t.csv": rows("file,class,x1,y1,x2,y2", "{0}.jpg,car{0},1,2,3,4", 6)},
+}
+
+
+def follow(message, source):
+    """What each piece of advice gives. None may leave a doubt."""
+    results = [judged(**options) for options in advice_in(message, source)]
+    assert results
+    assert [result.doubts for result in results] == [()] * len(results)
+    return results
+
+
+@pytest.mark.parametrize("case", STOPS)
+def test_a_wrong_reading_stops(tmp_path, case):
+    files, words, pairs = STOPS[case]
+    with pytest.raises(sw.DataError, match=words) as stop:
+        judged(put(tmp_path, files))
+    assert follow(stop.value, tmp_path)[0].pairs == pairs
+
+
+@pytest.mark.parametrize("case", DOUBTS)
+def test_a_plausible_reading_is_doubted(tmp_path, case):
+    files, words, pairs = DOUBTS[case]
+    [doubt] = judged(put(tmp_path, files)).doubts
+    assert words in doubt
+    assert follow(doubt, tmp_path)[0].pairs == pairs
+
+
+@pytest.mark.parametrize("case", SILENT)
+def test_an_ordinary_source_is_read(tmp_path, case):
+    assert judged(put(tmp_path, SILENT[case])).doubts == ()
+
+
+@pytest.mark.parametrize("name", ["coco", "csv", "masks", "roboflow", "voc", "yolo"])
+def test_real_annotations_stop(data, name):
+    with pytest.raises(sw.DataError, match="not read") as stop:
+        judged(data / "annotated" / name)
+    assert all(result.examples for result in follow(stop.value, data / "annotated" / name))
+
+
+@pytest.mark.parametrize("name", ["flowers", "formats", "near-duplicates"])
+def test_real_class_folders_are_read(data, name):
+    found = judged(data / name)
+    assert (found.doubts, found.warnings) == ((), ())
+
+
+def test_measurements_get_the_hint(tmp_path):
+    put(tmp_path, {"t.csv": rows("x,target", "{0},{0}7", 300)})
+    with pytest.raises(sw.DataError, match="--task regress") as stop:
+        judged(tmp_path)
+    follow(stop.value, tmp_path)
+    assert judged(tmp_path, label_column="target").doubts == ()
+
+
+def test_a_refresh_is_warned_and_not_stopped(tmp_path):
+    first = judged(put(tmp_path, each("images/{}.jpg")))
+    found = judged(put(tmp_path, each("images/{}.xml", VOC)), first.detected)
+    assert found.examples == first.examples
+    assert "Boxes" in found.doubts[0]
+
+
+@pytest.mark.parametrize("content", [("jpg", picture), ("png", png)])
+def test_ordinary_class_folders_are_not_opened(tmp_path, monkeypatch, content):
+    ending, make = content
+    put(tmp_path, each("cat/{}." + ending, make) | each("dog/{}." + ending, make))
+    monkeypatch.setattr(storage, "read", lambda path, *_: pytest.fail(f"{path} was read"))
+    assert len(judged(tmp_path).examples) == 12
+
+
+def test_the_sample_of_files_is_bounded_and_the_same_in_any_order():
+    names = [f"{n % 500}/{n}.jpg" for n in range(6000)]
+    whole = FileSample.of(names, images=True)
+    first, second = (FileSample.of(part, images=True) for part in (names[:70], names[:69:-1]))
+    assert first + second == second + first == whole
+    assert sum(len(group.sample) for group in whole.groups.values()) == 3200
+
+
+def test_a_doubt_reaches_the_report_and_an_added_manifest_the_shards(tmp_path):
+    source = photos(tmp_path / "in", cat=4, dog=4)
+    put(tmp_path / "val", {"a.jpg": 20, "b.jpg": 21, "l.csv": b"file,label\na.jpg,0\nb.jpg,1\n"})
+    added = {"validation": tmp_path / "val/l.csv"}
+    built = sw.build(source, tmp_path / "out", add_split=added, split="none")
+    assert sizes_of(built) == {"train": 8, "validation": 2}
+    [doubt] = manifest_of(built)["detected"]["doubts"]
+    page = Path(sw.report(built.path, tmp_path / "r.html")).read_text()
+    assert "validation shares no class with train" in doubt
+    assert page.count("validation shares no class with train") == 1
+    assert "Ready to train" not in page
+
+
+def test_an_added_split_is_never_lost_and_the_main_reject_is_explained(tmp_path):
+    source = photos(tmp_path / "in", cat=2, dog=2)
+    added = put(tmp_path / "more", {"b.jpg": b"", "a.jpg": b""})
+    with pytest.raises(sw.DataError, match="No example is left of --add-split test") as stop:
+        sw.build(source, tmp_path / "out", add_split={"test": added}, max_rejects=2)
+    assert "test/a.jpg: the file has no bytes; copy or download it again." in str(stop.value)

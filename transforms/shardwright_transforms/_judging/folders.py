@@ -1,0 +1,94 @@
+"""Folders that were taken for classes, and look like something else."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, pairwise
+
+from .._model.observations import Observed, names_no_class
+from .._model.recipe.amounts import everyday_splits, split_and_affix
+from .._model.source import Setting
+from .._model.wording import some
+from .findings import KEEP, Finding, command
+
+_SHARD = re.compile(r"(?:(?:data|images?|img)[ _-]?)?(?:part|shard|chunk|batch|fold)[ _-]?\d+")
+_STRAY_IMAGES = 5
+
+
+def not_classes(seen: Observed, setting: Setting) -> Iterator[Finding]:
+    """The first explanation that fits."""
+    if seen.class_folders:
+        found = chain(_splits(seen), _splits_inside(seen, setting), _nested(seen), _shards(seen))
+        if first := next(found, None):
+            yield first._replace(message=f"{first.message} {KEEP}")
+
+
+def _splits(seen: Observed) -> Iterator[Finding]:
+    parts = {name: found for name in sorted(seen.classes) if (found := split_and_affix(name))}
+    affixes = [affix for _, affix in set(parts.values())]
+    if names := [name for name, (_, affix) in parts.items() if affixes.count(affix) > 1]:
+        yield Finding(
+            f"The folders {some(names)} are named like splits, but were taken for classes. Give "
+            "the training images as SOURCE, and each other split with --add-split NAME=PATH.",
+            stops=len(names) == len(seen.classes),
+        )
+
+
+def _splits_inside(seen: Observed, setting: Setting) -> Iterator[Finding]:
+    inside = {}
+    for path, below in seen.class_folders.items():
+        splits = everyday_splits(key[0] for key in below if key)
+        if "train" in splits.values() and len(set(splits.values())) > 1:
+            inside[path] = splits
+    if not inside:
+        return
+    path = min(inside)
+    text = f"{'/'.join(path)}/ was taken for a class, but holds the splits {some(inside[path])}."
+    if len(inside) == 1:
+        build = command(setting, seen.files.path("/".join(path)), stops=False)
+        yield Finding(f"{text} To read that folder alone, run {build}.")
+        return
+    globs = {
+        s: seen.files.path("/".join([*path[:-1], "*", n, "**"])) for n, s in inside[path].items()
+    }
+    source = globs.pop("train")
+    added = [f"--add-split={split}={glob}" for split, glob in globs.items()]
+    yield Finding(f"{text} To keep them, run {command(setting, source, *added, stops=False)}.")
+
+
+def _nested(seen: Observed) -> Iterator[Finding]:
+    folders = seen.class_folders
+    nested = {path: below for path, below in folders.items() if 2 * below[()] < below.total()}
+    branching = [path for path, below in nested.items() if len(below.keys() - {()}) > 1]
+    others = sum(below.total() for path, below in folders.items() if path not in nested)
+    # Beside one folder that wraps the classes, a few images are a logo or a preview.
+    strays = others <= _STRAY_IMAGES and len(nested) == 1 and 2 * others < seen.image_count
+    if not branching or (others and not strays):
+        return
+    path = min(branching)
+    inner = sorted({key[-1] for key in folders[path] if key})
+    yield Finding(
+        f"The class folders, such as {'/'.join(path)}/, hold their images in further folders, "
+        f"such as {some(inner, 3)}. If those are the classes, build a new dataset with "
+        "`--label-pattern '([^/]+)/[^/]+$'`."
+    )
+
+
+def _shards(seen: Observed) -> Iterator[Finding]:
+    names = sorted({path[-1] for path in seen.class_folders})
+    unnamed = all(names_no_class(name) or _SHARD.fullmatch(name.lower()) for name in names)
+    if unnamed or (len(names) > 1 and all(map(str.isdecimal, names)) and _are_shards(seen, names)):
+        yield Finding(
+            f"The folders {some(names, 3)} were taken for classes, but seem only to hold the "
+            "files, as shards do. If so, build a new dataset with `--unlabelled`."
+        )
+
+
+def _are_shards(seen: Observed, numbers: list[str]) -> bool:
+    """Each has a file of its name beside it, or is named for the number of its first image."""
+    beside = {name.partition(".")[0] for g in seen.unused.groups.values() for name in g.names}
+    paths = {"/".join(path) for path in seen.class_folders}
+    if 2 * len(paths & beside) > min(len(paths), 8):
+        return True
+    steps = {after - before for before, after in pairwise(sorted(map(int, numbers)))}
+    sizes = [below.total() for below in seen.class_folders.values()]
+    return int(numbers[0]) == 0 and steps == {max(sizes)} and max(sizes) >= 10

@@ -1,0 +1,118 @@
+"""Telling segmentation masks from photos."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _storage as storage
+from .._errors import BadInput
+from .._images import ImageOptions, uint8_pixels
+from .._model.observations import MASK_WORD, FileGroup, Observed
+from .._model.source import Setting
+from .findings import KEEP, Finding, command
+
+_LOSSLESS = (".png", ".gif", ".tif", ".tiff", ".bmp", ".pgm")
+_THUMBNAIL = ImageOptions(size=(64, 64), filter="nearest", encoding="raw")
+_MAX_SUSPECTS = 3
+_MAX_PAIRS = 5
+_FEW_CLASSES = 4
+_MASK_COLOURS = 12
+_PHOTO_COLOURS = 16
+
+
+class _Look(NamedTuple):
+    size: tuple[int, int]
+    colours: int  # how many cover nine tenths of it, which passes over JPEG's noise at edges
+    blank: bool
+
+
+def among_images(seen: Observed, setting: Setting) -> Iterator[Finding]:
+    """Pixels are read only when names give cause, so ordinary class folders are read once."""
+    for pairs, named in islice(_suspects(seen), _MAX_SUSPECTS):
+        if _are_masks(seen, pairs[:_MAX_PAIRS], named):
+            mask, photo = pairs[0]
+            yield Finding(
+                f"Files such as {mask} are masks: they have only a few colours, unlike {photo}. "
+                "They would be stored as examples of their own, since masks are not read as "
+                f"labels. {_without_masks(seen, setting, mask, photo)} {KEEP}",
+                stops=True,
+            )
+            return
+
+
+def _suspects(seen: Observed) -> Iterator[tuple[list[tuple[str, str]], bool]]:
+    """Samples of (possible mask, photo), and whether the first is called a mask."""
+    groups = seen.images.groups
+    words = {key: set(MASK_WORD.findall("/".join(key).lower())) for key in groups}
+    everywhere = set.intersection(*words.values()) if words else set()
+    named = [key for key in groups if words[key] - everywhere]
+    others = [groups[key] for key in groups if key not in named]
+    for key in named if others else ():
+        paired = next(filter(None, map(groups[key].pairs, others)), None)
+        largest = max(others, key=lambda group: group.size)
+        yield paired or list(zip(groups[key].names, largest.names, strict=False)), True
+    lossless = [group for group in others if group.names[0].lower().endswith(_LOSSLESS)]
+    for group in lossless if len(seen.classes) <= _FEW_CLASSES else ():
+        paired = next((p for o in others if (p := _lighter_pairs(seen, group, o))), None)
+        if paired:
+            yield paired, False
+
+
+def _lighter_pairs(seen: Observed, group: FileGroup, other: FileGroup) -> list[tuple[str, str]]:
+    """Files with matching stems, unless both are PNG files of about the same size."""
+    alike = group is not other and other.size <= 2 * group.size <= 4 * other.size
+    pairs = group.pairs(other) if alike else []
+    if not pairs or not all(name.lower().endswith(".png") for name in pairs[0]):
+        return pairs
+    mine, theirs = (
+        sum(found.size for name in names if (found := storage.stat(seen.files.path(name))))
+        for names in zip(*pairs[:2], strict=True)
+    )
+    return pairs if 2 * mine < theirs else []
+
+
+def _are_masks(seen: Observed, pairs: list[tuple[str, str]], named: bool) -> bool:
+    masks = [_look(seen, name) for name, _ in pairs]
+    flat = [look for look in masks if look and look.colours <= _MASK_COLOURS]
+    if 2 * len(flat) <= len(masks):
+        return False
+    photos = [_look(seen, name) for _, name in pairs]
+    richness = median(look.colours if look else 0 for look in photos)
+    if richness < max(_PHOTO_COLOURS, 4 * median(look.colours for look in flat)):
+        return False
+    same_size = all(a.size == b.size for a, b in zip(masks, photos, strict=True) if a and b)
+    return named or (same_size and not all(look.blank for look in flat))
+
+
+def _look(seen: Observed, name: str) -> _Look | None:
+    with suppress(BadInput, FileNotFoundError, PermissionError):  # the build will reject it
+        pixels, source = uint8_pixels(storage.read(seen.files.path(name)), _THUMBNAIL)
+        counts = np.unique(pixels.reshape(-1, 3) @ (1 << 16, 1 << 8, 1), return_counts=True)[1]
+        colours = int(np.searchsorted(np.sort(counts)[::-1].cumsum(), 0.9 * counts.sum())) + 1
+        return _Look((source.source_height, source.source_width), colours, len(counts) == 1)
+    return None
+
+
+def _without_masks(seen: Observed, setting: Setting, mask: str, photo: str) -> str:
+    *theirs, mask_file = mask.split("/")
+    *ours, photo_file = photo.split("/")
+    fork = next((n for n, name in enumerate(ours) if theirs[n : n + 1] != [name]), None)
+    if fork is not None:
+        # The folders above the fork may be splits or classes, and then all of them are wanted.
+        paths = [folder.split("/") for folder, _ in seen.images.groups]
+        above = [
+            "*" if any(p[n : n + 1] != [ours[n]] for p in paths) else ours[n] for n in range(fork)
+        ]
+        pattern = "/".join([*above, ours[fork], *["**"] * ("*" in above)])
+        labelled = bool(seen.classes) and ours[fork] not in seen.classes
+    elif (ending := photo_file.rpartition(".")[2]) != mask_file.rpartition(".")[2]:
+        pattern, labelled = f"**/*.{ending}", len(seen.classes) > 1
+    else:
+        return "To store the photos alone, move the masks out of the source."
+    options = [] if labelled else ["--unlabelled"]
+    build = command(setting, seen.files.path(pattern), *options, stops=True)
+    return f"To store the photos alone, run {build}."

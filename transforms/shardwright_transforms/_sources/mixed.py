@@ -1,0 +1,158 @@
+"""Image folders as SOURCE, with a manifest as a split of its own."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .._errors import DataError, ShardwrightError
+from .._model.recipe import Recipe
+from .._model.references import References
+from .._model.source import NO_LABEL, Chunk, Layout, Root, Setting, Source, Survey
+from .._model.wording import some
+from .._runtime.arrays import is_set
+from . import open_source
+from .image_files import LooseImages
+from .image_layout import labels_are_given
+from .images import ImageFiles
+from .listing import glimpse
+from .tables.files import is_image
+
+
+class _Added(NamedTuple):
+    """A start or a chunk's note that belongs to a manifest."""
+
+    root: int
+    value: Any
+
+
+def added_manifests(setting: Setting) -> dict[int, Source]:
+    """The --add-split sources that are not image files themselves, by the number of the root."""
+    found = {n: _manifest(root, setting) for n, root in enumerate(setting.roots) if root.split}
+    return {number: source for number, source in found.items() if source}
+
+
+def _manifest(root: Root, setting: Setting) -> Source | None:
+    previous = setting.previous or {}
+    stored = previous.get("added", {}).get(root.split)
+    seen = glimpse(root, setting)
+    names = [n for n in (*seen.top_files, *seen.deeper_files) if "submission" not in n.lower()]
+    folders = {name.rpartition("/")[0] for name in names if is_image(name)}
+    # Images may lie beside a table that is no manifest, or that their folders or options overrule.
+    may_be_images = bool(folders) and not stored
+    settled = labels_are_given(setting.recipe) or setting.recipe.source_type
+    settled = settled or root.split in previous.get("roots", ())
+    if may_be_images and (settled or len(folders) > 1 or all(map(is_image, names))):
+        return None
+    try:
+        source = open_source(_alone(setting.recipe, root), dataset=setting.dataset, previous=stored)
+    except ShardwrightError:
+        if may_be_images:
+            return None
+        raise
+    if isinstance(source, LooseImages):
+        return None if isinstance(source, ImageFiles) else source
+    if may_be_images:
+        return None
+    raise DataError(
+        f"--add-split {root.split} names a source of type {source.kind!r}, which cannot be added "
+        "to image files. Give a folder of images, or a table that lists image files."
+    )
+
+
+def _alone(recipe: Recipe, root: Root) -> Recipe:
+    """The recipe that reads one added source, less the options that are about SOURCE's paths."""
+    unset = dict.fromkeys(["source_type", "label_pattern", "group_by"])
+    own = {"source": recipe.add_split[root.split or ""], "add_split": {}}
+    return recipe.model_copy(update=unset | own)
+
+
+class MixedImages(ImageFiles):
+    def __init__(self, setting: Setting, manifests: dict[int, Source]) -> None:
+        super().__init__(setting)
+        self._manifests = manifests
+
+    @property
+    def image_roots(self) -> dict[int, Root]:
+        return {n: root for n, root in super().image_roots.items() if n not in self._manifests}
+
+    def using(self, recipe: Recipe) -> Self:
+        other, roots = super().using(recipe), self.setting.roots
+        other._manifests = {
+            n: m.using(_alone(recipe, roots[n])) for n, m in self._manifests.items()
+        }
+        return other
+
+    def starts(self) -> list[Any]:
+        added = [_Added(n, start) for n, each in self._manifests.items() for start in each.starts()]
+        return [*super().starts(), *added]
+
+    def chunks(self, start: Any) -> Iterator[Chunk]:
+        if not isinstance(start, _Added):
+            return super().chunks(start)
+        chunks = self._manifests[start.root].chunks(start.value)
+        return (Chunk(_Added(start.root, note), block) for note, block in chunks)
+
+    def survey(self, chunk: Chunk) -> Survey:
+        if not isinstance(chunk.note, _Added):
+            return super().survey(chunk)
+        root, note = chunk.note
+        found = self._manifests[root].survey(Chunk(note, chunk.block))
+        surveyed = Chunk(_Added(root, found.chunk.note), found.chunk.block)
+        return Survey(surveyed, {root: found.evidence}, found.rows)
+
+    def merge(self, first: dict[int, Any], second: dict[int, Any]) -> dict[int, Any]:
+        both = first.keys() & second.keys() & self._manifests.keys()
+        merged = {n: self._manifests[n].merge(first[n], second[n]) for n in both}
+        return super().merge(first, {n: e for n, e in second.items() if n not in both}) | merged
+
+    def resolve(self, evidence: dict[int, Any]) -> Layout:
+        layout, stored = super().resolve(evidence), {}
+        for number, manifest in self._manifests.items():
+            split = self.setting.roots[number].split
+            if number not in evidence:
+                raise DataError(f"The source of --add-split {split} is empty. Check the export.")
+            added = manifest.resolve(evidence[number])
+            if added.task and added.task != layout.task:
+                fix = f"--task {layout.task}" if layout.task else "--unlabelled"
+                raise DataError(
+                    f"The labels of --add-split {split} are for the task {added.task}, and those "
+                    f"of SOURCE are for {layout.task or 'none'}. Give `{fix}`."
+                )
+            warnings = [each for each in added.warnings if not each.startswith(NO_LABEL)]
+            names = {each.name for each in layout.features}
+            if extra := [each.name for each in added.features if each.name not in names]:
+                warnings.append(f"Only {split} has {some(extra)}, which was left out.")
+            stored[split] = {"source": manifest.kind, "layout": added.detected}
+            layout = replace(
+                layout,
+                description=f"{layout.description}; for {split}: {added.description}",
+                warnings=(*layout.warnings, *warnings),
+                doubts=(*layout.doubts, *added.doubts),
+                private=layout.private | {number: added},
+            )
+        return replace(layout, detected=layout.detected | {"added": stored})
+
+    def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
+        if not isinstance(chunk.note, _Added):
+            yield from super().read(chunk, layout)
+            return
+        root, note = chunk.note
+        manifest, added = self._manifests[root], layout.private[root]
+        split = self.setting.roots[root].split
+        for rows in manifest.read(Chunk(note, chunk.block), added):
+            usable = rows.filter(~is_set(rows.reason))
+            if added.task == "regress" and len(usable):  # here a label's text is the target
+                targets = manifest.load(usable, added)["label"].values
+                usable = usable.replace(label=list(map(repr, targets.tolist())))
+            for block in filter(len, (usable, rows.filter(is_set(rows.reason)))):
+                names = block.id.to_pylist() if self.recipe.group_by else None
+                yield block.without_carried().replace(
+                    id=pc.binary_join_element_wise(split, block.id, "/"),
+                    file=pc.binary_join_element_wise(split, block.file, "/"),
+                    split=split,
+                    group=names and [self._group(name or "") for name in names],
+                    metadata_hash=pa.nulls(len(block), pa.uint64()),
+                )
