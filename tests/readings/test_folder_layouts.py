@@ -143,7 +143,7 @@ def test_an_added_manifest_gives_regression_targets(tmp_path):
 def test_a_source_with_other_features_cannot_be_added(tmp_path):
     lay(tmp_path, *classes_in("train"))
     (tmp_path / "t.csv").write_text("x,label\n1.5,cat\n2.5,dog\n")
-    with pytest.raises(sw.DataError, match="type 'table', which cannot be added to image files"):
+    with pytest.raises(sw.DataError, match="a table or arrays with other features"):
         judged(tmp_path / "train", add_split={"test": tmp_path / "t.csv"})
     with pytest.raises(sw.DataError, match="holds no table"):
         judged(tmp_path / "t.csv", add_split={"test": tmp_path / "train"})

@@ -20,7 +20,6 @@ _MAX_DEPTH = 10
 _MAX_FOLDERS = 300_000
 _MAX_WORDS = 1000
 _MAX_WORDY_FOLDERS = 256
-_STRAY_SHARE = 0.1
 _NUMBERED = re.compile(r"([^\W\d_][^\d]*?)[ _.-]*[ _.(-]\d[\d _.()-]*(?:\(?copy\)?[ \d]*)?\.\w+")
 _CAMERA_WORDS = frozenset(
     {"img", "image", "dsc", "dscn", "dscf", "pxl", "photo", "pic", "picture", "frame", "scan"}
@@ -109,10 +108,18 @@ class Tree:
     def folders(self, top: Key) -> list[str]:
         return sorted(name for name in self.under(top) if name)
 
-    def is_nested(self, top: Key, strays: float = 0) -> bool:
-        """Whether the images are in subfolders, but for a share of strays."""
+    def is_nested(self, top: Key, strays: bool = False) -> bool:
+        """Whether the images are in subfolders. Beside several classes, a few may be `strays`."""
         inside = self.under(top)
-        return DEEPER not in inside and inside[None] <= strays * inside.total()
+        below = [key for key in self.images if key[: len(top)] == top != key]
+        branches = len(below) > 1 or any(len(self.words.get(key, ())) > 1 for key in below)
+        allowed = strays and branches and _are_strays(inside[None], inside.total())
+        return DEEPER not in inside and (allowed or not inside[None])
+
+
+def _are_strays(count: int, total: int) -> bool:
+    """Whether so many images could be logos or previews."""
+    return count <= total / 10 or (count == 1 and total > 6)
 
 
 def _cut(key: Key, depth: int) -> Key:
@@ -237,7 +244,7 @@ def place_of(
 def _top(tree: Tree, recipe: Recipe, added: bool, known: set[str]) -> Key:
     """An archive often unpacks into one more folder, which is neither a class nor a split."""
     top: Key = ()
-    strays = 0 if labels_are_given(recipe) else _STRAY_SHARE
+    strays = not labels_are_given(recipe)
     while len(folders := tree.folders(top)) == 1 and tree.is_nested(top, strays):
         deeper = (*top, folders[0])
         holds_splits = len(set(everyday_splits(tree.folders(deeper)).values())) > 1
@@ -256,9 +263,9 @@ def _wrappers(tree: Tree, key: Key, known: set[str], siblings: set[str]) -> Key:
         [only] = folders
         if _composed(only) in known or only in siblings:
             return chain
-        if not tree.is_nested((*key, *chain), _STRAY_SHARE):
+        if not tree.is_nested((*key, *chain), strays=True):
             break
-        if not tree.is_nested((*key, *chain, only), _STRAY_SHARE):
+        if not tree.is_nested((*key, *chain, only), strays=True):
             if only in key[-1:] and tree.is_nested((*key, *chain)):  # as in `test/test/1.jpg`
                 return (*chain, only)
             break
@@ -319,12 +326,15 @@ def _labels(tree: Tree, key: Key, recipe: Recipe, held_out: bool, known: set[str
     if recipe.label_pattern:
         return "pattern" if named or not held_out else "none"
     folders = {_composed(name) for name in inside if name}
-    if len(folders) == 1 and None not in inside and not folders <= known:
+    if len(folders) == 1 and tree.is_nested(key, strays=True) and not folders <= known:
         [only] = tree.folders(key)[:1]
-        if held_out and known and (only.lower() in _NO_CLASS or names_no_class(only)):
+        no_class = held_out and known and (only.lower() in _NO_CLASS or names_no_class(only))
+        if no_class and known.isdisjoint(map(_composed, tree.words.get((*key, only), ()))):
             return "none"
         if _are_labels(tree, (*key, only), inside[only], held_out, known):
             return "names"
+        if no_class:
+            return "none"
     if not folders & known and (classes := _in_letter_folders(tree, key)):
         known.update(classes)
         return "letters"
@@ -346,7 +356,7 @@ def _in_letter_folders(tree: Tree, key: Key) -> set[str]:
 
 def _are_labels(tree: Tree, key: Key, images: int, held_out: bool, known: set[str]) -> bool:
     words = set(map(_composed, tree.words.get(key, ())))
-    if tree.named[key] < 0.9 * images or not words or len(words) > _MAX_WORDS:
+    if not _are_strays(images - tree.named[key], images) or not words or len(words) > _MAX_WORDS:
         return False
     if held_out and words & known:
         return True

@@ -13,12 +13,12 @@ from .._model.references import References
 from .._model.source import NO_LABEL, Chunk, Layout, Root, Setting, Source, Survey
 from .._model.wording import some
 from .._runtime.arrays import is_set
-from . import open_source
-from .image_files import LooseImages
+from . import manifests
+from .arrays.naming import is_array_file
 from .image_layout import labels_are_given
 from .images import ImageFiles
 from .listing import glimpse
-from .tables.files import is_image
+from .tables.files import is_image, tables_in
 
 
 class _Added(NamedTuple):
@@ -46,20 +46,21 @@ def _manifest(root: Root, setting: Setting) -> Source | None:
     settled = settled or root.split in previous.get("roots", ())
     if may_be_images and (settled or len(folders) > 1 or all(map(is_image, names))):
         return None
+    alone = replace(
+        setting, roots=(Root(root.files),), recipe=_alone(setting.recipe, root), previous=stored
+    )
     try:
-        source = open_source(_alone(setting.recipe, root), dataset=setting.dataset, previous=stored)
+        source = manifests.detect(alone, seen)
     except ShardwrightError:
         if may_be_images:
             return None
         raise
-    if isinstance(source, LooseImages):
-        return None if isinstance(source, ImageFiles) else source
-    if may_be_images:
-        return None
-    raise DataError(
-        f"--add-split {root.split} names a source of type {source.kind!r}, which cannot be added "
-        "to image files. Give a folder of images, or a table that lists image files."
-    )
+    if not (source or may_be_images) and (tables_in(root, seen) or any(map(is_array_file, names))):
+        raise DataError(
+            f"--add-split {root.split} names a table or arrays with other features than SOURCE, "
+            "which holds image files. Give a folder of images, or a table that lists image files."
+        )
+    return source
 
 
 def _alone(recipe: Recipe, root: Root) -> Recipe:
@@ -70,9 +71,9 @@ def _alone(recipe: Recipe, root: Root) -> Recipe:
 
 
 class MixedImages(ImageFiles):
-    def __init__(self, setting: Setting, manifests: dict[int, Source]) -> None:
+    def __init__(self, setting: Setting, added: dict[int, Source]) -> None:
         super().__init__(setting)
-        self._manifests = manifests
+        self._manifests = added
 
     @property
     def image_roots(self) -> dict[int, Root]:
@@ -125,7 +126,7 @@ class MixedImages(ImageFiles):
             names = {each.name for each in layout.features}
             if extra := [each.name for each in added.features if each.name not in names]:
                 warnings.append(f"Only {split} has {some(extra)}, which was left out.")
-            stored[split] = {"source": manifest.kind, "layout": added.detected}
+            stored[split] = added.detected
             layout = replace(
                 layout,
                 description=f"{layout.description}; for {split}: {added.description}",
