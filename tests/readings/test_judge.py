@@ -119,6 +119,11 @@ DOUBTS = {
         "holds the splits",
         {(s, c) for c in ("cat", "dog") for s in (None, "test")},
     ),
+    "depth maps": (
+        each("rgb/{}.jpg", picture) | each("depth/{}.png", png),
+        "two parts of one example",
+        {(None, "rgb"), (None, "depth")},
+    ),
     "shards by their tables": (
         each("00/{}.jpg") | each("01/{}.jpg") | each("0{}.stats", count=2),
         "as shards do",
@@ -239,7 +244,7 @@ def test_a_doubt_reaches_the_report_and_an_added_manifest_the_shards(tmp_path):
     source = photos(tmp_path / "in", cat=4, dog=4)
     put(tmp_path / "val", {"a.jpg": 20, "b.jpg": 21, "l.csv": b"file,label\na.jpg,0\nb.jpg,1\n"})
     added = {"validation": tmp_path / "val/l.csv"}
-    built = sw.build(source, tmp_path / "out", add_split=added, split="none")
+    built = sw.build(source, tmp_path / "out", add_split=added, split="train=rest")
     assert sizes_of(built) == {"train": 8, "validation": 2}
     [doubt] = manifest_of(built)["detected"]["doubts"]
     page = Path(sw.report(built.path, tmp_path / "r.html")).read_text()

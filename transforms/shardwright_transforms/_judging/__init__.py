@@ -43,9 +43,10 @@ def judge_labels(scanned: Scanned, counted: Labels, rejects: Counter[str]) -> tu
 
 
 def _doubts(findings: Iterable[Finding], setting: Setting) -> tuple[str, ...]:
-    doubts = []
+    # A refresh keeps its dataset's reading, and a step may mend the labels.
+    may_stop, doubts = setting.previous is None and not setting.recipe.steps, []
     for finding in findings:
-        if finding.stops and setting.previous is None:  # a refresh keeps its dataset's reading
+        if finding.stops and may_stop:
             raise DataError(finding.message)
         doubts.append(finding.message)
     return tuple(dict.fromkeys(doubts))

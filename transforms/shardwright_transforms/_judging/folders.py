@@ -11,13 +11,18 @@ from .._model.wording import some
 from .findings import KEEP, Finding, command
 
 _SHARD = re.compile(r"(?:(?:data|images?|img)[ _-]?)?(?:part|shard|chunk|batch|fold)[ _-]?\d+")
+_INPUTS = re.compile(r"(?:jpe?g)?(?:images?|imgs?)|inputs?|rgb")
 _STRAY_IMAGES = 5
 
 
 def not_classes(seen: Observed, setting: Setting) -> Iterator[Finding]:
     """The first explanation that fits."""
     if seen.class_folders:
-        found = chain(_splits(seen), _splits_inside(seen, setting), _nested(seen), _shards(seen))
+        # With --group-by, the folders inside a class are likely its groups.
+        nested = () if setting.recipe.group_by else _nested(seen)
+        found = chain(
+            _splits(seen), _splits_inside(seen, setting), _pairs(seen), nested, _shards(seen)
+        )
         if first := next(found, None):
             yield first._replace(message=f"{first.message} {KEEP}")
 
@@ -53,6 +58,21 @@ def _splits_inside(seen: Observed, setting: Setting) -> Iterator[Finding]:
     source = globs.pop("train")
     added = [f"--add-split={split}={glob}" for split, glob in globs.items()]
     yield Finding(f"{text} To keep them, run {command(setting, source, *added, stops=False)}.")
+
+
+def _pairs(seen: Observed) -> Iterator[Finding]:
+    """Such as depth maps or targets, whose pixels do not tell them from photos."""
+    groups = [(folder.split("/"), group) for (folder, _), group in seen.images.groups.items()]
+    inputs = {name for name in seen.classes if _INPUTS.fullmatch(name.lower())}
+    for path, group in groups if inputs else ():
+        others = (other for theirs, other in groups if inputs.isdisjoint(theirs))
+        if not inputs.isdisjoint(path) and (
+            pairs := next(filter(None, map(group.pairs, others)), None)
+        ):
+            yield Finding(
+                f"{' and '.join(pairs[0])} were taken for examples of two classes, but seem to be "
+                "two parts of one example. If so, give the folder of the first as SOURCE."
+            )
 
 
 def _nested(seen: Observed) -> Iterator[Finding]:

@@ -82,7 +82,7 @@ def splits_disagree(scanned: Scanned, counted: Labels) -> Iterator[Finding]:
                 f"Spell them alike in the source. {_keep(counted)}",
                 stops=2 * len(twins) > len(own),
             )
-        elif train.isdisjoint(own):
+        elif train.isdisjoint(own) and scanned.recipe.split != "none":
             yield Finding(
                 f"{split} shares no class with train: it has {some(in_order(own), 3)}, and train "
                 f"has {some(in_order(train), 3)}. Unless it is a few-shot set, check its labels. "

@@ -19,6 +19,7 @@ _LOSSLESS = (".png", ".gif", ".tif", ".tiff", ".bmp", ".pgm")
 _THUMBNAIL = ImageOptions(size=(64, 64), filter="nearest", encoding="raw")
 _MAX_SUSPECTS = 3
 _MAX_PAIRS = 5
+_MAX_COMPARED = 8
 _FEW_CLASSES = 4
 _MASK_COLOURS = 12
 _PHOTO_COLOURS = 16
@@ -55,6 +56,7 @@ def _suspects(seen: Observed) -> Iterator[tuple[list[tuple[str, str]], bool]]:
         paired = next(filter(None, map(groups[key].pairs, others)), None)
         largest = max(others, key=lambda group: group.size)
         yield paired or list(zip(groups[key].names, largest.names, strict=False)), True
+    others = others[:_MAX_COMPARED]
     lossless = [group for group in others if group.names[0].lower().endswith(_LOSSLESS)]
     for group in lossless if len(seen.classes) <= _FEW_CLASSES else ():
         paired = next((p for o in others if (p := _lighter_pairs(seen, group, o))), None)
