@@ -42,7 +42,7 @@ def _manifest(root: Root, setting: Setting) -> Source | None:
     folders = {name.rpartition("/")[0] for name in names if is_image(name)}
     # Images may lie beside a table that is no manifest, or that their folders or options overrule.
     may_be_images = bool(folders) and not stored
-    settled = labels_are_given(setting.recipe) or setting.recipe.source_type
+    settled = labels_are_given(setting.recipe) or bool(setting.recipe.source_type)
     settled = settled or root.split in previous.get("roots", ())
     if may_be_images and (settled or len(folders) > 1 or all(map(is_image, names))):
         return None

@@ -69,7 +69,7 @@ def everyday_splits(names: Iterable[str]) -> dict[str, str]:
     Names such as `training_set`, `val2017` and `seg_test` count only when they name different
     splits in the same way, one name each. So `train station` and `test tube` are no splits.
     """
-    parts = {name: found for name in sorted(set(names)) if (found := split_and_affix(name))}
+    parts = {name: part for name in sorted(set(names)) if (part := split_and_affix(name))}
     standard = {name: split for name in parts if (split := standard_split(name))}
     by_affix: dict[str, dict[str, str]] = {}
     for name, (split, affix) in parts.items():
