@@ -7,6 +7,7 @@ from unicodedata import normalize
 import pytest
 
 import shardwright as sw
+from archives.packing import pack
 from building import put
 from readings.judged import judged
 from shardwright_transforms import _storage as storage
@@ -79,7 +80,8 @@ def lay_out(draw, examples, folder):
     for wrapper in [None, *draw.sample(WRAPPERS, draw.randint(0, 3))]:
         files = {f"{wrapper}/{name}" if wrapper else name: data for name, data in files.items()}
         files |= {name: data for name, data in STRAYS.items() if draw.random() < 0.15}
-    return put(folder / "source", files)
+    container = draw.choice(["", "", ".zip", ".tar", ".tar.gz"])
+    return (pack if container else put)(folder / f"source{container}", files)
 
 
 def outcome(seed, folder):

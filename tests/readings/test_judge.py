@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import shardwright as sw
+from archives.packing import pack
 from building import manifest_of, photos, picture, put, sizes_of
 from readings.judged import advice_in, judged
 from shardwright_transforms import _storage as storage
@@ -215,6 +216,20 @@ def test_measurements_get_the_hint(tmp_path):
         judged(tmp_path)
     follow(stop.value, tmp_path)
     assert judged(tmp_path, label_column="target").doubts == ()
+
+
+def test_an_archive_is_judged_like_its_folder(tmp_path):
+    archive = pack(tmp_path / "set.zip", STOPS["masks in each class"][0])
+    with pytest.raises(sw.DataError, match="are masks") as stop:
+        judged(archive)
+    assert follow(stop.value, archive)[0].pairs == {(None, "flu"), (None, "well")}
+
+
+def test_a_manifest_in_an_archive_is_added_to_class_folders(tmp_path):
+    added = pack(tmp_path / "v.zip", {"v/a.jpg": b"a", "v/labels.csv": b"file,label\na.jpg,dog"})
+    found = judged(put(tmp_path / "in", PETS), add_split={"test": added})
+    assert found.examples["test/a.jpg"] == ("test", "dog")
+    assert storage.read(found.paths["test/a.jpg"]) == b"a"
 
 
 def test_a_refresh_is_warned_and_not_stopped(tmp_path):
