@@ -17,7 +17,7 @@ from shardwright_transforms._images import (
     sniff,
 )
 
-KINDS = ["jpeg", "png", "bmp", "gif", "tiff", "webp", "avif", "heic"]
+KINDS = ["jpeg", "png", "bmp", "gif", "tiff", "webp", "avif", "heic", "ppm"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -26,7 +26,7 @@ def test_each_format_is_recognised_and_decoded(kind):
     assert sniff(file[:HEAD_BYTES]) == identify(file) == kind
     assert f".{kind}" in EXTENSIONS
     result = convert(file, ImageOptions(size=(10, 20)))
-    assert result[1:] == (10, 20, kind, 48, 64, False)
+    assert result[1:7] == (10, 20, kind, 48, 64, False)
     assert difference(pixels_of(file), scene()).mean() < 6
 
 

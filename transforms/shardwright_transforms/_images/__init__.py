@@ -1,10 +1,11 @@
 """Image files in, checked and uniform pixels out. Every function may be called from any thread."""
 
 from .budget import budgeted
-from .conversion import Converted, convert, float_pixels, uint8_pixels
+from .conversion import Converted, convert, float_pixels, stored_pixels
+from .decoding import measure
 from .formats import EXTENSIONS, HEAD_BYTES, identify, sniff
 from .options import MAX_PIXELS, ImageOptions
-from .picture import Pixels
+from .picture import Observed, Pixels, Range, Trait
 from .stored import decode_stored
 from .versions import libraries
 
@@ -14,13 +15,17 @@ __all__ = [
     "MAX_PIXELS",
     "Converted",
     "ImageOptions",
+    "Observed",
     "Pixels",
+    "Range",
+    "Trait",
     "budgeted",
     "convert",
     "decode_stored",
     "float_pixels",
     "identify",
     "libraries",
+    "measure",
     "sniff",
-    "uint8_pixels",
+    "stored_pixels",
 ]

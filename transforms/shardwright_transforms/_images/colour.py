@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from .picture import Pixels
+from .picture import Pixels, Range
 
 # Each step of a conversion makes a copy, so a larger image is converted a band of rows at a time.
 _BAND_PIXELS = 1 << 22
@@ -70,16 +70,42 @@ def with_channels(pixels: NDArray[Any], channels: int) -> NDArray[Any]:
 
 
 def scale_to_bytes(samples: NDArray[Any], black: float, white: float) -> Pixels:
-    """Map `black` to 0 and `white` to 255. NaN becomes 0."""
+    return scale_to(samples, black, white, 255, "uint8")
+
+
+def scale_to(
+    samples: NDArray[Any], black: float, white: float, top: int, dtype: str
+) -> NDArray[Any]:
+    """Map `black` to 0 and `white` to `top`, and clip. In an integer type, NaN becomes 0."""
+    is_narrow = samples.itemsize < 4 and top <= 255
     with np.errstate(all="ignore"):
-        scaled = np.subtract(samples, black, dtype=np.float32 if samples.itemsize < 4 else float)
-        scaled *= 255 / (white - black)
-    np.nan_to_num(scaled, copy=False, nan=0, posinf=255, neginf=0)
-    rounded: Pixels = np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
-    return rounded
+        scaled: NDArray[Any] = np.subtract(samples, black, dtype=np.float32 if is_narrow else float)
+        scaled *= top / (white - black)
+    scaled.clip(0, top, out=scaled)
+    if np.dtype(dtype).kind != "f":
+        np.rint(np.nan_to_num(scaled, copy=False, nan=0), out=scaled)
+    return scaled.astype(dtype)
 
 
-def guess_range(samples: NDArray[Any]) -> tuple[float, float]:
+def full_range(dtype: np.dtype[Any], bits: int) -> Range | None:
+    """Black and white for integers of up to 16 bits."""
+    if bits > 16 or dtype.kind == "f":
+        return None
+    lowest = -(1 << bits - 1) if dtype.kind == "i" else 0
+    return lowest, lowest + (1 << bits) - 1
+
+
+def count_bands(image: Image.Image) -> int:
+    """1 for grey and 3 for any colours, and one more with alpha."""
+    is_grey = image.mode in ("1", "L", "LA", "La")
+    return (1 if is_grey else 3) + image.has_transparency_data
+
+
+def from_bands(pixels: Pixels) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def guess_range(samples: NDArray[Any]) -> Range:
     """Black and white for floats and wide integers, whose type says nothing about their range."""
     finite = samples[np.isfinite(samples)]
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)

@@ -5,17 +5,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import jpeg, jpeg_writer, png, png_writer, sampling
+from . import decoding, jpeg_writer, png_writer, sampling
 from .budget import budgeted
 from .colour import with_channels
 from .formats import identify
 from .geometry import Box, decoded_box, lay_out, upright_size
-from .jpeg_segments import Header, read_header
+from .jpeg_segments import read_header, read_profile
 from .options import ImageOptions
 from .orientation import upright
-from .picture import Picture, Pixels
-from .resize import resize
+from .picture import Observed, Picture, Trait
+from .resize import resize, resize_planes
+from .samples import rounded
 from .shortcut import route_for
+
+# A file, or height x width x channels.
+ImageData = bytes | NDArray[Any]
 
 
 class Converted(NamedTuple):
@@ -28,21 +32,17 @@ class Converted(NamedTuple):
     source_height: int
     source_width: int
     kept: bool
+    observed: Observed = Observed()
 
 
 @budgeted
-def convert(image: bytes | Pixels, options: ImageOptions) -> Converted:
+def convert(image: ImageData, options: ImageOptions) -> Converted:
     """Decode and check a file, and give what a record stores. Raises `BadInput` for a bad one."""
     data = _as_decodable(image, options)
-    if not isinstance(data, bytes):
-        kind, picture = _decode(data, options)
-    elif (kind := identify(data)) == "jpeg":
-        header = read_header(data)
-        if converted := _by_shortcut(data, header, options):
-            return converted
-        picture = jpeg.decode(data, header, options)
-    else:
-        picture = _decode_as(kind, data, options)
+    kind = _kind_of(data)
+    if kind == "jpeg" and isinstance(data, bytes) and (converted := _by_shortcut(data, options)):
+        return converted
+    picture = _decode(data, kind, options)
     source = upright_size(picture.height, picture.width, picture.orientation)
     if (
         options.size is None
@@ -50,48 +50,53 @@ def convert(image: bytes | Pixels, options: ImageOptions) -> Converted:
         and picture.keepable
         and picture.orientation == 1
     ):
-        return Converted(bytes(data), *source, kind, *source, kept=True)
-    pixels = _arrange(picture, options)
-    if pixels.dtype != np.uint8:
-        pixels = np.rint(pixels).astype(np.uint8)
+        return Converted(bytes(data), *source, kind, *source, True, picture.observed)
+    pixels = rounded(_arrange(picture, options), options.dtype)
     height, width = pixels.shape[:2]
-    return Converted(_encode(pixels, options), height, width, kind, *source, kept=False)
+    stored = _encode(pixels, options)
+    return Converted(stored, height, width, kind, *source, False, picture.observed)
 
 
 @budgeted
-def float_pixels(
-    image: bytes | Pixels, options: ImageOptions
-) -> tuple[NDArray[np.float32], Converted]:
-    """The pixels before encoding, from 0 to 255. Only `tf-bilinear` gives fractions."""
+def float_pixels(image: ImageData, options: ImageOptions) -> tuple[NDArray[np.float32], Converted]:
+    """The pixels before rounding. Of 8-bit colour, only `tf-bilinear` gives fractions."""
     pixels, converted = _arranged(image, options)
     return pixels.astype(np.float32), converted
 
 
 @budgeted
-def uint8_pixels(image: bytes | Pixels, options: ImageOptions) -> tuple[Pixels, Converted]:
+def stored_pixels(image: ImageData, options: ImageOptions) -> tuple[NDArray[Any], Converted]:
     """The pixels before encoding. They are a copy, since the decoder uses its memory again."""
     pixels, converted = _arranged(image, options)
-    whole = pixels if pixels.dtype == np.uint8 else np.rint(pixels)
-    return np.array(whole, np.uint8, order="C"), converted
+    return np.array(rounded(pixels, options.dtype), order="C"), converted
 
 
-def _arranged(image: bytes | Pixels, options: ImageOptions) -> tuple[NDArray[Any], Converted]:
-    kind, picture = _decode(_as_decodable(image, options), options)
+def _arranged(image: ImageData, options: ImageOptions) -> tuple[NDArray[Any], Converted]:
+    data = _as_decodable(image, options)
+    kind = _kind_of(data)
+    picture = _decode(data, kind, options)
     source = upright_size(picture.height, picture.width, picture.orientation)
     pixels = with_channels(_arrange(picture, options), options.channels)
     height, width = pixels.shape[:2]
-    return pixels, Converted(b"", height, width, kind, *source, kept=False)
+    return pixels, Converted(b"", height, width, kind, *source, False, picture.observed)
 
 
-def _as_decodable(image: bytes | Pixels, options: ImageOptions) -> bytes | Pixels:
-    """Pixels change their number of channels by way of a PNG file, just as a file's would."""
-    if isinstance(image, bytes) or image.shape[2] == options.channels:
+def _as_decodable(image: ImageData, options: ImageOptions) -> ImageData:
+    """8-bit pixels change their number of channels by way of a PNG file, as a file's would."""
+    if isinstance(image, bytes) or options.uses_samples or image.shape[2] == options.channels:
         return image
     return png_writer.encode(np.ascontiguousarray(image))
 
 
-def _by_shortcut(data: bytes, header: Header, options: ImageOptions) -> Converted | None:
-    route = route_for(header, options) if options.size else None
+def _kind_of(data: ImageData) -> str:
+    return identify(data) if isinstance(data, bytes) else "pixels"
+
+
+def _by_shortcut(data: bytes, options: ImageOptions) -> Converted | None:
+    if options.size is None:
+        return None
+    header = read_header(data)
+    route = route_for(header, options)
     if route is None:
         return None
     try:
@@ -99,31 +104,23 @@ def _by_shortcut(data: bytes, header: Header, options: ImageOptions) -> Converte
     except ValueError:
         return None
     route.resize()
-    return Converted(route.encode(), *route.size, "jpeg", header.height, header.width, False)
+    converted = Converted(route.encode(), *route.size, "jpeg", header.height, header.width, False)
+    if header.has_profile:
+        from .profiles import is_wide
+
+        if is_wide(read_profile(data)):
+            return converted._replace(observed=Observed().adding(Trait.WIDE_GAMUT))
+    return converted
 
 
-def _decode(data: bytes | Pixels, options: ImageOptions) -> tuple[str, Picture]:
-    if not isinstance(data, bytes):
-        height, width, channels = data.shape
-        padded = np.ascontiguousarray(with_channels(data, 1 if channels == 1 else 4))
-        return "pixels", Picture(padded, height, width)
-    kind = identify(data)
-    return kind, _decode_as(kind, data, options)
-
-
-def _decode_as(kind: str, data: bytes, options: ImageOptions) -> Picture:
-    if kind == "jpeg":
-        return jpeg.decode(data, read_header(data), options)
-    if kind == "png":
-        return png.decode(data, options)
-    # Most datasets are all JPEG and PNG, and then Pillow's other plugins are never set up.
-    from . import other_formats
-
-    return other_formats.decode(data, kind, options)
+def _decode(data: ImageData, kind: str, options: ImageOptions) -> Picture:
+    if isinstance(data, bytes):
+        return decoding.decode(data, kind, options)
+    return decoding.from_array(data, options)
 
 
 def _arrange(picture: Picture, options: ImageOptions) -> NDArray[Any]:
-    """Upright, resized and padded: float32 from `tf-bilinear`, otherwise uint8."""
+    """Upright, resized and padded: float32 from `tf-bilinear` and from planes."""
     if options.size is None:
         return upright(picture.pixels, picture.orientation)
     source = upright_size(picture.height, picture.width, picture.orientation)
@@ -151,6 +148,8 @@ def _resized(
         return upright(pixels, orientation)
     pixels = upright(pixels, orientation)
     if options.filter not in sampling.FILTERS and (box.height, box.width) != size:
+        if picture.is_planar:
+            return resize_planes(pixels, box, size, options.filter)
         return resize(pixels, box, size, options.filter, alpha)
     top, left, height, width = map(int, box)
     pixels = pixels[top : top + height, left : left + width]
@@ -163,8 +162,9 @@ def _resized(
     )
 
 
-def _encode(pixels: Pixels, options: ImageOptions) -> bytes:
+def _encode(pixels: NDArray[Any], options: ImageOptions) -> bytes:
     if options.encoding == "jpeg":
+        pixels = with_channels(pixels, 4) if pixels.shape[2] == 3 else pixels
         return jpeg_writer.encode(pixels, options.channels, options.quality)
     pixels = with_channels(pixels, options.channels)
     return pixels.tobytes() if options.encoding == "raw" else png_writer.encode(pixels)

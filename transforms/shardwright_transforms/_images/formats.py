@@ -8,7 +8,7 @@ from .._errors import BadInput
 
 EXTENSIONS = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".bmp", ".gif"}
-    | {".tif", ".tiff", ".webp", ".avif", ".heic", ".heif", ".hif"}
+    | {".tif", ".tiff", ".webp", ".avif", ".heic", ".heif", ".hif", ".ppm", ".pgm", ".pbm", ".pnm"}
 )
 HEAD_BYTES = 64
 
@@ -21,6 +21,10 @@ _SIGNATURES = re.compile(
     rb"|(?P<tiff>II[*+]\0|MM\0[*+])"
     rb"|(?P<webp>RIFF....WEBPVP8[ LX])",
     re.DOTALL,
+)
+# Netpbm's header is text, so all that follows it in the head has to fit too.
+_NETPBM = re.compile(
+    rb"P[1-6][\s\d]*\s#|P[1-3](?:\s+\d+){3}[\s\d]*\Z|P4(?:\s+\d+){2}\s|P[56](?:\s+\d+){3}\s"
 )
 _AVIF_BRANDS = frozenset({b"avif", b"avis"})
 _HEIC_BRANDS = frozenset({b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx"})
@@ -57,7 +61,6 @@ _LOOKALIKES = [
         (rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", "unsupported", f"JPEG 2000 is not read; {_CONVERT}"),
         (rb"\0\0\0\x0cJXL |\xff\x0a", "unsupported", f"JPEG XL is not read; {_CONVERT}"),
         (rb"8BPS\0", "unsupported", f"Photoshop files are not read; {_CONVERT}"),
-        (rb"P[1-6]\s+[#\d]", "unsupported", f"PBM, PGM and PPM files are not read; {_CONVERT}"),
         (rb".{128}DICM", "unsupported", f"DICOM is not read; {_CONVERT}"),
         (rb"%PDF-", "not-an-image", "the file is a PDF document; export its pages as PNG or JPEG"),
         (
@@ -80,7 +83,7 @@ def sniff(head: bytes) -> str | None:
             return "avif"
         if brands & _HEIC_BRANDS:
             return "heic"
-    return None
+    return "ppm" if _NETPBM.match(head[:HEAD_BYTES]) else None
 
 
 def identify(data: bytes) -> str:
@@ -110,5 +113,5 @@ def _diagnose(head: bytes) -> BadInput:
     return BadInput(
         "not-an-image",
         f"the file starts with the bytes {head[:8].hex(' ')}, unlike any JPEG, PNG, BMP, GIF, "
-        "TIFF, WebP, AVIF or HEIC; remove it or convert it",
+        "TIFF, WebP, AVIF, HEIC or PPM; remove it or convert it",
     )

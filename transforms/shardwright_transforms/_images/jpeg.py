@@ -11,7 +11,7 @@ from PIL import Image, JpegImagePlugin
 from . import budget, jpeg_huffman, jpeg_streams, rejects, sampling, scratch
 from .colour import to_pixels
 from .geometry import lay_out, upright_size
-from .jpeg_segments import ARITHMETIC, LOSSLESS, PROGRESSIVE, SEQUENTIAL, Header
+from .jpeg_segments import ARITHMETIC, LOSSLESS, PROGRESSIVE, SEQUENTIAL, Header, read_profile
 from .options import ImageOptions
 from .picture import Picture, Pixels
 from .pillow_settings import own_pillow_settings
@@ -41,7 +41,16 @@ def decode(data: bytes, header: Header, options: ImageOptions) -> Picture:
             or (header.components == 1 and options.encoding == "original")
         )
     )
-    return Picture(pixels, header.height, header.width, header.orientation, 1 / shrink, keepable)
+    return Picture(
+        pixels,
+        header.height,
+        header.width,
+        header.orientation,
+        1 / shrink,
+        keepable,
+        bands=min(header.components, 3),
+        profile=read_profile(data) if header.has_profile else b"",
+    )
 
 
 def check_header(header: Header, max_pixels: int) -> None:

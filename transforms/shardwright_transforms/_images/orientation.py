@@ -1,10 +1,10 @@
 """EXIF orientation: read the tag, and turn pixels upright."""
 
 import struct
+from typing import Any
 
 import numpy as np
-
-from .picture import Pixels
+from numpy.typing import NDArray
 
 _TAG = 0x0112
 _INTEGER_TYPES = {1: "B", 3: "H", 4: "I", 8: "h", 9: "i"}
@@ -32,15 +32,17 @@ def read_orientation(exif: bytes) -> int:
     return 1
 
 
-def upright(pixels: Pixels, orientation: int) -> Pixels:
+def upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
     if orientation == 1:
         return pixels
     # Moving whole pixels is several times faster than moving their bytes.
-    whole = np.ascontiguousarray(pixels).view(np.uint32 if pixels.shape[2] == 4 else np.uint8)
+    whole = np.ascontiguousarray(pixels).view(
+        np.uint32 if pixels[0, 0].nbytes == 4 else pixels.dtype
+    )
     if orientation in FLIPS_ROWS:
         whole = whole[::-1]
     if orientation in FLIPS_COLUMNS:
         whole = whole[:, ::-1]
     if orientation in SWAPS_AXES:
         whole = whole.swapaxes(0, 1)
-    return whole.copy().view(np.uint8)
+    return whole.copy().view(pixels.dtype)

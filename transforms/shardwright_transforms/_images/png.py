@@ -4,16 +4,17 @@ import io
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from . import budget, rejects
+from . import budget, losses, rejects
 from .colour import copy_rows, scale_to_bytes, to_pixels
 from .options import ImageOptions
 from .orientation import read_orientation
-from .picture import Picture
+from .picture import Observed, Picture, Samples, Trait
 from .pillow_settings import own_pillow_settings
 
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
@@ -33,6 +34,7 @@ _ADAM7 = (
 _LIBPNG_LONGEST_SIDE = 1_000_000
 # Deflate expands at most about a thousandfold, so this bounds the memory of a check.
 _INFLATE_STEP = 1 << 14
+_LARGEST_PROFILE = 1 << 24
 
 
 class Png(NamedTuple):
@@ -64,9 +66,36 @@ def decode(data: bytes, options: ImageOptions) -> Picture:
         keepable &= check_rows(png)
     if image.mode == "I;16":
         image = Image.fromarray(scale_to_bytes(np.asarray(image), 0, 65535))
-    pixels = to_pixels(with_key_colour(image, png), options.channels)
-    orientation = read_orientation(bytes(png.chunks.get(b"eXIf", b"")))
-    return Picture(pixels, png.height, png.width, orientation, keepable=keepable)
+    observed = Observed().adding(Trait.DEEP, png.depth == 16)
+    if options.channels != 4:
+        observed = observed.adding(Trait.BAND_AS_ALPHA, losses.has_band_as_alpha(image, "png"))
+    image = with_key_colour(image, png)
+    return Picture(
+        to_pixels(image, options.channels),
+        png.height,
+        png.width,
+        _orientation(png),
+        keepable=keepable,
+        bands=(1 if png.colour in (_GREY, _GREY_ALPHA) else 3) + image.has_transparency_data,
+        profile=_profile(png),
+        observed=observed,
+    )
+
+
+def read_samples(png: Png) -> Samples | None:
+    """None unless it has 16 bits. Of those, Pillow keeps only 8 in colour."""
+    if png.depth < 16:
+        return None
+    import imagecodecs
+
+    check_rows(png)
+    try:
+        values = np.atleast_3d(imagecodecs.png_decode(png.bare))
+    except (imagecodecs.PngError, ValueError):
+        raise rejects.undecodable("png") from None
+    # A key colour comes as one more band. It is no measurement, so the values stay as they are.
+    bands = _SAMPLES[png.colour]
+    return Samples(values[..., :bands], bands in (2, 4), (0, 65535), _orientation(png))
 
 
 def parse(data: bytes, max_pixels: int) -> Png:
@@ -162,6 +191,18 @@ def with_key_colour(image: Image.Image, png: Png) -> Image.Image:
     image = image.convert("RGBA")
     image.putalpha(Image.fromarray(visible))
     return image
+
+
+def _orientation(png: Png) -> int:
+    return read_orientation(bytes(png.chunks.get(b"eXIf", b"")))
+
+
+def _profile(png: Png) -> bytes:
+    """The chunk has a name, a byte for the method of compression, and the profile."""
+    if chunk := bytes(png.chunks.get(b"iCCP", b"")):
+        with suppress(zlib.error):
+            return zlib.decompressobj().decompress(chunk.partition(b"\0")[2][1:], _LARGEST_PROFILE)
+    return chunk
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:

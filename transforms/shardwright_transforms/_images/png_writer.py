@@ -2,8 +2,10 @@
 
 import struct
 import zlib
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .picture import Pixels
 
@@ -13,17 +15,19 @@ _PAETH = 4
 _BAND_BYTES = 1 << 15
 
 
-def encode(pixels: Pixels) -> bytes:
+def encode(pixels: NDArray[Any]) -> bytes:
+    """From uint8 or uint16."""
     height, width, channels = pixels.shape
-    rows = pixels.reshape(height, width * channels)
+    size = pixels.itemsize
+    rows = np.ascontiguousarray(pixels, f">u{size}").view(np.uint8).reshape(height, -1)
     # After filtering there is little to find but runs, and not searching is several times faster.
     deflater = zlib.compressobj(strategy=zlib.Z_RLE)
     step = max(1, _BAND_BYTES // rows.shape[1])
     pieces = [
-        deflater.compress(_filtered(rows, top, step, channels).data)
+        deflater.compress(_filtered(rows, top, step, channels * size).data)
         for top in range(0, height, step)
     ]
-    header = struct.pack(">IIBBBBB", width, height, 8, _COLOUR_TYPES[channels], 0, 0, 0)
+    header = struct.pack(">IIBBBBB", width, height, 8 * size, _COLOUR_TYPES[channels], 0, 0, 0)
     compressed = b"".join([*pieces, deflater.flush()])
     return b"".join(
         [

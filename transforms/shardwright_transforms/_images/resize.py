@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from . import scratch
@@ -27,6 +28,18 @@ def resize(pixels: Pixels, box: Box, size: tuple[int, int], filter: str, alpha: 
     """Resize `box` to `size`. With `alpha`, hidden colours do not bleed into visible ones."""
     backend = _with_simd if RESIZER == "cykooz" else _with_pillow
     return backend(np.ascontiguousarray(pixels), box, size, filter, alpha)
+
+
+def resize_planes(
+    pixels: NDArray[Any], box: Box, size: tuple[int, int], filter: str
+) -> NDArray[np.float32]:
+    """Resize each band by itself, in floating point."""
+    corners = (box.left, box.top, box.left + box.width, box.top + box.height)
+    resized = np.empty((*size, pixels.shape[2]), np.float32)
+    for band in range(pixels.shape[2]):
+        plane = Image.fromarray(pixels[..., band].astype(np.float32))
+        resized[..., band] = plane.resize(size[::-1], Image.Resampling[filter.upper()], corners)
+    return resized
 
 
 def prepare(

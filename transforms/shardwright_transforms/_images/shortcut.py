@@ -50,6 +50,7 @@ def _plan(header: Header, options: ImageOptions) -> Route | None:
         and options.encoding == "jpeg"
         and options.filter not in sampling.FILTERS
         and options.channels == header.components == 3
+        and not (options.uses_samples or (options.srgb and header.has_profile))
         and header.orientation == 1
         and header.process in jpeg.ORDINARY
         and rows * columns <= scratch.LARGEST // 4

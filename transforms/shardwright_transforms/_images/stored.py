@@ -1,6 +1,9 @@
 """Decode a record's image to the pixels that TensorFlow would give, without TensorFlow."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from .._errors import BadInput
@@ -19,9 +22,14 @@ _LUMA = np.array([9797, 19234, 3737], np.uint32)
 
 
 @budgeted
-def decode_stored(data: bytes, channels: int) -> Pixels:
+def decode_stored(data: bytes, channels: int, dtype: str = "uint8") -> NDArray[Any]:
     """Height x width x `channels`. Like TensorFlow, this ignores EXIF and drops unwanted alpha."""
     kind = identify(data)
+    if dtype == "uint16":
+        deep = png.read_samples(png.parse(data, _MAX_PIXELS)) if kind == "png" else None
+        if deep is None:
+            raise BadInput("unsupported", "the stored image is not a 16-bit PNG; build it again")
+        return deep.values
     if kind == "jpeg":
         options = ImageOptions(channels=1 if channels == 1 else 3, max_pixels=_MAX_PIXELS)
         pixels = jpeg.decode(data, read_header(data), options).pixels

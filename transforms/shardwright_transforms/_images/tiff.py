@@ -1,68 +1,113 @@
-"""Decode the first page of a TIFF to eight bits, upright."""
+"""Decode the first page of a TIFF: ordinary pictures with Pillow, and the rest with tifffile."""
 
 import io
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin, features
 from PIL.ExifTags import Base as Tag
 
 from .._runtime.process_state import SharedChange, ignoring_warnings
-from . import budget, libtiff, rejects, tiff_arrays
-from .colour import guess_range, scale_to_bytes
+from . import budget, libtiff, rejects
+from .colour import count_bands, from_bands, full_range, scale_to_bytes
+from .options import ImageOptions
 from .orientation import upright
+from .picture import Observed, Range, Samples, Trait
+from .samples import colours_and_alpha, range_of
 
 _UNSIGNED, _SIGNED = 1, 2
-_WHITE_IS_ZERO = 0
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
+_SEPARATE_PLANES = 2
+_NOT_ALPHA = 0
 _REDUCED = 1
 # libtiff hands over samples in this machine's byte order, which Pillow forgets for these.
 _NATIVE_RAW_MODES = {"F;32BF": "F;32NF", "I;32BS": "I;32NS", "I;16BS": "I;16NS"}
 
 
 @contextmanager
-def _silence_pillow() -> Iterator[None]:
-    """Pillow remarks on odd tags. They are harmless, or the file is rejected with a reason."""
-    logger, handler = logging.getLogger(TiffImagePlugin.__name__), logging.NullHandler()
-    logger.addHandler(handler)
-    try:
-        with ignoring_warnings(module=r"PIL\.TiffImagePlugin"):
-            yield
-    finally:
-        logger.removeHandler(handler)
+def _silence_decoders() -> Iterator[None]:
+    """They remark on odd tags. Those are harmless, or the file is rejected with a reason."""
+    handler = logging.NullHandler()
+    with ExitStack() as stack, ignoring_warnings(module=r"PIL\.TiffImagePlugin"):
+        for logger in map(logging.getLogger, (TiffImagePlugin.__name__, "tifffile")):
+            logger.addHandler(handler)
+            stack.callback(logger.removeHandler, handler)
+        yield
 
 
-_silenced = SharedChange(_silence_pillow)
+_silenced = SharedChange(_silence_decoders)
 
 
-def load(data: bytes, max_pixels: int) -> Image.Image:
+def load(data: bytes, options: ImageOptions) -> tuple[Image.Image, Observed]:
+    """In eight bits, and upright."""
     with _silenced:
-        return _load(data, max_pixels)
+        tags = _checked_directory(data, options.max_pixels)
+        bits = tags.get(Tag.BitsPerSample, (1,))[0]
+        observed = Observed().adding(Trait.DEEP, bits > 8)
+        has_more = _has_unnamed_bands(tags)
+        image = None if has_more and options.channels == 4 else _with_pillow(data, tags, bits)
+        if image is None:
+            samples = _with_tifffile(data, options.max_pixels)
+        else:
+            samples = _deep_grey(image, tags, bits)
+    if samples:
+        image, guessed = _to_bytes(samples, tags, options.channels)
+        observed = observed._replace(guessed_range=guessed)
+        image.info["icc_profile"] = tags.get(Tag.InterColorProfile)
+    assert image is not None
+    if has_more:
+        bands, kept = tags.get(Tag.SamplesPerPixel, 1), count_bands(image)
+        observed = observed._replace(bands=bands).adding(Trait.BANDS_DROPPED, kept < bands)
+    return image, observed
 
 
-def _load(data: bytes, max_pixels: int) -> Image.Image:
-    tags = _first_directory(data)
-    _check(data, tags, max_pixels)
-    bits = tags.get(Tag.BitsPerSample, (1,))[0]
-    image = _with_pillow(data, tags, bits)
-    if image is None:
-        pixels = _to_bytes(tiff_arrays.read(data, tags), tags, bits)
-        pixels = upright(pixels, tags.get(Tag.Orientation, 1))
-        return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+def read_samples(data: bytes, options: ImageOptions) -> Samples | None:
+    """None if 8-bit colour holds all that the file does."""
+    with _silenced:
+        tags = _checked_directory(data, options.max_pixels)
+        bits = tags.get(Tag.BitsPerSample, (1,))[0]
+        is_numbers = bits > 8 or tags.get(Tag.SampleFormat, (_UNSIGNED,))[0] != _UNSIGNED
+        is_plain = bits == 8 and tags.get(Tag.PhotometricInterpretation) in (_BLACK_IS_ZERO, _RGB)
+        if is_numbers or (is_plain and (options.all_bands or _has_unnamed_bands(tags))):
+            return _with_tifffile(data, options.max_pixels, options.all_bands)
+    return None
 
+
+def _has_unnamed_bands(tags: Mapping[int, Any]) -> bool:
+    """Whether it has bands that are neither colours nor alpha."""
+    model = tags.get(Tag.PhotometricInterpretation)
+    extra = tags.get(Tag.SamplesPerPixel, 1) - (3 if model == _RGB else 1)
+    is_unnamed = extra > 1 or tags.get(Tag.ExtraSamples) == (_NOT_ALPHA,)
+    return model in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB) and is_unnamed
+
+
+def _with_tifffile(data: bytes, max_pixels: int, with_pages: bool = False) -> Samples:
+    from . import tiff_samples  # slow to import
+
+    return tiff_samples.read(data, max_pixels, with_pages)
+
+
+def _deep_grey(image: Image.Image, tags: Mapping[int, Any], bits: int) -> Samples | None:
+    """The samples, if Pillow did not bring them to eight bits."""
     number = tags.get(Tag.SampleFormat, (_UNSIGNED,))[0]
     if image.mode[0] not in "IF" and (image.mode, number) != ("L", _SIGNED):
-        return image
-    samples = np.atleast_3d(np.asarray(image))
+        return None
+    values = np.atleast_3d(np.asarray(image))
     # Pillow has no modes for these two types, and wraps half of their range round.
     if (bits, number) == (32, _UNSIGNED):
-        samples = samples.view(np.uint32)
+        values = values.view(np.uint32)
     elif (bits, number) == (8, _SIGNED):
-        samples = samples.view(np.int8)
-    return Image.fromarray(_to_bytes(samples, tags, bits)[..., 0])
+        values = values.view(np.int8)
+    return Samples(values, full_range=full_range(values.dtype, bits))
+
+
+def _checked_directory(data: bytes, max_pixels: int) -> Mapping[int, Any]:
+    tags = _first_directory(data)
+    _check(data, tags, max_pixels)
+    return tags
 
 
 def _first_directory(data: bytes) -> Mapping[int, Any]:
@@ -92,7 +137,9 @@ def _check(data: bytes, tags: Mapping[int, Any], max_pixels: int) -> None:
         rejects.check_size(
             "tiff", tags[Tag.TileLength], tags[Tag.TileWidth], max(max_pixels, 2**24)
         )
-    if any(start + length > len(data) for start, length in tiff_arrays.blocks(tags)):
+    starts = tags.get(Tag.StripOffsets) or tags.get(Tag.TileOffsets, ())
+    lengths = tags.get(Tag.StripByteCounts) or tags.get(Tag.TileByteCounts, ())
+    if any(start + length > len(data) for start, length in zip(starts, lengths, strict=False)):
         raise rejects.truncated("tiff")
     compression = tags.get(Tag.Compression, 1)
     if compression not in TiffImagePlugin.COMPRESSION_INFO or (
@@ -107,7 +154,7 @@ def _with_pillow(data: bytes, tags: Mapping[int, Any], bits: int) -> Image.Image
         image = TiffImagePlugin.TiffImageFile(io.BytesIO(data))
     except SyntaxError:
         return None
-    separate = tags.get(Tag.PlanarConfiguration) == tiff_arrays.SEPARATE_PLANES
+    separate = tags.get(Tag.PlanarConfiguration) == _SEPARATE_PLANES
     if separate and (image.mode == "LA" or (bits > 8 and not image.use_load_libtiff)):
         return None
     first = image.tile[0]
@@ -125,19 +172,16 @@ def _with_pillow(data: bytes, tags: Mapping[int, Any], bits: int) -> Image.Image
     return image
 
 
-def _to_bytes(samples: NDArray[Any], tags: Mapping[int, Any], bits: int) -> NDArray[np.uint8]:
-    colours = 3 if samples.shape[2] >= 3 else 1
-    colour, alpha = samples[..., :colours], samples[..., colours:]
-    black, white = _range(colour, bits)
+def _to_bytes(
+    samples: Samples, tags: Mapping[int, Any], channels: int
+) -> tuple[Image.Image, Range | None]:
+    """The upright image, and black and white if they had to be guessed."""
+    colour, alpha = colours_and_alpha(samples, channels)
+    black, white = limits = range_of(colour, samples)
     if tags.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO:
         black, white = white, black
-    return np.dstack(
-        [scale_to_bytes(colour, black, white), scale_to_bytes(alpha, *_range(alpha, bits))]
-    )
-
-
-def _range(samples: NDArray[Any], bits: int) -> tuple[float, float]:
-    if bits > 16 or samples.dtype.kind == "f":
-        return guess_range(samples)
-    lowest = -(1 << bits - 1) if samples.dtype.kind == "i" else 0
-    return lowest, lowest + (1 << bits) - 1
+    planes = [scale_to_bytes(colour, black, white)]
+    if alpha is not None:
+        planes.append(scale_to_bytes(alpha, *range_of(alpha, samples)))
+    image = from_bands(upright(np.dstack(planes), samples.orientation))
+    return image, None if samples.full_range else limits

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images import Converted, ImageOptions, Pixels, convert, float_pixels, uint8_pixels
+from .._images import Converted, ImageOptions, Pixels, convert, float_pixels, stored_pixels
 from .._model.manifest import Manifest
 from .._model.schema import IMAGE_ENCODINGS, Feature
 
@@ -32,7 +32,7 @@ class ImageStep:
 
     def pixels(self, image: bytes | Pixels) -> tuple[Pixels, Converted]:
         """Upright and resized, but not encoded."""
-        return uint8_pixels(image, self.options)
+        return stored_pixels(image, self.options)
 
     def at_own_size(self) -> "ImageStep":
         return ImageStep(self.feature, replace(self.options, size=None))

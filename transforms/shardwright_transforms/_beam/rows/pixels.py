@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from ..._errors import UsageError
-from ..._images import MAX_PIXELS, ImageOptions, Pixels, convert, uint8_pixels
+from ..._images import MAX_PIXELS, ImageOptions, Pixels, convert, stored_pixels
 from ..._model.recipe import PixelOptions
 
 Size = int | tuple[int, int] | str
@@ -20,7 +20,7 @@ def decode_image(data: bytes, *, channels: int = 3, max_pixels: int = MAX_PIXELS
     options = checked_options(channels=channels, max_pixels=max_pixels)
     if not isinstance(data, bytes):
         raise UsageError(f"An image to decode must be a file's bytes, not {type(data).__name__}.")
-    return uint8_pixels(data, options)[0]
+    return stored_pixels(data, options)[0]
 
 
 def resize_image(
@@ -29,7 +29,7 @@ def resize_image(
     """Pixels at `size`: one side, or (height, width). `fit` and `filter` are as in a build."""
     channels = _channels_of(pixels)
     options = checked_options(size=size, fit=fit, filter=filter, channels=channels)
-    return uint8_pixels(pixels, options)[0]
+    return stored_pixels(pixels, options)[0]
 
 
 def encode_image(pixels: Pixels, encoding: str = "jpeg", *, quality: int = 95) -> bytes:
