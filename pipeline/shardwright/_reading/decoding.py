@@ -75,6 +75,8 @@ def _raw(data: Any, feature: Feature) -> Any:
 def _image(data: Any, feature: Feature) -> Any:
     channels = feature.shape[-1] or 3
     if feature.encoding == "png" or channels == 4:
-        return tf.io.decode_png(data, channels)
+        return tf.io.decode_png(
+            data, channels, tf.uint16 if feature.dtype == "uint16" else tf.uint8
+        )
     # The default method is more than a grey level from every other reader. This op reads PNG too.
     return tf.io.decode_jpeg(data, channels, dct_method="INTEGER_ACCURATE")

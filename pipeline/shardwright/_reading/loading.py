@@ -99,6 +99,7 @@ def _our_version(path: Any, version: int | None) -> Version | None:
 
 def _load_split(version: Version, name: str, options: LoadOptions) -> Any:
     from .parsing import schema_parser
+    from .pixels import has_photographs
     from .stream import AlignedFiles, read_dataset
 
     manifest = version.manifest
@@ -112,7 +113,7 @@ def _load_split(version: Version, name: str, options: LoadOptions) -> Any:
         options,
         classes=len(manifest.classes),
         labelled=split.labelled,
-        photographs=manifest.detected.get("image") is not None,
+        photographs=has_photographs(manifest),
     )
     files = [
         AlignedFiles(

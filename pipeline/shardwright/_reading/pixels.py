@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from shardwright_transforms._errors import UsageError
+from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature, Schema
 
 from .._running.tensorflow_import import import_tensorflow
@@ -30,14 +31,21 @@ def pictures(schema: Schema, option: str) -> list[Feature]:
     return found
 
 
+def has_photographs(manifest: Manifest) -> bool:
+    """Whether the images are 8-bit colour from files, whichever dtype stores them."""
+    options = manifest.detected.get("image")
+    return options is not None and "depth" not in options
+
+
 def scale_factor(feature: Feature, photographs: bool) -> float:
-    """What takes a feature's pixels to [0, 1]. `photographs` were made from image files."""
+    """What takes a feature's pixels to [0, 1]. For `photographs`, see `has_photographs`."""
     if feature.scale:
         return 1.0
     if np.dtype(feature.dtype).kind not in "iu" and not photographs:
         raise UsageError(
             f"scale=True cannot know the range of {feature.name!r}, which is stored as "
-            f"{feature.dtype}. Leave it out, and scale the values yourself."
+            f"{feature.dtype}. Leave it out and scale the values yourself, or build with "
+            "--pixel-range."
         )
     return 1 / 65535 if feature.dtype == "uint16" and not photographs else 1 / 255
 

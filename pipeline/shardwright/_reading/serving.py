@@ -17,7 +17,7 @@ from shardwright_transforms._versions import number_of
 
 from .._running.tensorflow_import import import_tensorflow
 from .options import Size, as_flag, as_size
-from .pixels import is_picture, resized, scale_factor
+from .pixels import has_photographs, is_picture, resized, scale_factor
 
 
 def served_steps(manifest: Manifest, given: Any, version: str, *others: str) -> ServedSteps | None:
@@ -55,18 +55,15 @@ def preprocess(
     if steps:
         pixels = _after_steps(steps, feature, bytes(data))
     else:
-        stored, _ = ImageStep(feature, options).store(bytes(data))
-        pixels = (
-            decode_pixels(feature, stored)
-            if isinstance(stored, bytes)
-            else stored.astype(feature.dtype)
-        )
+        pixels = ImageStep(feature, options).as_read(bytes(data))
     if None not in feature.shape:
         pixels = _fitted(pixels, tuple(side or 0 for side in feature.shape))
     if sides:
         pixels = resized(import_tensorflow().constant(pixels), sides).numpy()
     if scale:
-        pixels = pixels.astype(np.float32) * np.float32(scale_factor(feature, photographs=True))
+        pixels = pixels.astype(np.float32) * np.float32(
+            scale_factor(feature, has_photographs(manifest))
+        )
     return pixels
 
 

@@ -5,6 +5,8 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from shardwright_transforms._errors import BadInput, DataError
@@ -16,7 +18,7 @@ from shardwright_transforms._versions import Version
 from .._reading.viewing import as_image
 from .census import MOST_CLASSES, Census, Place, per_class
 from .fetching import Example, fetch
-from .statistics import label_text, picture_of
+from .statistics import has_bands, label_text, picture_of
 
 _BYTES = 6_000_000
 _SIDES = {8: 200, 3: 96, 1: 80}  # by the number of pictures for each class
@@ -32,7 +34,7 @@ class Thumbnail(NamedTuple):
 
 class Thumbnails:
     def __init__(self, manifest: Manifest) -> None:
-        self.feature = picture_of(manifest.schema)
+        self.feature = picture_of(manifest)
         self._manifest = manifest
         self._side = _SIDES[per_class(manifest)]
         self._left = _BYTES
@@ -56,11 +58,7 @@ class Thumbnails:
         assert self.feature is not None
         stored = example[self.feature.name]
         try:
-            image = (
-                Image.open(io.BytesIO(stored.item()), formats=["JPEG", "PNG"])
-                if stored.dtype == object
-                else as_image(stored, 1.0 if self.feature.scale else None)
-            )
+            image = self._image(stored)
             if image is None:
                 return None
             coarse = max(image.size) <= 48
@@ -76,6 +74,19 @@ class Thumbnails:
         title = example[name.name].item() if name else ""
         title = title.decode(errors="backslashreplace") if isinstance(title, bytes) else str(title)
         return Thumbnail(url, coarse, title, label_text(self._manifest, example))
+
+    def _image(self, stored: NDArray[Any]) -> Image.Image | None:
+        feature = self.feature
+        assert feature is not None
+        are_bands = has_bands(self._manifest, feature)
+        if stored.dtype == object and feature.dtype == "uint8" and not are_bands:
+            return Image.open(io.BytesIO(stored.item()), formats=["JPEG", "PNG"])
+        pixels = feature._pixels(stored.item()) if stored.dtype == object else stored
+        if are_bands:
+            pixels = pixels[..., : 3 if pixels.shape[2] > 3 else 1]
+        elif pixels.dtype != np.uint8 and not feature.scale and pixels.shape[2:] == (4,):
+            pixels = pixels[..., :3]  # the range of alpha would hide that of the colours
+        return as_image(pixels, 1.0 if feature.scale else None)
 
 
 def gallery(

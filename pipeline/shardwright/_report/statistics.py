@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from shardwright_transforms._model.kinds.images import decode_pixels
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature, Schema
+from shardwright_transforms._steps.images import picture_options
 from shardwright_transforms._versions import Version
 
 from .census import Census, Place, main_split, per_class
@@ -40,11 +41,19 @@ class Measures:
     by_class: dict[int, list[Place]] = field(default_factory=dict)
 
 
-def picture_of(schema: Schema) -> Feature | None:
+def has_bands(manifest: Manifest, feature: Feature) -> bool:
+    """Whether an image's channels are measured bands, and not grey or colours with alpha."""
+    options = picture_options(manifest, feature.name)
+    return bool(options and options.all_bands and options.channels not in (1, 3))
+
+
+def picture_of(manifest: Manifest) -> Feature | None:
     """The input to show as images: a declared one, or else bytes in a picture's shape."""
+    schema = manifest.schema
     declared = [f for f in schema.inputs if f.image or f.encoding in IMAGE_ENCODINGS]
     for feature in declared or [f for f in schema.inputs if f.dtype == "uint8"]:
-        if len(feature.shape) == 2 or (len(feature.shape) == 3 and feature.shape[2] in _CHANNELS):
+        is_usual = len(feature.shape) == 3 and feature.shape[2] in _CHANNELS
+        if len(feature.shape) == 2 or is_usual or has_bands(manifest, feature):
             return feature
     return None
 
@@ -52,7 +61,7 @@ def picture_of(schema: Schema) -> Feature | None:
 def measure(version: Version, census: Census) -> Measures:
     manifest = version.manifest
     schema, result = manifest.schema, Measures(main_split(manifest))
-    labelled, picture = manifest.splits[result.split].labelled, picture_of(schema)
+    labelled, picture = manifest.splits[result.split].labelled, picture_of(manifest)
     features = _columns(manifest, picture, labelled)
     result.more_columns = max(0, len(features) - _COLUMNS)
     flags = {f.name for f in schema if f.shape == () and f.name.endswith("_missing")}
@@ -73,7 +82,7 @@ def measure(version: Version, census: Census) -> Measures:
                     picked.append(place)
         if work > _VALUES and result.examples >= _LEAST_EXAMPLES:
             break
-    result.channels = channels.summary()
+    result.channels = channels.summary(bool(picture and has_bands(manifest, picture)))
     result.white = {"uint8": 255, "uint16": 65535}.get(picture.dtype) if picture else None
     result.columns = [column.summary() for column in columns]
     if columns:
@@ -143,8 +152,12 @@ class _Channels:
         if not pixels.size or pixels.dtype.kind == "c":
             return
         flat = pixels.reshape(-1, pixels.shape[2] if pixels.ndim == 3 else 1)
-        values = flat[:: 1 + len(flat) // _PIXELS].T.astype(np.float64, order="C")
-        count = values.shape[1]
+        flat = flat[:: 1 + len(flat) // _PIXELS]
+        if flat.dtype.kind == "f":  # NaN marks a gap in a measurement
+            flat = flat[np.isfinite(flat).all(axis=1)]
+        values, count = flat.T.astype(np.float64, order="C"), len(flat)
+        if not count:
+            return
         with np.errstate(all="ignore"):
             # Joined from each image's own deviations, which loses no digits to a large mean.
             mean = values.mean(axis=1)
@@ -154,10 +167,12 @@ class _Channels:
             self.mean += step * share
         self.count += count
 
-    def summary(self) -> list[dict[str, Any]]:
+    def summary(self, are_bands: bool) -> list[dict[str, Any]]:
         if not self.count:
             return []
-        rows = zip(_CHANNELS[len(self.mean)], self.mean, self.squares / self.count, strict=True)
+        count = len(self.mean)
+        names = [f"band {n + 1}" for n in range(count)] if are_bands else _CHANNELS[count]
+        rows = zip(names, self.mean, self.squares / self.count, strict=True)
         return [{"name": name, "mean": mean, "deviation": v**0.5} for name, mean, v in rows]
 
 

@@ -18,17 +18,18 @@ from .kinds import is_photo
 
 
 def application(
-    name: str, weights: str | None, features: Sequence[Feature], images: Any
+    name: str, weights: str | None, features: Sequence[Feature], images: Any, white: float
 ) -> tuple[str, Any]:
     """The application's proper name, and its pooled features of the images."""
     name, make = _find(name)
     feature = features[0]
-    if (
-        len(features) > 1
-        or not is_photo(feature)
-        or feature.shape[2:] not in ((), (1,), (3,), (4,))
-    ):
+    if len(features) > 1 or not is_photo(feature):
         raise UsageError(f"--model {name} takes one image, and this dataset has other inputs.")
+    if feature.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise UsageError(
+            f"--model {name} takes 1, 3 or 4 channels, and {feature.name!r} has the shape "
+            f"{feature.shape}. Leave out --model: the built-in one takes any number."
+        )
     if len(feature.shape) == 2:
         images = keras.ops.expand_dims(images, -1)
     shape = (*images.shape[1:3], 3)
@@ -48,7 +49,7 @@ def application(
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.9  # theirs suit runs of a million steps
     prepare = sys.modules[make.__module__].preprocess_input
-    return name, body(_prepared(images, prepare, 255.0 if feature.scale else 1.0))
+    return name, body(_prepared(images, prepare, 255 / white))
 
 
 def _find(name: str) -> tuple[str, Callable[..., Any]]:

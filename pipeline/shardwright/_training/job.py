@@ -13,6 +13,7 @@ from .checkpoints import State, restore
 from .devices import find_devices, precision_policy
 from .evaluation import Evaluator
 from .feeding import Feed
+from .kinds import has_own_units
 from .loop import make_optimizer, run_steps
 from .models import build_model
 from .objectives import objective_of
@@ -30,7 +31,7 @@ def run_job(
     note(f"Dataset: {version.folder} (version {manifest.version})\nDevices: {devices}")
 
     feed = Feed(version, settings)
-    statistics = learn_statistics(feed, inputs=settings.model == "auto")
+    statistics = learn_statistics(feed, inputs=settings.model == "auto" or has_own_units(manifest))
     objective = objective_of(manifest, statistics.label)
     build = partial(build_model, feed, statistics, objective, settings)
     keras.utils.set_random_seed(settings.seed)

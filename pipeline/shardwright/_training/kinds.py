@@ -5,7 +5,9 @@ from typing import Literal
 import numpy as np
 
 from shardwright_transforms._errors import DataError
+from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.schema import Feature, Schema
+from shardwright_transforms._steps.images import picture_options
 
 from .._reading.pixels import is_picture
 
@@ -18,6 +20,13 @@ def is_photo(feature: Feature) -> bool:
     shaped = len(sides) == 2 and channels in ((), (1,), (3,), (4,))
     wide = all(side is None or side >= 8 for side in sides)
     return is_picture(feature) or (feature.dtype == "uint8" and shaped and wide)
+
+
+def has_own_units(manifest: Manifest) -> bool:
+    """Whether the only input is an image whose values say nothing of black and white."""
+    first, *others = manifest.schema.inputs
+    options = picture_options(manifest, first.name)
+    return bool(not others and options and options.depth != 8 and not options.pixel_range)
 
 
 def kind_of(feature: Feature) -> Kind:

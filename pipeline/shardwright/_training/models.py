@@ -11,6 +11,7 @@ from . import networks
 from .applications import application
 from .encoding import Encoded, encode
 from .feeding import Feed
+from .kinds import has_own_units
 from .objectives import Objective
 from .own_models import own_model
 from .settings import Settings
@@ -22,6 +23,7 @@ def _letters(name: str) -> str:
 
 
 _LAYER_NAMES = {"functional", *map(_letters, [*dir(keras), *dir(keras.layers), *dir(keras.ops)])}
+_PHOTO_MEAN, _PHOTO_DEVIATION = 0.45, 0.225  # ImageNet's, from 0 to 1
 
 
 def build_model(
@@ -38,9 +40,22 @@ def build_model(
     if choice == "auto":
         name, raw = _built_in(encode(feed.inputs, named, statistics), objective)
     else:
-        name, summary = application(str(choice), settings.weights, feed.inputs, inputs)
+        images, white = _with_white(inputs, feed, statistics)
+        name, summary = application(str(choice), settings.weights, feed.inputs, images, white)
         raw = _head(keras.layers.Dropout(0.2)(summary), objective)
     return keras.Model(inputs, objective.finish(raw), name=name)
+
+
+def _with_white(images: Any, feed: Feed, statistics: Statistics) -> tuple[Any, float]:
+    """The images with black at 0, and their white. Measurements get the spread of photographs."""
+    feature = feed.inputs[0]
+    options = picture_options(feed.manifest, feature.name)
+    if has_own_units(feed.manifest):
+        [standard] = encode([feature], {feature.name: images}, statistics).grids
+        return keras.layers.Rescaling(_PHOTO_DEVIATION, _PHOTO_MEAN, dtype="float32")(standard), 1
+    if options and options.depth == "float" and len(feed.inputs) == 1:
+        images = keras.ops.nan_to_num(images)
+    return images, 1 if feature.scale else options.white if options else 255
 
 
 def _input(feed: Feed, position: int) -> Any:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import BadInput, DataError, UsageError
-from shardwright_transforms._images import EXTENSIONS, HEAD_BYTES, png_writer, sniff
+from shardwright_transforms._images import EXTENSIONS, HEAD_BYTES, sniff
 from shardwright_transforms._model.encoding import conform
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.recipe import Recipe
@@ -27,6 +27,7 @@ from shardwright_transforms._sources.image_files import read_input
 from shardwright_transforms._sources.listing import entries, printable
 from shardwright_transforms._steps.converter import Converter
 from shardwright_transforms._steps.examples import Example, rejecting
+from shardwright_transforms._steps.images import ImageStep, picture_options
 from shardwright_transforms._steps.serving import ServedSteps
 from shardwright_transforms._storage.patterns import Selection
 from shardwright_transforms._versions import Version, is_ours, locate
@@ -323,15 +324,11 @@ def _data(files: Files | BadInput) -> dict[str, bytes]:
 
 
 def _stored(feature: Feature, column: Column, manifest: Manifest) -> list[NDArray[Any]]:
-    if feature.name not in manifest.detected.get("pictures", {}):
+    options = picture_options(manifest, feature.name)
+    if options is None:
         return conform(feature, column).arrays()
-    # The build resized or encoded these arrays, by way of a PNG file.
     declared = manifest.recipe.get("features", {}).get(feature.name, {}).get("shape")
-    as_files, pictures = _as_from_files(manifest, feature), []
+    step, pictures = ImageStep(feature, options), []
     for array in column.arrays():
-        pixels = array.astype(np.uint8)
-        if not np.array_equal(pixels, array):
-            raise DataError(f"{feature.name!r} must hold pixels: whole numbers from 0 to 255.")
-        file = png_writer.encode(np.atleast_3d(pixels.reshape(declared or pixels.shape)))
-        pictures.append(preprocess(as_files, file))
+        pictures.append(step.as_read(step.source_image(array.reshape(declared or array.shape))))
     return pictures

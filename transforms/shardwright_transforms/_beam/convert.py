@@ -9,6 +9,7 @@ from .._model.functions import UserFunction, resolve
 from .._model.keys import Keys
 from .._runtime.scratch import Scratch
 from .._steps import converting, intake, plan, reuse
+from .._steps.pixel_choices import open_options
 from .._versions.draft import Parent
 from .._versions.history import EarlierTable, earlier_tables
 from .stage import Build, Converted, Scanned, Stage
@@ -21,7 +22,8 @@ class Convert(Stage):
     In a refresh, what the previous version already holds is not converted again.
 
     Args:
-        options: `steps`, `size`, `fit`, `filter`, `channels`, `encoding`, `quality`, `max_pixels`.
+        options: `steps`, `size`, `fit`, `filter`, `channels`, `encoding`, `quality`, `max_pixels`,
+            `depth`, `pixel_range`, `srgb`.
     """
 
     _follows = Scanned, "Scan"
@@ -76,8 +78,10 @@ def _convert(
         done.append(steps.step(regroup("By fingerprint", *pieces), reuse.find_reusable, side))
         pieces, waiting = [done[-1].pieces], [done[-1].main]
     done.append(cut := steps.step(regroup("By order", *pieces), converting.cut_parts, side))
-    checked = steps.plan([first.totals, *(each.totals for each in done)], plan.check_intake, side)
     parts = spread("Spread parts", cut.main)
+    if open_options(build.recipe._declared()):
+        done.append(steps.step(parts, converting.measure_part, side))
+    checked = steps.plan([first.totals, *(each.totals for each in done)], plan.check_intake, side)
     done.append(converted := steps.step(parts, converting.convert_part, Side(checked.main)))
     if build.source.may_have_files and not build.draft.parent:
         done.append(

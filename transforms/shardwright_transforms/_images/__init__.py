@@ -1,7 +1,7 @@
 """Image files in, checked and uniform pixels out. Every function may be called from any thread."""
 
 from .budget import budgeted
-from .conversion import Converted, convert, float_pixels, stored_pixels
+from .conversion import Converted, ImageData, convert, float_pixels, stored_pixels
 from .decoding import measure
 from .formats import EXTENSIONS, HEAD_BYTES, identify, sniff
 from .options import MAX_PIXELS, ImageOptions
@@ -14,6 +14,7 @@ __all__ = [
     "HEAD_BYTES",
     "MAX_PIXELS",
     "Converted",
+    "ImageData",
     "ImageOptions",
     "Observed",
     "Pixels",

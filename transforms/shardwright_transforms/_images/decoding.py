@@ -69,7 +69,7 @@ def _with_profile(picture: Picture, data: bytes, kind: str, options: ImageOption
     if profiles.is_srgb(picture.profile):
         return picture
     if options.channels == 1:  # grey is made of the converted colours
-        picture = picture._replace(pixels=picture.pixels.copy())
+        picture = picture._replace(pixels=picture.pixels.copy())  # decoders reuse memory
         coloured = _as_colour(data, kind, replace(options, channels=3))
     else:
         coloured = picture

@@ -14,6 +14,7 @@ class Trait(StrEnum):
     """Something about an image that decides whether the options suit it."""
 
     DEEP = auto()  # its samples have more than 8 bits
+    NEEDS_FLOAT = auto()  # uint16 cannot hold all values of their type
     CRUSHED = auto()  # scaling them to 8 bits left few levels
     CLIPPED = auto()  # some lie outside `pixel_range`
     BAND_AS_ALPHA = auto()  # what was taken for transparency looks like a measurement

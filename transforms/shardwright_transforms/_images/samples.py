@@ -30,6 +30,8 @@ def to_picture(samples: Samples, options: ImageOptions) -> Picture:
         values = scale_to(values, low, high, options.white, options.dtype)
         if gaps is not None:
             values[gaps] = np.nan if options.depth == "float" else 0
+    elif options.depth == 8 and samples.full_range != (0, 255):
+        values = scale_to(values, *range_of(values, samples), 255, "uint8")
     if not options.all_bands and (alpha is not None or values.shape[2] != options.channels):
         white = options.white if options.pixel_range else range_of(values, samples)[1]
         opacity = None
@@ -48,7 +50,10 @@ def observe(samples: Samples, all_bands: bool) -> Observed:
     values = samples.values
     measured = values[..., :-1] if samples.has_alpha and not all_bands else values
     observed = Observed(values=_extremes(measured, samples.no_data), bands=values.shape[2])
-    return observed.adding(Trait.DEEP, values.itemsize > 1)
+    needs_float = not np.can_cast(values.dtype, np.uint16)
+    return observed.adding(Trait.DEEP, values.dtype != np.uint8).adding(
+        Trait.NEEDS_FLOAT, needs_float
+    )
 
 
 def colours_and_alpha(samples: Samples, channels: int) -> tuple[NDArray[Any], NDArray[Any] | None]:

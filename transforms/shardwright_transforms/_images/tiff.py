@@ -46,7 +46,9 @@ def load(data: bytes, options: ImageOptions) -> tuple[Image.Image, Observed]:
     with _silenced:
         tags = _checked_directory(data, options.max_pixels)
         bits = tags.get(Tag.BitsPerSample, (1,))[0]
-        observed = Observed().adding(Trait.DEEP, bits > 8)
+        needs_float = bits > 16 or tags.get(Tag.SampleFormat, (_UNSIGNED,))[0] != _UNSIGNED
+        observed = Observed().adding(Trait.DEEP, bits > 8 or needs_float)
+        observed = observed.adding(Trait.NEEDS_FLOAT, needs_float)
         has_more = _has_unnamed_bands(tags)
         image = None if has_more and options.channels == 4 else _with_pillow(data, tags, bits)
         if image is None:
@@ -84,10 +86,10 @@ def _has_unnamed_bands(tags: Mapping[int, Any]) -> bool:
     return model in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB) and is_unnamed
 
 
-def _with_tifffile(data: bytes, max_pixels: int, with_pages: bool = False) -> Samples:
+def _with_tifffile(data: bytes, max_pixels: int, all_bands: bool = False) -> Samples:
     from . import tiff_samples  # slow to import
 
-    return tiff_samples.read(data, max_pixels, with_pages)
+    return tiff_samples.read(data, max_pixels, all_bands)
 
 
 def _deep_grey(image: Image.Image, tags: Mapping[int, Any], bits: int) -> Samples | None:

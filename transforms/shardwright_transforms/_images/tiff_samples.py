@@ -9,27 +9,28 @@ import tifffile
 from numpy.typing import NDArray
 
 from . import budget, rejects
-from .colour import full_range
+from .colour import full_range, guess_range
 from .picture import Samples
+from .samples import rounded
 
 _GREY_OR_RGB, _RGB = (0, 1, 2), 2
 _PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA = 1, 2
 _ORIENTATION, _NO_DATA = 274, 42113
 
 
-def read(data: bytes, max_pixels: int, with_pages: bool = False) -> Samples:
-    """The first page. `with_pages` takes further pages of the same image as further bands."""
+def read(data: bytes, max_pixels: int, all_bands: bool = False) -> Samples:
+    """The first page. `all_bands` takes further pages of the same image as further bands."""
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         page = file.pages.first
         _check(page)
-        image: Any = file.series[0] if with_pages else page
+        image: Any = file.series[0] if all_bands else page
         bands = math.prod(image.shape) // (page.imagelength * page.imagewidth)
         # Four bands count as one picture.
         rejects.check_size("tiff", page.imagelength * -(-bands // 4), page.imagewidth, max_pixels)
         budget.reserve(math.prod(image.shape))
-        for each in image.pages if with_pages else [page]:
+        for each in image.pages if all_bands else [page]:
             _check_complete(each, len(data))
-        is_bare_array = with_pages and file.is_shaped
+        is_bare_array = all_bands and file.is_shaped
         values = _bands_last(image.asarray(maxworkers=1), image.axes, is_bare_array)
         orientation = int(page.tags.valueof(_ORIENTATION, 1))
         no_data = page.nodata if _NO_DATA in page.tags else None
@@ -39,6 +40,9 @@ def read(data: bytes, max_pixels: int, with_pages: bool = False) -> Samples:
         (_STRAIGHT_ALPHA,),
     )
     limits = full_range(values.dtype, page.bitspersample)
+    if has_alpha and extra == (_PREMULTIPLIED_ALPHA,) and not all_bands:
+        opacity = values[..., -1:] / (limits or guess_range(values[..., -1:]))[1]
+        values[..., :-1] = rounded(values[..., :-1] / np.where(opacity, opacity, 1), values.dtype)
     return Samples(values, has_alpha, limits, orientation, no_data, is_rgb)
 
 

@@ -13,6 +13,8 @@ from .source import Layout
 
 MAX_ONE_HOT_CLASSES = 1000
 
+_CHANNELS = (1, 3, 4)
+_USUAL_BANDS = 16  # multispectral sensors have up to about this many
 _AS_IT_IS = FeatureOptions()
 
 
@@ -53,7 +55,7 @@ def _planned(
         if is_file or (feature.image and _wants_conversion(recipe, options)):
             image = _image_options(recipe, feature, options, is_file)
             feature = _as_picture(feature, image)
-        yield _stored(feature, options, recipe, converted=image is not None), image
+        yield _stored(feature, options, recipe, image), image
 
 
 def _label_features(recipe: Recipe, layout: Layout, classes: int) -> list[Feature]:
@@ -97,51 +99,96 @@ def _reshaped(feature: Feature, options: FeatureOptions, is_file: bool) -> Featu
 
 
 def _wants_conversion(recipe: Recipe, options: FeatureOptions) -> bool:
-    encoded = {recipe.encoding, options.encoding} & {"jpeg", "png"}
-    return bool(recipe.size or recipe.channels or encoded or options.scale)
+    return recipe._converts_arrays or options.encoding in ("jpeg", "png") or options.scale
+
+
+def has_channels_first(shape: Shape, all_bands: bool) -> bool:
+    """Whether an array is channels x height x width, as PyTorch and rasterio have it."""
+    if len(shape) != 3 or shape[0] is None or shape[2] in _CHANNELS:
+        return False
+    if not all_bands:
+        return shape[0] in _CHANNELS
+    is_shortest = all(side is None or shape[0] < side for side in shape[1:])
+    return is_shortest and (shape[0] <= _USUAL_BANDS or shape[1] == shape[2])
 
 
 def _image_options(
     recipe: Recipe, feature: Feature, options: FeatureOptions, is_file: bool
 ) -> ImageOptions:
-    own: Any = feature.shape[2] if len(feature.shape) == 3 else 1
-    if own not in (1, 3, 4):
+    all_bands, depth = recipe.channels == "all", recipe.depth or 8
+    is_first = not is_file and has_channels_first(feature.shape, all_bands)
+    own = feature.shape[0 if is_first else 2] if len(feature.shape) == 3 else 1
+    if own is None or not (all_bands or own in _CHANNELS):
         raise DataError(
-            f"{feature.name!r} has the shape {feature.shape}. Only images with 1, 3 or 4 channels, "
-            "on the last axis, can be resized or encoded. Leave out the image options."
+            f"{feature.name!r} has the shape {feature.shape}, without 1, 3 or 4 channels on its "
+            "first or last axis. Keep any fixed number with --channels all, or leave out the "
+            "image options."
         )
-    channels = recipe.channels or own
+    image = ImageOptions(
+        recipe.size,
+        recipe.fit,
+        recipe.filter,
+        recipe.channels if isinstance(recipe.channels, int) else own,
+        quality=recipe.quality,
+        max_pixels=recipe.max_pixels or MAX_PIXELS,
+        depth=depth,
+        # Until the images have been measured, any range will do for planning.
+        pixel_range=(0.0, 1.0) if recipe.pixel_range == "auto" else recipe.pixel_range,
+        all_bands=all_bands,
+        srgb=bool(recipe.srgb),
+        channels_first=is_first,
+    )
+    return replace(image, encoding=_image_encoding(recipe, feature, options, is_file, image))
+
+
+def _image_encoding(
+    recipe: Recipe, feature: Feature, options: FeatureOptions, is_file: bool, image: ImageOptions
+) -> Any:
     asked = options.encoding or recipe.encoding
-    plain = options.scale or options.dtype not in (None, "uint8") or recipe.record == "tensor"
+    plain = options.scale or options.dtype not in (None, image.dtype) or recipe.record == "tensor"
     if plain and asked in IMAGE_ENCODINGS:
         raise UsageError(
             f"{feature.name!r} cannot be stored as {asked} with a dtype, a scale or tensor "
             "records. Leave out the encoding."
         )
-    if channels == 4 and asked == "jpeg":
-        raise UsageError(f"{feature.name!r} has 4 channels, which JPEG cannot hold. Use png.")
-    usual = "raw" if plain or not is_file else "png" if channels == 4 else feature.encoding
-    encoding: Any = asked or usual
+    # The most compact encoding that holds such pixels.
+    if image.depth == "float" or image.channels not in _CHANNELS:
+        least = "raw"
+    else:
+        least = "png" if image.channels == 4 or image.depth == 16 else None
+    if asked == "original" and least == "png" and image.depth == 16:
+        asked = "png"
+    if (least and asked == "jpeg") or (least == "raw" and asked in IMAGE_ENCODINGS):
+        raise UsageError(
+            f"{feature.name!r} has {image.channels} channels of {image.dtype}, which "
+            f"{str(asked).upper()} cannot hold. Use --encoding {least}."
+        )
+    encoding = asked or ("raw" if plain or not is_file else least or feature.encoding)
     if encoding not in IMAGE_ENCODINGS or (encoding == "original" and not is_file):
-        encoding = "raw"
-    limit = recipe.max_pixels or MAX_PIXELS
-    return ImageOptions(
-        recipe.size, recipe.fit, recipe.filter, channels, encoding, recipe.quality, limit
-    )
+        return "raw"
+    return encoding
 
 
 def _as_picture(feature: Feature, options: ImageOptions) -> Feature:
-    sides: Shape = feature.shape[:2]
+    sides: Shape = feature.shape[1:] if options.channels_first else feature.shape[:2]
     if options.size:
         sides = (None, None) if options.fit == "inside" else options.size
     return replace(feature, shape=(*sides, options.channels), encoding=options.encoding)
 
 
-def _stored(feature: Feature, options: FeatureOptions, recipe: Recipe, converted: bool) -> Feature:
-    name = feature.name
-    natural = "float32" if options.scale else "uint8" if converted else feature.dtype
+def _stored(
+    feature: Feature, options: FeatureOptions, recipe: Recipe, image: ImageOptions | None
+) -> Feature:
+    name, scale = feature.name, options.scale
+    if image and image.depth == "float":
+        if scale and not image.pixel_range:
+            raise UsageError(
+                f"[features.{name}] has `scale`, which for floats needs --pixel-range."
+            )
+        scale = bool(image.pixel_range)
+    natural = "float32" if scale else image.dtype if image else feature.dtype
     dtype = options.dtype or natural
-    if options.scale and not (converted and dtype.startswith("float")):
+    if scale and not (image and dtype.startswith("float")):
         raise UsageError(f"[features.{name}] has `scale`, which needs an image stored as floats.")
     encoding = options.encoding or feature.encoding
     if recipe.record == "tensor":
@@ -160,7 +207,7 @@ def _stored(feature: Feature, options: FeatureOptions, recipe: Recipe, converted
         raise UsageError(f"A {encoding} image holds its own shape. Leave out `shape_key`.")
     shape_key = options.shape_key or (f"{key}_shape" if hidden else None)
     return replace(
-        feature, dtype=dtype, encoding=encoding, key=key, shape_key=shape_key, scale=options.scale
+        feature, dtype=dtype, encoding=encoding, key=key, shape_key=shape_key, scale=scale
     )
 
 
@@ -185,5 +232,6 @@ def _check_schema(schema: Schema, recipe: Recipe) -> None:
         for name in (name for name in PixelOptions.model_fields if name in recipe._declared()):
             raise UsageError(
                 f"{flag(name)} is for images, and this source has none. Leave it out, or mark "
-                "a feature as one with `image = true` in a recipe."
+                "a feature as one with `image = true` in a recipe. Arrays that are not uint8 need "
+                "--depth 16 or --depth float, and those with other bands --channels all."
             )

@@ -1,7 +1,7 @@
 """The decisions that need all the examples: classes, schema, shares, and whether to go on."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from .. import _storage as storage
 from .._judging import judge_labels
@@ -112,10 +112,11 @@ def plan_version(
             "description": layout.description,
             "layout": layout.detected,
             "split": splitting.shares,
-            "image": image and asdict(image),
-            "pictures": {name: asdict(options) for name, options in pictures.items()},
+            "image": image and image.to_json(),
+            "pictures": {name: options.to_json() for name, options in pictures.items()},
             "usual_encoding": conversion.usual_encoding,
             "doubts": doubts,
+            **({"pixel_losses": conversion.pixel_losses} if conversion.pixel_losses else {}),
             "twins_together": splitting.copies_together,
             **({"steps": conversion.steps} if conversion.steps else {}),
         },

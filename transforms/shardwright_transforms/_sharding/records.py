@@ -31,6 +31,7 @@ class Conversion:
     parts: str = ""  # the folder where they wait
     reuses: bool = False  # whether some may be in the previous version's shards instead
     steps: dict[str, Any] | None = None  # for the manifest
+    pixel_losses: dict[str, Any] | None = None  # likewise
     warnings: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()  # see `Layout.doubts`
     filtered_in_sample: Mapping[str, int] = field(default_factory=dict)  # of a dry run, by step

@@ -29,9 +29,7 @@ from .listing import Glimpse, entries, printable
 
 _CHUNK_FILES = 4096
 # Pictures that cannot be read are rejects, so that their absence is noticed.
-_OTHER_PICTURES = frozenset(
-    {".jp2", ".jxl", ".ppm", ".pgm", ".pbm", ".psd", ".dcm", ".svg", ".tga", ".exr"}
-)
+_OTHER_PICTURES = frozenset({".jp2", ".jxl", ".psd", ".dcm", ".svg", ".tga", ".exr"})
 # Files with any other ending are judged by their first bytes. These are too common for that.
 _NOT_PICTURES = frozenset(
     {".txt", ".xml", ".json", ".csv", ".tsv", ".md", ".py", ".yaml", ".yml", ".toml", ".xmp"}

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from .._errors import BadInput, DataError
+from .._errors import BadInput
 from .._images import identify
 from .._model.encoding import conform
 from .._model.references import References
 from .._model.source import Layout, Source
 from .examples import Example, Row, rejecting
-from .images import ImageStep, as_pixels
+from .images import ImageStep
 from .rows import rows_of
 from .stepping import Stepper
 from .value_types import ValueTypes
@@ -24,7 +24,7 @@ class Converter:
 
     def convert(self, references: References) -> Iterator[tuple[Example, ValueTypes | None]]:
         """The examples, each with the values to store as its row. With steps, also their types."""
-        examples = self._with_files(references, self.rows(references))
+        examples = self.read(references)
         if self.steps:
             yield from self.steps.run(examples)
             return
@@ -33,6 +33,10 @@ class Converter:
                 with rejecting(example):
                     self._store_images(example)
             yield example, None
+
+    def read(self, references: References) -> Iterator[Example]:
+        """The inputs, with their values and their files' bytes as the row."""
+        return self._with_files(references, self.rows(references))
 
     def examine(self, references: References) -> Iterator[Example]:
         """Read and fingerprint the inputs' files, but decode nothing."""
@@ -72,13 +76,5 @@ class Converter:
     def _store_images(self, example: Example) -> None:
         row, example.row = example.row, {}
         for name, step in self.images.items():
-            is_file = isinstance(row[name], bytes)
-            image = row[name] if is_file else as_pixels(row[name])
-            if image is None:
-                raise DataError(
-                    f"{name!r} holds values that are not whole numbers from 0 to 255, so it "
-                    "cannot be resized or encoded as an image. Leave out the image options."
-                )
-            example.row[name], converted = step.store(image)
-            if is_file:
-                example.note_source(converted)
+            example.row[name], converted = step.store(step.source_image(row[name]))
+            example.note_source(converted)

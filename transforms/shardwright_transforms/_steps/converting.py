@@ -25,12 +25,14 @@ from .parts import (
     step_hashes,
     with_findings,
 )
+from .pixel_choices import Measurements
 from .plan import ConversionPlan, Intake
 
 _PART_BYTES = 8 << 20
 _PART_IMAGES = 512
 _PART_ROWS = 4096
 _PARTS_PER_WORKER = 16
+_MEASURED_IN_DRY_RUN = 2  # of each part
 
 
 class Waiting(NamedTuple):
@@ -66,6 +68,16 @@ def cut_parts(
     inputs = inputs.take(np.lexsort((listing_hashes(inputs), keys)))
     for start, stop in _cuts(inputs, plan, scratch.workers):
         yield Part(scratch.put(inputs.slice(start, stop).table))
+
+
+def measure_part(part: Part | Waiting, scratch: Scratch, plan: ConversionPlan) -> Iterator[Tally]:
+    """A first reading of the images, for the options that depend on all of them."""
+    if isinstance(part, Part) and not plan.choices.are_complete(plan.scanned.declared):
+        inputs = References(scratch.get(part.inputs))
+        if plan.scanned.recipe.dry_run:
+            inputs = inputs.slice(0, _MEASURED_IN_DRY_RUN)
+        scratch.check_running()
+        yield Tally(Measurements.of(plan.converter.read(inputs), plan.converter.images))
 
 
 def convert_part(
@@ -147,10 +159,10 @@ def _converted(
         return receipt, [Tally(Found.of(receipt))]
     mark = fingerprint(_options(plan).encode() + listing_hashes(inputs).tobytes())
     name = f"{mark.hex()}-{len(inputs)}"
-    receipt, types = convert_to_part(
+    receipt, types, losses = convert_to_part(
         plan.converter, inputs, plan.parts, name, scratch.check_running
     )
-    return receipt, [Tally(Found.of(receipt)), Tally(types)]
+    return receipt, [Tally(Found.of(receipt)), Tally(types), Tally(losses)]
 
 
 def _outcomes(inputs: References, receipt: References, plan: ConversionPlan) -> References:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._errors import BadInput
-from .._images import Converted
+from .._images import Converted, Observed
 
 Row = dict[str, Any]
 
@@ -26,6 +26,7 @@ class Example:
     source_format: str | None = None
     source_height: int | None = None
     source_width: int | None = None
+    observed: tuple[Observed, ...] = ()  # one for each of its images
 
     @property
     def is_alive(self) -> bool:
@@ -33,7 +34,8 @@ class Example:
 
     def note_source(self, converted: Converted) -> None:
         """The index has the size of an example's first image file."""
-        if self.source_height is None:
+        self.observed += (converted.observed,)
+        if self.source_height is None and converted.source_format != "pixels":
             self.source_height, self.source_width = converted.source_height, converted.source_width
 
 

@@ -1,13 +1,13 @@
 """An image as the value of an image feature. Builds and serving both come through here."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images import Converted, ImageOptions, Pixels, convert, float_pixels, stored_pixels
+from .._errors import DataError
+from .._images import Converted, ImageData, ImageOptions, convert, float_pixels, stored_pixels
 from .._model.manifest import Manifest
 from .._model.schema import IMAGE_ENCODINGS, Feature
 
@@ -19,42 +19,74 @@ class ImageStep:
     feature: Feature
     options: ImageOptions
 
-    def store(self, image: bytes | Pixels) -> tuple[bytes | NDArray[Any], Converted]:
+    def store(self, image: ImageData) -> tuple[bytes | NDArray[Any], Converted]:
         """An encoded image or pixels, whichever the feature stores. A bad file is a `BadInput`."""
         if self.feature.dtype.startswith("float"):
             pixels, converted = float_pixels(image, self.options)
-            return (pixels / np.float32(255) if self.feature.scale else pixels), converted
+            white = np.float32(self.options.white)
+            return (pixels / white if self.feature.scale else pixels), converted
         converted = convert(image, self.options)
         if self.feature.encoding in IMAGE_ENCODINGS:
             return converted.data, converted
         shape = (converted.height, converted.width, self.options.channels)
-        return np.frombuffer(converted.data, np.uint8).reshape(shape), converted
+        return np.frombuffer(converted.data, self.options.dtype).reshape(shape), converted
 
-    def pixels(self, image: bytes | Pixels) -> tuple[Pixels, Converted]:
+    def as_read(self, image: ImageData) -> NDArray[Any]:
+        """What a reader would get, had a build stored this image."""
+        stored, feature = self.store(image)[0], self.feature
+        return (
+            feature._pixels(stored) if isinstance(stored, bytes) else stored.astype(feature.dtype)
+        )
+
+    def pixels(self, image: ImageData) -> tuple[NDArray[Any], Converted]:
         """Upright and resized, but not encoded."""
         return stored_pixels(image, self.options)
 
     def at_own_size(self) -> "ImageStep":
         return ImageStep(self.feature, replace(self.options, size=None))
 
+    def after_steps(self, value: Any) -> "ImageStep":
+        """For what the user's steps gave. Pixels were mapped and transposed before the steps."""
+        if isinstance(value, bytes) or not (
+            self.options.pixel_range or self.options.channels_first
+        ):
+            return self
+        options = replace(self.options, pixel_range=None, channels_first=False)
+        return ImageStep(self.feature, options)
 
-def as_pixels(value: Any) -> Pixels | None:
-    """Height x width x channels, or None unless the value is an image of whole numbers to 255."""
-    array = np.asarray(value)
-    if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "biuf":
-        return None
-    with np.errstate(invalid="ignore"):
-        pixels = np.atleast_3d(array.astype(np.uint8, copy=False))
-    is_exact = array.dtype == np.uint8 or np.array_equal(pixels, np.atleast_3d(array))
-    return pixels if is_exact and pixels.shape[2] in (1, 3, 4) else None
+    def as_image(self, value: Any) -> ImageData | None:
+        """A file, or height x width x channels. None if the options cannot take the value."""
+        if isinstance(value, bytes):
+            return value
+        array = np.asarray(value)
+        if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "biuf":
+            return None
+        array = np.moveaxis(array, 0, -1) if self.options.channels_first else np.atleast_3d(array)
+        if self.options.depth != 8 or self.options.pixel_range:
+            return array
+        with np.errstate(invalid="ignore"):
+            pixels = array.astype(np.uint8, copy=False)
+        is_exact = array.dtype == np.uint8 or np.array_equal(pixels, array)
+        has_channels = self.options.all_bands or pixels.shape[2] in (1, 3, 4)
+        return pixels if is_exact and has_channels else None
+
+    def source_image(self, value: Any) -> ImageData:
+        image = self.as_image(value)
+        if image is None:
+            raise DataError(
+                f"{self.feature.name!r} holds values that are not whole numbers from 0 to 255. "
+                "Keep them with --depth 16 or --depth float, or leave out the image options."
+            )
+        return image
 
 
-def stored_options(stored: Mapping[str, Any]) -> ImageOptions:
-    """From their form in a manifest."""
-    return ImageOptions(**{**stored, "size": tuple(stored["size"]) if stored["size"] else None})
+def picture_options(manifest: Manifest, name: str) -> ImageOptions | None:
+    """What a feature's files or arrays went through, if they were converted."""
+    stored = manifest.detected.get("pictures", {}).get(name)
+    return None if stored is None else ImageOptions.from_json(stored)
 
 
 def image_options(manifest: Manifest) -> ImageOptions | None:
     """What a version's image files went through, if it was made of any."""
     stored = manifest.detected.get("image")
-    return None if stored is None else stored_options(stored)
+    return None if stored is None else ImageOptions.from_json(stored)

@@ -21,6 +21,7 @@ from .._sharding.parts import Held, append, to_carry
 from .._versions import output
 from .converter import Converter
 from .examples import Example
+from .pixel_losses import PixelLosses
 from .value_types import ValueTypes
 
 # In the carried columns of a receipt: the position of each row's input.
@@ -38,13 +39,14 @@ _PASSING_REASONS = {"missing", "unreadable"}
 class Found:
     formats: Counter[str] = field(default_factory=Counter)  # by the files' contents
     reference_bytes: int = 0
+    reused: int = 0  # examples whose values the previous version holds
 
     @classmethod
     def of(cls, references: References) -> "Found":
         return cls(count_values(references.source_format.drop_null()), references.table.nbytes)
 
     def __add__(self, other: "Found") -> "Found":
-        return Found(self.formats + other.formats, self.reference_bytes + other.reference_bytes)
+        return Found(**{name: value + vars(other)[name] for name, value in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def convert_to_part(
     folder: str,
     name: str | None = None,
     check_running: Callable[[], None] = lambda: None,
-) -> tuple[References, ValueTypes]:
+) -> tuple[References, ValueTypes, PixelLosses]:
     """A row for each example, reject and filtered piece. With a `name` it leaves a receipt."""
     path = storage.join(folder, f"{name}.receipt")
     if name and (finished := _read_receipt(path, folder)):
@@ -85,10 +87,12 @@ def convert_to_part(
                 check_running()
     rows: list[dict[str, Held]] = [example.row for example in examples]
     receipt = receipt_of(examples).replace(part=file).carrying(to_carry(rows))
+    losses = PixelLosses.of(examples)
     if name:
         about = {"checksum": part.checksum, "types": json.dumps(types.to_json())}
+        about["losses"] = json.dumps(losses.to_json())
         storage.write(path, serialize(receipt.compact().replace_schema_metadata(about)))
-    return receipt, types
+    return receipt, types, losses
 
 
 def receipt_of(found: Iterable[Example]) -> References:
@@ -129,7 +133,7 @@ def convert_again(converter: Converter, folder: str, examples: References) -> Re
     inputs = examples.replace(
         id=examples.input_ids(), label=labels, piece=None, previous_shard=None
     )
-    receipt, _ = convert_to_part(converter, inputs, folder)
+    receipt = convert_to_part(converter, inputs, folder)[0]
     made = with_findings(inputs, receipt, keeps_carried=True)
     is_example = ~is_set(made.reason) & ~is_set(made.filtered_by)
     if not is_set(examples.previous_shard).any():
@@ -150,7 +154,7 @@ def _is_bulky(value: object, is_image: bool) -> bool:
     return isinstance(value, np.ndarray) or (is_image and value is not None)
 
 
-def _read_receipt(path: str, folder: str) -> tuple[References, ValueTypes] | None:
+def _read_receipt(path: str, folder: str) -> tuple[References, ValueTypes, PixelLosses] | None:
     """What an earlier run found, if its part is still whole."""
     with suppress(FileNotFoundError, pa.ArrowException, ValueError, TypeError, KeyError):
         table = deserialize(storage.read(path))
@@ -158,5 +162,6 @@ def _read_receipt(path: str, folder: str) -> tuple[References, ValueTypes] | Non
         checksum = output.checksum_of(storage.join(folder, receipt.part[0].as_py()))
         is_passing = _PASSING_REASONS & set(receipt.reason.to_pylist())
         if checksum == about[b"checksum"].decode() and not is_passing:
-            return receipt, ValueTypes.from_json(json.loads(about[b"types"]))
+            types = ValueTypes.from_json(json.loads(about[b"types"]))
+            return receipt, types, PixelLosses.from_json(json.loads(about[b"losses"]))
     return None

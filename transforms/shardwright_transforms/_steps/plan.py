@@ -1,6 +1,5 @@
 """What is settled before, and by, converting."""
 
-import json
 from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -30,6 +29,8 @@ from .._versions.draft import Draft
 from .converter import Converter
 from .images import ImageStep
 from .parts import DistinctFormats, Found, convert_again, convert_to_part
+from .pixel_choices import Measurements, PixelChoices
+from .pixel_losses import PixelLosses
 from .rows import layout_to_json
 from .stepping import Stepper, added_images
 from .value_types import ValueTypes, layout_after_steps
@@ -60,6 +61,7 @@ class ConversionPlan:
     parts: str = ""  # the folder, which a later run of the same job finds again
     pending: int = 0
     stopped: bool = False  # too many inputs are already rejected
+    choices: PixelChoices = field(default_factory=PixelChoices)
     conversion: Conversion = field(default_factory=Conversion)  # filled in at the end
 
     @property
@@ -85,11 +87,10 @@ def may_convert(recipe: Recipe, may_have_files: bool) -> bool:
     """Whether the graph needs the steps that convert. It is built before the layout is known."""
     encodings = {recipe.encoding, *(each.encoding for each in recipe.features.values())}
     scales = any(each.scale for each in recipe.features.values())
-    resizes = bool(recipe.size or recipe.channels)
     return (
         may_have_files
         or bool(recipe.steps)
-        or resizes
+        or recipe._converts_arrays
         or scales
         or bool(encodings & {"jpeg", "png"})
     )
@@ -115,7 +116,9 @@ def plan_conversion(
         given = [asdict(feature) for feature in scanned.layout.features]
         identity = digest([identities, options, given, draft.libraries["resizer"]])
         plan = replace(plan, step_identity=identity)
-    return replace(plan, reuses=_can_reuse(plan))
+    kept = PixelChoices.kept(scanned.recipe, draft.parent.manifest if draft.parent else None)
+    plan = _with_choices(plan, kept)
+    return replace(plan, reuses=kept.are_complete(scanned.declared) and _can_reuse(plan))
 
 
 def check_intake(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> ConversionPlan:
@@ -131,6 +134,7 @@ def check_intake(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> Conv
         judge_labels(plan.scanned, intake.labels, census.rejects)
         choose_classes(recipe, plan.scanned.layout, intake.labels.classes, earlier)
     check_splits_early(SplitRules.of(recipe), intake.labels, bool(steps))
+    plan = _with_choices(plan, plan.choices.completed(plan.scanned.declared, totals[Measurements]))
     plan = _with_usual_encoding(plan, intake.formats)
     parent = draft.parent and (draft.parent.folder, draft.parent.damage.files)
     job = [plan.scanned.declared, plan.step_identity, intake.listing % 2**64, parent]
@@ -152,7 +156,7 @@ def settle(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> Conversion
     conversion = Conversion(
         plan.usual_encoding, plan.features, plan.parts, plan.reuses, convert=again
     )
-    plan = replace(plan, conversion=conversion)
+    plan = replace(plan, conversion=_with_losses(conversion, totals, plan))
     if not plan.step_identity or plan.stopped:
         return plan
     types = totals[ValueTypes]
@@ -166,7 +170,7 @@ def settle(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> Conversion
 
 def _tried_on(sample: References, plan: ConversionPlan) -> tuple[ConversionPlan, ValueTypes]:
     """A dry run applies the steps to a sample. All other inputs stand for one example each."""
-    made, types = convert_to_part(plan.converter, sample, plan.parts)
+    made, types, _ = convert_to_part(plan.converter, sample, plan.parts)
     rejected, filtered = int(is_set(made.reason).sum()), count_values(made.filtered_by.drop_null())
     warning = (
         f"The steps ran on {len(sample)} inputs only: they made "
@@ -215,6 +219,30 @@ def _after_steps(
     )
 
 
+def _with_choices(plan: ConversionPlan, choices: PixelChoices) -> ConversionPlan:
+    if not choices.values:
+        return plan
+    recipe, layout = choices.applied(plan.scanned.recipe, plan.scanned.layout)
+    scanned = replace(plan.scanned, recipe=recipe, layout=layout)
+    converter = _converter(scanned, plan.functions, plan.usual_encoding)
+    return replace(plan, scanned=scanned, converter=converter, choices=choices)
+
+
+def _with_losses(conversion: Conversion, totals: Totals, plan: ConversionPlan) -> Conversion:
+    """Images that are reused are not looked at again, so what was seen of them is remembered."""
+    losses, parent, recipe = totals[PixelLosses], plan.draft.parent, plan.scanned.recipe
+    if parent and totals[Found].reused:
+        stored = parent.manifest.detected.get("pixel_losses")
+        losses += PixelLosses.from_json(stored) if stored else PixelLosses(totals[Found].reused)
+    given = plan.scanned.declared
+    return replace(
+        conversion,
+        pixel_losses=losses.to_json() if losses.counts else None,
+        warnings=tuple(losses.warnings(recipe, given)),
+        doubts=tuple(losses.doubts(recipe, given)),
+    )
+
+
 def _with_usual_encoding(plan: ConversionPlan, formats: Counter[str]) -> ConversionPlan:
     """JPEG if most files are, and otherwise PNG. A dataset keeps the one that it began with."""
     parent = plan.draft.parent
@@ -246,7 +274,7 @@ def _can_reuse(plan: ConversionPlan) -> bool:
         return False
     if plan.step_identity:
         return True
-    options = json.loads(json.dumps({name: asdict(each.options) for name, each in images.items()}))
+    options = {name: each.options.to_json() for name, each in images.items()}
     return (
         previous.detected["pictures"] == options
         and previous.libraries.get("resizer") == plan.draft.libraries["resizer"]

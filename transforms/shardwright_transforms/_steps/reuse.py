@@ -38,7 +38,7 @@ def find_reusable(
         new = new.filter(~found)
         if len(reused):
             yield Tally(Census(added_by_steps=len(reused) - int(found.sum())))
-            yield Tally(Found(reference_bytes=reused.table.nbytes))
+            yield Tally(Found(reference_bytes=reused.table.nbytes, reused=len(reused)))
             yield Waiting(scratch.put(reused.compact()))
     yield routed(new, plan.scanned, Keys.by_order)
 

@@ -16,6 +16,7 @@ from .._model.recipe.making import checked
 from .._model.schema import IMAGE_ENCODINGS, Feature
 from .._sharding.parts import column_of
 from .examples import Example, Row
+from .pixel_choices import PixelChoices
 from .rows import blank_row, layout_from_json
 from .stepping import Stepper
 from .value_types import ValueTypes
@@ -42,6 +43,7 @@ class ServedSteps:
                 "model may get other inputs than it was trained on."
             )
         layout, encoding = layout_from_json(stored["given"]), manifest.detected["usual_encoding"]
+        recipe, layout = PixelChoices.kept(recipe, manifest).applied(recipe, layout)
         types = ValueTypes.from_json(stored["types"]).features or {}
         with_gaps = frozenset(name for name, each in types.items() if each.has_gaps)
         return cls(Stepper.of(steps, recipe, layout, encoding), with_gaps, warning)

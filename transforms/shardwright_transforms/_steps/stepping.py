@@ -7,9 +7,10 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._errors import BadInput, DataError, UsageError
-from .._images import ImageOptions, Pixels, budgeted
+from .._images import ImageData, ImageOptions, budgeted
 from .._model.features import image_plans
 from .._model.functions import UserFunction
 from .._model.hashing import fingerprint
@@ -19,7 +20,7 @@ from .._model.references import PIECE_MARK
 from .._model.schema import Encoding, Feature, Shape, Task
 from .._model.source import Layout
 from .examples import Example, Row, rejecting
-from .images import ImageStep, as_pixels
+from .images import ImageStep
 from .rows import (
     UNKNOWN_CLASS,
     class_text,
@@ -125,11 +126,11 @@ class Stepper:
         size = 0
         for name in self._shown_images:
             value, step = given.row[name], self.images.get(name, _UNSTORED)
-            if is_file := isinstance(value, bytes):
-                pixels, converted = (step if resize else step.at_own_size()).pixels(value)
+            is_file, pixels = isinstance(value, bytes), value
+            if is_file or resize or step.options.uses_samples or step.options.channels_first:
+                image = _image(name, value, step, example)
+                pixels, converted = (step if resize else step.at_own_size()).pixels(image)
                 example.note_source(converted)
-            else:
-                pixels = step.pixels(_image(name, value, example))[0] if resize else value
             if is_file and not (step.options.size and self._late):
                 given.pixel_hashes[name] = _pixel_hash(pixels)
             example.row[name], size = pixels, size + pixels.nbytes
@@ -138,8 +139,8 @@ class Stepper:
     def _resize(self, example: Example) -> None:
         for name in self._shown_images:
             if name in self.images and example.row.get(name) is not None:
-                image = _image(name, example.row[name], example)
-                example.row[name] = self.images[name].pixels(image)[0]
+                step = self.images[name].after_steps(example.row[name])
+                example.row[name] = step.pixels(_image(name, example.row[name], step, example))[0]
 
     def _finish(self, example: Example, given: _Input) -> ValueTypes:
         """Turn the row that the steps gave into the values to store."""
@@ -182,15 +183,20 @@ class Stepper:
     def _stored_image(
         self, name: str, value: Any, example: Example, given: _Input
     ) -> tuple[Any, str | None, Shape | None]:
-        step, image = self.images[name], _image(name, value, example)
+        step = self.images[name]
+        image = _image(name, value, step.after_steps(value), example)
         if self._late and name in given.row:
             _check_size(name, image, step.options, example)
             step = step.at_own_size()
         before = given.pixel_hashes.get(name)
         if before and not isinstance(image, bytes) and _pixel_hash(image) == before:
             image = given.row[name]  # untouched, so it is stored as it would be without steps
-        stored, converted = step.store(image)
-        return stored, "uint8", (converted.height, converted.width, step.options.channels)
+        stored, converted = step.after_steps(image).store(image)
+        return (
+            stored,
+            step.options.dtype,
+            (converted.height, converted.width, step.options.channels),
+        )
 
     def _typed(
         self, name: Any, value: Any, example: Example
@@ -245,18 +251,19 @@ def added_images(recipe: Recipe, layout: Layout) -> list[Feature]:
     ]
 
 
-def _image(name: str, value: Any, example: Example) -> bytes | Pixels:
-    image = value if isinstance(value, bytes) else as_pixels(value)
+def _image(name: str, value: Any, step: ImageStep, example: Example) -> ImageData:
+    image = step.as_image(value)
     if image is None:
         array = np.asarray(value)
         raise DataError(
             f"{name!r} of {example.name} is {array.dtype} of shape {array.shape}. An image is "
-            "height x width x 1, 3 or 4 whole numbers from 0 to 255."
+            "height x width x 1, 3 or 4 whole numbers from 0 to 255, unless --depth or "
+            "--channels all allows more."
         )
     return image
 
 
-def _pixel_hash(pixels: Pixels) -> bytes:
+def _pixel_hash(pixels: NDArray[Any]) -> bytes:
     return repr(pixels.shape).encode() + fingerprint(np.ascontiguousarray(pixels).data)
 
 

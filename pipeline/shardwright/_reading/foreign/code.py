@@ -117,7 +117,8 @@ def _decoded(feature: Feature, value: str) -> str:
     if feature.encoding in IMAGE_ENCODINGS:
         channels = shape[-1] or 3
         if feature.encoding == "png" or channels == 4:
-            image = f"tf.io.decode_png({value}, {channels})"
+            depth = ", tf.uint16" if feature.dtype == "uint16" else ""
+            image = f"tf.io.decode_png({value}, {channels}{depth})"
         else:
             image = f'tf.io.decode_jpeg({value}, {channels}, dct_method="INTEGER_ACCURATE")'
         return image if None in shape else f"tf.ensure_shape(\n    {image}, {shape}\n)"

@@ -44,7 +44,7 @@ def decode_pixels(feature: "Feature", data: bytes) -> NDArray[Any]:
     from ..._images import decode_stored
 
     try:
-        pixels = decode_stored(data, feature.shape[-1] or 3)
+        pixels = decode_stored(data, feature.shape[-1] or 3, feature.dtype)
     except DataError as error:
         raise feature._error(f"the image does not decode ({error})") from None
     return with_checked_shape(feature, pixels)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from ..functions import name_of
-from .amounts import Limit, Shares, as_bytes, as_shares, as_size, split_name
+from .amounts import Limit, Shares, as_bytes, as_range, as_shares, as_size, split_name
 from .arrays import ArrayOptions
 from .fields import Names, Options, Pairs, Text, as_names, as_text, option
 from .tables import TableOptions
@@ -109,14 +109,36 @@ class PixelOptions(Options):
     filter: Literal["bilinear", "nearest", "bicubic", "lanczos", "tf-bilinear"] = option(
         "bilinear", "The resize filter. tf-bilinear is tf.image.resize's default."
     )
-    channels: Annotated[Literal[1, 3, 4] | None, BeforeValidator(_number)] = option(
-        None, "Grey, RGB or RGBA. Image files default to 3."
+    channels: Annotated[Literal[1, 3, 4, "all"] | None, BeforeValidator(_number)] = option(
+        None, "Grey, RGB, RGBA, or every band as it is. Image files default to 3."
     )
     encoding: Literal["jpeg", "png", "raw", "original"] | None = option(
         None, "How pixels are stored. Image files default to jpeg if most are JPEG, else png."
     )
     quality: int = option(95, "JPEG quality.", "N", ge=1, le=100)
     max_pixels: int | None = option(None, "Reject larger images before decoding.", "N", ge=1)
+    depth: Annotated[Literal[8, 16, "float"] | None, BeforeValidator(_number)] = option(
+        None, "16 and float keep the files' values, as uint16 and float32. Default: 8."
+    )
+    pixel_range: Annotated[
+        tuple[float, float] | Literal["auto"] | None, BeforeValidator(as_range)
+    ] = option(
+        None,
+        "The values that become black and white in all images. auto finds the least and greatest.",
+        "LOW:HIGH|auto",
+    )
+    srgb: bool | None = option(None, "Apply ICC colour profiles. Default: no.")
+
+    @property
+    def _uses_samples(self) -> bool:
+        """Whether the work starts from the numbers in an image, and not from 8-bit colour."""
+        return self.depth not in (None, 8) or bool(self.pixel_range) or self.channels == "all"
+
+    @property
+    def _converts_arrays(self) -> bool:
+        """Whether images that come as arrays are changed, and not just stored."""
+        asked = self.size or self.channels or self.encoding in ("jpeg", "png")
+        return bool(asked) or self._uses_samples
 
 
 class StepOptions(Options):
@@ -235,6 +257,11 @@ class Recipe(
         self._at_most_one("task", "unlabelled")
         if self.encoding == "jpeg" and self.channels == 4:
             raise ValueError("JPEG cannot hold 4 channels. Use --encoding png.")
+        if self.srgb and self._uses_samples:
+            raise ValueError(
+                "--srgb changes colours, and --depth, --pixel-range and --channels all take the "
+                "numbers as they are. Keep one or the other."
+            )
         if self.encoding == "original" and self.size:
             raise ValueError("--encoding original keeps each file's size. Leave out --size.")
         if self.task == "regress" and (self.classes or self.one_hot or self.label_as_id):

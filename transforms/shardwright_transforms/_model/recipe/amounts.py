@@ -98,6 +98,18 @@ def as_size(value: Any) -> Any:
     return (value, value) if isinstance(value, int) else value
 
 
+def as_range(value: Any) -> Any:
+    if value is None or (isinstance(value, str) and value == "auto"):
+        return value
+    try:
+        low, high = map(float, value.split(":") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        raise ValueError("give LOW:HIGH such as 0:4095, or auto") from None
+    if not (low < high and math.isfinite(high - low)):
+        raise ValueError("give finite numbers, with LOW less than HIGH")
+    return low, high
+
+
 def as_bytes(value: Any) -> Any:
     if not isinstance(value, str):
         return value

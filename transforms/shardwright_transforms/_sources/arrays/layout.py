@@ -1,9 +1,10 @@
 """From the evidence to features and labels."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._errors import DataError
+from ..._model.features import has_channels_first
 from ..._model.recipe import PixelOptions
 from ..._model.schema import Feature, Role, Shape, Task, default_encoding
 from ..._model.source import Layout, Setting
@@ -47,6 +48,8 @@ def lay_out(
         known = before.get("inputs", {}).get(slot)
         name = known["name"] if known else feature_name(seen.origin.name, setting, arrays)
         features[slot] = _feature(name, "input", seen, setting, known)
+    if not (setting.predicting or any(f.image for f in features.values())):
+        features |= _images_on_request(features, recipe)
     told = [f"{f.name} {f.dtype} {f.shape}" for f in features.values()]
     labelling, warnings = None, list[str]()
     task: Task | None = None
@@ -205,6 +208,22 @@ def is_image(name: str, dtype: str, shape: Shape, setting: Setting) -> bool:
     ):
         return True
     return len(shape) == 3 and all(n is None or n >= _LEAST_IMAGE_SIDE for n in shape[:2])
+
+
+def _images_on_request(features: dict[str, Feature], options: PixelOptions) -> dict[str, Feature]:
+    """Arrays that are images only because the options ask for some: deep, or channels first."""
+
+    def suits_options(feature: Feature) -> bool:
+        if options._uses_samples:
+            return feature.dtype != "string" and not feature.dtype.startswith("complex")
+        is_first = has_channels_first(feature.shape, all_bands=False)
+        return options._converts_arrays and feature.dtype == "uint8" and is_first
+
+    for rank in (3, 2):
+        found = {s: f for s, f in features.items() if len(f.shape) == rank and suits_options(f)}
+        if found:
+            return {slot: replace(feature, image=True) for slot, feature in found.items()}
+    return {}
 
 
 def _noted(feature: Feature) -> dict[str, Any]:
