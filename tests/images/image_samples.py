@@ -4,12 +4,14 @@ import io
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
-from PIL import Image
+import tifffile
+from PIL import Image, ImageCms
 
 from shardwright_transforms._errors import BadInput
-from shardwright_transforms._images import ImageOptions, convert
+from shardwright_transforms._images import ImageOptions, convert, stored_pixels
 
 
 def scene(height=48, width=64, noise=0):
@@ -98,3 +100,27 @@ def tiff_file(samples, order="<", deflate=False, planar=False, tags=None):
         lists += struct.pack(f"{order}{len(values)}I", *values)
     head = (b"II" if order == "<" else b"MM") + directory
     return head.ljust(256, b"\0") + lists.ljust(256, b"\0") + b"".join(strips)
+
+
+def values_of(image, **options):
+    return stored_pixels(image, ImageOptions(**options))[0]
+
+
+def scientific_tiff(values, **settings):
+    """Written by tifffile. Bands are on the last axis, and are not marked as colours."""
+    file = io.BytesIO()
+    layout = {"planarconfig": "contig"} if values.ndim == 3 else {}
+    tifffile.imwrite(file, values, **{"photometric": "minisblack", **layout, **settings})
+    return file.getvalue()
+
+
+def adobe_rgb():
+    return imagecodecs.cms_profile("adobergb")
+
+
+def in_adobe_rgb(pixels, kind, **settings):
+    """A file that looks like the sRGB `pixels` where its profile is applied."""
+    profile = ImageCms.ImageCmsProfile(io.BytesIO(adobe_rgb()))
+    image = Image.fromarray(pixels)
+    wide = ImageCms.profileToProfile(image, ImageCms.createProfile("sRGB"), profile)
+    return saved(wide, kind, icc_profile=adobe_rgb(), **settings)

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 
 from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._steps.images import picture_options
 
 from . import networks
 from .applications import application

@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import DataError
-from .._images import Converted, ImageData, ImageOptions, convert, float_pixels, stored_pixels
+from .._images import (
+    Converted,
+    ImageData,
+    ImageOptions,
+    Observed,
+    convert,
+    float_pixels,
+    measure,
+    stored_pixels,
+)
 from .._model.manifest import Manifest
 from .._model.schema import IMAGE_ENCODINGS, Feature
 
@@ -41,6 +50,11 @@ class ImageStep:
     def pixels(self, image: ImageData) -> tuple[NDArray[Any], Converted]:
         """Upright and resized, but not encoded."""
         return stored_pixels(image, self.options)
+
+    def measure(self, value: Any) -> Observed:
+        """Of a source's file or array, whichever depth is chosen later."""
+        widest = ImageStep(self.feature, replace(self.options, depth="float"))
+        return measure(widest.source_image(value), self.options)
 
     def at_own_size(self) -> "ImageStep":
         return ImageStep(self.feature, replace(self.options, size=None))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._errors import BadInput
-from .._images import Range, Trait, measure
+from .._images import Range, Trait
 from .._model.manifest import Manifest
 from .._model.recipe import Recipe
 from .._model.source import Layout
@@ -32,9 +32,8 @@ class Measurements:
         for example in filter(lambda each: each.is_alive, examples):
             for name in images.keys() & example.row.keys():
                 with suppress(BadInput):  # converting will reject it
-                    step = images[name]
-                    seen = measure(step.source_image(example.row[name]), step.options)
-                    kind = name, seen.bands if step.options.all_bands else 0
+                    seen = images[name].measure(example.row[name])
+                    kind = name, seen.bands if images[name].options.all_bands else 0
                     total += cls(Counter([kind]), {kind: seen.values}, {kind: seen.traits})
         return total
 
