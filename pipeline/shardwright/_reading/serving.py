@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import BadInput, DataError, UsageError
-from shardwright_transforms._model.kinds.images import decode_pixels
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.schema import Feature
 from shardwright_transforms._steps.examples import Example

@@ -81,7 +81,7 @@ class Thumbnails:
         are_bands = has_bands(self._manifest, feature)
         if stored.dtype == object and feature.dtype == "uint8" and not are_bands:
             return Image.open(io.BytesIO(stored.item()), formats=["JPEG", "PNG"])
-        pixels = feature._pixels(stored.item()) if stored.dtype == object else stored
+        pixels = feature._kind.expand(feature, stored)
         if are_bands:
             pixels = pixels[..., : 3 if pixels.shape[2] > 3 else 1]
         elif pixels.dtype != np.uint8 and not feature.scale and pixels.shape[2:] == (4,):

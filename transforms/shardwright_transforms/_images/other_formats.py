@@ -69,8 +69,7 @@ def decode(data: bytes, kind: str, options: ImageOptions) -> Picture:
         bands=count_bands(image),
         profile=profile if isinstance(profile, bytes) else b"",
         observed=observed,
-        # Only a TIFF with bands that are not alpha has had them counted.
-        is_planar=options.channels == 4 <= observed.bands,
+        is_planar=observed.bands >= 4,  # they are counted only where the fourth is not alpha
     )
 
 

@@ -16,6 +16,7 @@ from .options import ImageOptions
 from .orientation import read_orientation
 from .picture import Observed, Picture, Samples, Trait
 from .pillow_settings import own_pillow_settings
+from .silence import silenced
 
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
@@ -90,7 +91,8 @@ def read_samples(png: Png) -> Samples | None:
 
     check_rows(png)
     try:
-        values = np.atleast_3d(imagecodecs.png_decode(png.bare))
+        with silenced:
+            values = np.atleast_3d(imagecodecs.png_decode(png.bare))
     except (imagecodecs.PngError, ValueError):
         raise rejects.undecodable("png") from None
     # A key colour comes as one more band. It is no measurement, so the values stay as they are.

@@ -38,7 +38,8 @@ def resize_planes(
     resized = np.empty((*size, pixels.shape[2]), np.float32)
     for band in range(pixels.shape[2]):
         plane = Image.fromarray(pixels[..., band].astype(np.float32))
-        resized[..., band] = plane.resize(size[::-1], Image.Resampling[filter.upper()], corners)
+        plane = plane.resize(size[::-1], Image.Resampling[filter.upper()], corners)
+        resized[..., band] = np.asarray(plane)
     return resized
 
 

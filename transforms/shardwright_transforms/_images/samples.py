@@ -41,9 +41,8 @@ def to_picture(samples: Samples, options: ImageOptions) -> Picture:
             observed = observed.adding(Trait.BAND_AS_ALPHA, is_band)
         values = _mixed(_cast(values, options), opacity, white, options.channels)
     pixels = _cast(values, options)
-    return Picture(
-        pixels, *pixels.shape[:2], samples.orientation, observed=observed, is_planar=True
-    )
+    height, width = pixels.shape[:2]
+    return Picture(pixels, height, width, samples.orientation, observed=observed, is_planar=True)
 
 
 def observe(samples: Samples, all_bands: bool) -> Observed:

@@ -1,22 +1,20 @@
 """Decode the first page of a TIFF: ordinary pictures with Pillow, and the rest with tifffile."""
 
 import io
-import logging
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from PIL import Image, TiffImagePlugin, features
 from PIL.ExifTags import Base as Tag
 
-from .._runtime.process_state import SharedChange, ignoring_warnings
 from . import budget, libtiff, rejects
 from .colour import count_bands, from_bands, full_range, scale_to_bytes
 from .options import ImageOptions
 from .orientation import upright
 from .picture import Observed, Range, Samples, Trait
 from .samples import colours_and_alpha, range_of
+from .silence import silenced
 
 _UNSIGNED, _SIGNED = 1, 2
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
@@ -27,48 +25,34 @@ _REDUCED = 1
 _NATIVE_RAW_MODES = {"F;32BF": "F;32NF", "I;32BS": "I;32NS", "I;16BS": "I;16NS"}
 
 
-@contextmanager
-def _silence_decoders() -> Iterator[None]:
-    """They remark on odd tags. Those are harmless, or the file is rejected with a reason."""
-    handler = logging.NullHandler()
-    with ExitStack() as stack, ignoring_warnings(module=r"PIL\.TiffImagePlugin"):
-        for logger in map(logging.getLogger, (TiffImagePlugin.__name__, "tifffile")):
-            logger.addHandler(handler)
-            stack.callback(logger.removeHandler, handler)
-        yield
-
-
-_silenced = SharedChange(_silence_decoders)
-
-
 def load(data: bytes, options: ImageOptions) -> tuple[Image.Image, Observed]:
     """In eight bits, and upright."""
-    with _silenced:
+    with silenced:
         tags = _checked_directory(data, options.max_pixels)
         bits = tags.get(Tag.BitsPerSample, (1,))[0]
         needs_float = bits > 16 or tags.get(Tag.SampleFormat, (_UNSIGNED,))[0] != _UNSIGNED
         observed = Observed().adding(Trait.DEEP, bits > 8 or needs_float)
         observed = observed.adding(Trait.NEEDS_FLOAT, needs_float)
-        has_more = _has_unnamed_bands(tags)
-        image = None if has_more and options.channels == 4 else _with_pillow(data, tags, bits)
-        if image is None:
-            samples = _with_tifffile(data, options.max_pixels)
+        bands = tags.get(Tag.SamplesPerPixel, 1)
+        if options.channels == 4 and _is_fourth_band_unnamed(tags):  # Pillow would drop it
+            image, observed = None, observed._replace(bands=bands)
         else:
-            samples = _deep_grey(image, tags, bits)
+            image = _with_pillow(data, tags, bits)
+        samples = (
+            _deep_grey(image, tags, bits) if image else _with_tifffile(data, options.max_pixels)
+        )
     if samples:
         image, guessed = _to_bytes(samples, tags, options.channels)
         observed = observed._replace(guessed_range=guessed)
         image.info["icc_profile"] = tags.get(Tag.InterColorProfile)
     assert image is not None
-    if has_more:
-        bands, kept = tags.get(Tag.SamplesPerPixel, 1), count_bands(image)
-        observed = observed._replace(bands=bands).adding(Trait.BANDS_DROPPED, kept < bands)
-    return image, observed
+    is_dropped = _has_unnamed_bands(tags) and count_bands(image) < bands
+    return image, observed.adding(Trait.BANDS_DROPPED, is_dropped)
 
 
 def read_samples(data: bytes, options: ImageOptions) -> Samples | None:
     """None if 8-bit colour holds all that the file does."""
-    with _silenced:
+    with silenced:
         tags = _checked_directory(data, options.max_pixels)
         bits = tags.get(Tag.BitsPerSample, (1,))[0]
         is_numbers = bits > 8 or tags.get(Tag.SampleFormat, (_UNSIGNED,))[0] != _UNSIGNED
@@ -84,6 +68,11 @@ def _has_unnamed_bands(tags: Mapping[int, Any]) -> bool:
     extra = tags.get(Tag.SamplesPerPixel, 1) - (3 if model == _RGB else 1)
     is_unnamed = extra > 1 or tags.get(Tag.ExtraSamples) == (_NOT_ALPHA,)
     return model in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB) and is_unnamed
+
+
+def _is_fourth_band_unnamed(tags: Mapping[int, Any]) -> bool:
+    is_alpha = (tags.get(Tag.ExtraSamples) or (_NOT_ALPHA,))[0] != _NOT_ALPHA
+    return _has_unnamed_bands(tags) and tags.get(Tag.SamplesPerPixel, 1) >= 4 and not is_alpha
 
 
 def _with_tifffile(data: bytes, max_pixels: int, all_bands: bool = False) -> Samples:

@@ -152,10 +152,9 @@ def _image_encoding(
             "records. Leave out the encoding."
         )
     # The most compact encoding that holds such pixels.
+    least = "png" if image.channels == 4 or image.depth == 16 else None
     if image.depth == "float" or image.channels not in _CHANNELS:
         least = "raw"
-    else:
-        least = "png" if image.channels == 4 or image.depth == 16 else None
     if asked == "original" and least == "png" and image.depth == 16:
         asked = "png"
     if (least and asked == "jpeg") or (least == "raw" and asked in IMAGE_ENCODINGS):

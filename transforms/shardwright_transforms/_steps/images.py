@@ -17,6 +17,7 @@ from .._images import (
     measure,
     stored_pixels,
 )
+from .._model.kinds.images import decode_pixels
 from .._model.manifest import Manifest
 from .._model.schema import IMAGE_ENCODINGS, Feature
 
@@ -44,7 +45,9 @@ class ImageStep:
         """What a reader would get, had a build stored this image."""
         stored, feature = self.store(image)[0], self.feature
         return (
-            feature._pixels(stored) if isinstance(stored, bytes) else stored.astype(feature.dtype)
+            decode_pixels(feature, stored)
+            if isinstance(stored, bytes)
+            else stored.astype(feature.dtype)
         )
 
     def pixels(self, image: ImageData) -> tuple[NDArray[Any], Converted]:
