@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _storage as storage
 from .._errors import BadInput
-from .._images import ImageOptions, uint8_pixels
+from .._images import ImageOptions, stored_pixels
 from .._model.observations import MASK_WORD, FileGroup, Observed
 from .._model.source import Setting
 from .findings import KEEP, Finding, command
@@ -92,7 +92,7 @@ def _are_masks(seen: Observed, pairs: list[tuple[str, str]], named: bool) -> boo
 
 def _look(seen: Observed, name: str) -> _Look | None:
     with suppress(BadInput, FileNotFoundError, PermissionError):  # the build will reject it
-        pixels, source = uint8_pixels(storage.read(seen.files.path(name)), _THUMBNAIL)
+        pixels, source = stored_pixels(storage.read(seen.files.path(name)), _THUMBNAIL)
         counts = np.unique(pixels.reshape(-1, 3) @ (1 << 16, 1 << 8, 1), return_counts=True)[1]
         colours = int(np.searchsorted(np.sort(counts)[::-1].cumsum(), 0.9 * counts.sum())) + 1
         return _Look((source.source_height, source.source_width), colours, len(counts) == 1)

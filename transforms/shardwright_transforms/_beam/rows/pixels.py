@@ -48,6 +48,8 @@ def checked_options(**given: Any) -> ImageOptions:
     for name, value in given.items():
         if value is None or value == "original":
             raise UsageError(f"{name}={value!r} is not valid here. Leave out the step instead.")
+    if given.get("channels") == "all":
+        raise UsageError("channels='all' is for whole builds. Give 1, 3 or 4 here.")
     try:
         valid = _StepOptions(**given)
     except ValidationError as error:
