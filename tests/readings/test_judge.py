@@ -93,6 +93,17 @@ STOPS = {
         "named like splits",
         {(None, "train14"), (None, "val14"), (None, "val17")},
     ),
+    "another folder beside the splits": (
+        {f"all/{s}_set/{c}/1.jpg": b"x" for s in ("training", "test") for c in ("cat", "dog")}
+        | each("all/samples/{}.jpg"),
+        "could be splits or classes",
+        {(s, c) for c in ("cat", "dog") for s in (None, "test")},
+    ),
+    "a split beside an unknown one": (
+        {f"{s}/{c}/1.jpg": b"x" for s in ("Training Set", "Holdout") for c in ("cat", "dog")},
+        "in further folders",
+        {(None, "cat"), (None, "dog")},
+    ),
     "classes that differ in punctuation": (
         {"train.csv": b"x,label\n1,>50K\n2,<=50K\n", "test.csv": b"x,label\n3,>50K.\n"},
         "'>50K.' where train has '>50K'",

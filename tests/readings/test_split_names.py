@@ -60,4 +60,15 @@ def test_array_files_are_too_unless_the_dataset_is_older(tmp_path, name):
     found = read(tmp_path)
     assert sorted(found["split"]) == ["test"] * 2 + ["train"] * 3
     del found.detected["layout"]["everyday_splits"]
-    assert read(tmp_path, previous=found)["split"] == [None] * 5
+    kept = read(tmp_path, previous=found)
+    assert kept["split"] == [None] * 5
+    assert "a new build would take" in kept.layout.doubts[0]
+
+
+def test_a_refresh_keeps_a_split_column_that_was_a_feature(tmp_path):
+    (tmp_path / "t.csv").write_text("x,label,set\n1,a,one\n2,b,two\n")
+    first = read(tmp_path / "t.csv")
+    (tmp_path / "t.csv").write_text("x,label,set\n1,a,training_set\n2,b,test_set\n")
+    kept = read(tmp_path / "t.csv", previous=first)
+    assert kept["split"] == [None, None]
+    assert "a new build would split by the column 'set'" in kept.layout.doubts[0]

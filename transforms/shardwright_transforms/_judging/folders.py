@@ -89,7 +89,8 @@ def _nested(seen: Observed) -> Iterator[Finding]:
     yield Finding(
         f"The class folders, such as {'/'.join(path)}/, hold their images in further folders, "
         f"such as {some(inner, 3)}. If those are the classes, build a new dataset with "
-        "`--label-pattern '([^/]+)/[^/]+$'`."
+        "`--label-pattern '([^/]+)/[^/]+$'`.",
+        stops=any(split_and_affix(each[-1]) and names_no_class(each[-1]) for each in branching),
     )
 
 

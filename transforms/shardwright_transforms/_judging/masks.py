@@ -1,5 +1,6 @@
 """Telling segmentation masks from photos."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -53,7 +54,10 @@ def _suspects(seen: Observed) -> Iterator[tuple[list[tuple[str, str]], bool]]:
     named = [key for key in groups if words[key] - everywhere]
     others = [groups[key] for key in groups if key not in named]
     for key in named if others else ():
-        paired = next(filter(None, map(groups[key].pairs, others)), None)
+        # `train_masks/1.png` belongs to `train_images/1.png`, and not to `test_images/1.png`.
+        own = set(re.split(r"[\W_]", key[0]))
+        near = sorted(others, key=lambda other: -len(own & set(re.split(r"[\W_]", other.names[0]))))
+        paired = next(filter(None, map(groups[key].pairs, near)), None)
         largest = max(others, key=lambda group: group.size)
         yield paired or list(zip(groups[key].names, largest.names, strict=False)), True
     others = others[:_MAX_COMPARED]

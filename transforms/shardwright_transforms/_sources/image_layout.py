@@ -1,7 +1,6 @@
 """How a folder of images is laid out: where its splits and labels are."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -45,6 +44,20 @@ def pattern_label(pattern: str, path: str) -> str | None:
 
 def labels_are_given(recipe: Recipe) -> bool:
     return bool(recipe.unlabelled or recipe.label_pattern) or recipe.label_value is not None
+
+
+class SplitsOrClasses(DataError):
+    """Only some of the folders under `top` are named like splits."""
+
+    def __init__(self, top: Key, splits: dict[str, str], others: list[str]) -> None:
+        super().__init__(top, splits, others)
+        self.top, self.splits, self.others = top, splits, others
+
+    def __str__(self) -> str:
+        return (
+            f"The source has the split folders {_listed(self.splits)} beside "
+            f"{_listed(self.others)}, so they could be splits or classes."
+        )
 
 
 @dataclass
@@ -308,12 +321,7 @@ def _splits(tree: Tree, top: Key, recipe: Recipe) -> dict[str, str]:
     settled = "/" in (recipe.label_pattern or "") or (not standard and labels_are_given(recipe))
     if settled or len(others) > 3 or (standard < 2 and not nested):
         return {}
-    pattern = shlex.quote("^" + "[^/]+/" * len(top) + "([^/]+)/")
-    raise DataError(
-        f"The source has the split folders {_listed(splits)} beside {_listed(others)}, so they "
-        "could be splits or classes. Give the training folder as SOURCE and each other split with "
-        f"--add-split NAME=PATH, or take classes from folders with `--label-pattern {pattern}`."
-    )
+    raise SplitsOrClasses(top, splits, others)
 
 
 def _labels(tree: Tree, key: Key, recipe: Recipe, held_out: bool, known: set[str]) -> str:

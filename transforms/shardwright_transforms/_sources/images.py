@@ -13,6 +13,7 @@ import pyarrow as pa
 from .. import _storage as storage
 from .._errors import DataError, UsageError
 from .._images import EXTENSIONS, HEAD_BYTES, sniff
+from .._judging.findings import command
 from .._model.labels import is_number, label_text
 from .._model.observations import FileSample, Observed
 from .._model.recipe import flag
@@ -24,7 +25,15 @@ from .._model.schema import Feature, Task
 from .._model.source import Chunk, Layout, Root, Setting, Source, Survey
 from .._records.columns import Column
 from .image_files import LooseImages, formats_by_name, image_features
-from .image_layout import FolderLayout, Tree, class_folders, labels_are_given, lay_out, place_of
+from .image_layout import (
+    FolderLayout,
+    SplitsOrClasses,
+    Tree,
+    class_folders,
+    labels_are_given,
+    lay_out,
+    place_of,
+)
 from .listing import Glimpse, entries, printable
 
 _CHUNK_FILES = 4096
@@ -133,7 +142,10 @@ class ImageFiles(LooseImages):
                 )
             stored = earlier.get(root.split or "")
             previous = FolderLayout.from_json(stored) if stored else None
-            layout = lay_out(found.tree, self.recipe, bool(root.split), known, previous)
+            try:
+                layout = lay_out(found.tree, self.recipe, bool(root.split), known, previous)
+            except SplitsOrClasses as error:
+                raise DataError(f"{error} {self._either_way(root, error)}") from None
             layouts[number] = layout
             observed.append(_observed(root, found, layout, known))
             told += _describe(layout, root.split)
@@ -153,6 +165,16 @@ class ImageFiles(LooseImages):
             private=layouts,
             doubts=tuple(self._other_reading(evidence, layouts)),
             observed=() if settled else tuple(observed),
+        )
+
+    def _either_way(self, root: Root, error: SplitsOrClasses) -> str:
+        paths = {s: root.files.path("/".join([*error.top, n])) for n, s in error.splits.items()}
+        first = paths.pop("train" if "train" in paths else min(paths))
+        added = [f"--add-split={split}={path}" for split, path in paths.items()]
+        pattern = "^" + "[^/]+/" * len(error.top) + "([^/]+)/"
+        return (
+            f"To read the splits alone, run {command(self.setting, first, *added, stops=True)}. "
+            f"To take them all for classes, give `--label-pattern '{pattern}'`."
         )
 
     def _other_reading(

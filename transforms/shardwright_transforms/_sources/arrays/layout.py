@@ -11,7 +11,7 @@ from ..._model.source import Layout, Setting
 from . import labels
 from .evidence import Evidence, Origin, Seen, by_rank, covering, fits
 from .labels import Labelling
-from .naming import takes_everyday_splits
+from .naming import passed_over_splits, takes_everyday_splits
 from .slots import LABEL, check_asked, feature_name, has_other_labels, is_input, listed
 
 _IMAGE_NAMES = ("image", "images", "img", "imgs")
@@ -104,6 +104,7 @@ def lay_out(
         tuple(warnings),
         detected,
         plan,
+        tuple(passed_over_splits(setting)),
         label_is_number=is_number,
     )
 

@@ -1,12 +1,15 @@
 """What the names of files and arrays say: the split, the feature, and which belong together."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
 from ..._model.recipe.amounts import everyday_splits, standard_split
 from ..._model.source import Setting
+from ..._model.wording import some
+from ..listing import glimpse
 
 ENDINGS = (".npy", ".npz", ".npy.gz")
 SHAPES = ".shapes"  # NAME.shapes gives the shape of each example in the flat array NAME
@@ -180,6 +183,22 @@ def takes_everyday_splits(setting: Setting) -> bool:
     """
     known = not setting.previous or setting.previous.get("everyday_splits", False)
     return known and "/" not in (setting.recipe.label_pattern or "")
+
+
+def passed_over_splits(setting: Setting) -> Iterator[str]:
+    """A doubt, when a refresh keeps a reading from before everyday names were known."""
+    if setting.predicting or takes_everyday_splits(setting):
+        return
+    seen = glimpse(setting.roots[0], setting)
+    names = list(filter(is_array_file, (*seen.top_files, *seen.deeper_files)))
+    found = _everyday(names, _shared_folders(names)) if names else {}
+    if takes_everyday_splits(replace(setting, previous=None)) and not all(
+        map(standard_split, found)
+    ):
+        yield (
+            f"This dataset keeps its reading, but a new build would take {some(found)} for splits. "
+            "To get that, build a new dataset."
+        )
 
 
 def _everyday(names: Sequence[str], top: int) -> dict[str, str]:

@@ -18,7 +18,7 @@ from .facts import Facts
 from .kinds import Judge, Kind, common_dtype, shape_of
 from .labels import Labelling, choose_labelling, splits_by_cell
 from .names import find, select
-from .roles import Roles, assign, check_present
+from .roles import Roles, assign, check_present, passed_over_split_column
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,8 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
         (*warnings, *judge.warnings),
         detected,
         plan,
-        column_doubts(evidence, setting, inputs | target, _declared(evidence, setting, roles)),
+        column_doubts(evidence, setting, inputs | target, _declared(evidence, setting, roles))
+        + tuple(passed_over_split_column(evidence, setting, roles)),
         with_gaps=tuple(key for key in flags if key not in roles.packed),
         label_name=roles.label[0] if len(roles.label) == 1 else None,
         label_is_number=len(roles.label) == 1 and "int" in kinds[roles.label[0]].dtype,

@@ -7,6 +7,7 @@ from typing import Any
 from ..._errors import DataError, UsageError
 from ..._model.recipe import Recipe
 from ..._model.recipe.amounts import everyday_splits
+from ..._model.source import Setting
 from ..._model.wording import some
 from .evidence import Evidence, split_column_in
 from .names import LABEL_NAMES, find, fold, require, select
@@ -97,6 +98,17 @@ def check_present(evidence: Evidence, roles: Roles, refresh: bool) -> None:
                 "the column out with --drop-columns, or pick the right files with a glob. Rows "
                 "without labels go in a split of their own: --add-split test=PATH."
             )
+
+
+def passed_over_split_column(evidence: Evidence, setting: Setting, roles: Roles) -> Iterator[str]:
+    """A doubt, when a refresh keeps as a feature what a new build would split by."""
+    settled = roles.split or setting.recipe.columns or setting.predicting
+    name = None if settled else _split_column(evidence, setting.recipe)
+    if name in roles.features:
+        yield (
+            f"This dataset keeps its reading, but a new build would split by the column {name!r}. "
+            "To get that, build a new dataset."
+        )
 
 
 def _split_column(evidence: Evidence, recipe: Recipe) -> str | None:
