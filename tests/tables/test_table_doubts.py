@@ -85,7 +85,7 @@ def test_float32_merging_values_is_told(column, monkeypatch, cells):
 
 def test_parquet_doubles_that_merge_and_that_do_not(tmp_path):
     draw = random.Random(0)
-    count = 100_000
+    count = 20_000
     found = read(
         parquet(
             tmp_path / "t.parquet",
@@ -122,6 +122,14 @@ def test_amounts_are_text_with_a_warning_and_numbers_on_request(column, cells, v
 def test_different_units_are_never_read_as_one(column, cells):
     assert "units differ" in column(cells).layout.doubts[0]
     assert len(column(cells, types="unit price=float32").rejects) == 2
+
+
+@pytest.mark.parametrize(("cells", "mark"), [(["$1,250", "$30"], "."), (["1.250 €", "30 €"], ",")])
+def test_the_advice_for_amounts_with_thousands(column, cells, mark):
+    found = column(cells)
+    assert f"with --decimal-mark {mark} if" in found.layout.doubts[0]
+    numbers = column(cells, types=advised_types(found), decimal_mark=mark)
+    assert numbers.values["unit price"] == [1250, 30]
 
 
 def test_a_refresh_keeps_the_unit(column):

@@ -13,7 +13,7 @@ from . import units
 from .evidence import Evidence
 from .facts import Facts
 from .kinds import Kind
-from .samples import SAMPLED_FLOATS, ColumnSample
+from .samples import SAMPLED_FLOATS, ColumnSample, ambiguous_cells
 
 _MAX_DOUBTS = 10
 
@@ -29,7 +29,7 @@ def column_doubts(
     build = "build a new dataset with" if setting.previous else "give"
     for name, kind in kinds.items():
         facts, sample = evidence.columns[name], evidence.samples.get(name, ColumnSample())
-        if kind.dtype == "float32" and name not in declared and "rounded" not in facts.spots:
+        if kind.dtype == "float32" and name not in declared:
             found += _merged_floats(name, sample, build)
         if kind.dtype == "string" and name not in declared:
             found += _amounts_as_text(name, facts, sample, build)
@@ -90,9 +90,13 @@ def _amounts_as_text(name: str, facts: Facts, sample: ColumnSample, build: str) 
     seen = f"The column {name!r} holds amounts such as {sample.first_amount}, but is stored as text"
     keep = f"{_types(name, 'string')} says that text is meant."
     if unit := unit_of(facts, sample):
+        mark = ""
+        for sign, other in ((",", "."), (".", ",")):
+            if (sign, "") in ambiguous_cells(amounts, ""):
+                mark = f", with --decimal-mark {other} if {sign!r} stands between thousands"
         yield (
             f"{seen}. To read them as numbers without the {unit!r}, {build} "
-            f"{_types(name, 'float32')}. {keep}"
+            f"{_types(name, 'float32')}{mark}. {keep}"
         )
     elif all(map(units.is_common, sample.units)):
         bare = " and none" if _has_bare_numbers(facts, sample) else ""

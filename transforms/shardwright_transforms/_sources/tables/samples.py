@@ -63,23 +63,27 @@ def sample_of(
     if pa.types.is_floating(cells.type) or plain is not None:
         numbers = cells if plain is None else plain
         floats = _floats(numbers.drop_null().to_numpy()) if numbers.type == pa.float64() else {}
-        return ColumnSample(floats, ambiguous=_ambiguous(facts, file))
+        return ColumnSample(floats, ambiguous=ambiguous_cells(facts, file))
     if not is_text(cells):
         return ColumnSample()
     if marks := [mark for mark in MARKS if "text" + mark not in facts.spots]:
         floats = _floats(convert(cells, Kind("float64", mark=marks[0])).flat)
-        return ColumnSample(floats, ambiguous=_ambiguous(facts, file))
+        return ColumnSample(floats, ambiguous=ambiguous_cells(facts, file))
     declared, cells = cells.type != pa.string(), cells.cast(pa.string())
+    texts, likely = _texts(cells), mask_of(units.are_amounts(cells))
+    if not likely.any():
+        return ColumnSample(texts=texts)
+    cells, lines = cells.filter(likely), lines[likely]
     number, unit = units.split(cells)
     bare = mask_of(pc.equal(unit, "")) & declared
     quoted = facts_of(number.filter(bare), file, lines[bare]) if bare.any() else Facts()
     chosen = mask_of(pc.not_equal(unit, ""))
     if not chosen.any():
-        return ColumnSample(texts=_texts(cells), quoted=quoted)
+        return ColumnSample(texts=texts, quoted=quoted)
     names, counts = (each.to_pylist() for each in unit.filter(chosen).value_counts().flatten())
     row = int(chosen.argmax())
     return ColumnSample(
-        texts=_texts(cells),
+        texts=texts,
         units=_first_units(Counter(dict(zip(names, counts, strict=True)))),
         amounts=facts_of(number.filter(chosen), file, lines[chosen]),
         first_amount=Spot(file, int(lines[row]), cells[row].as_py()),
@@ -111,7 +115,7 @@ def _texts(cells: Any) -> frozenset[str] | None:
     return frozenset(found.to_pylist())
 
 
-def _ambiguous(facts: Facts, file: str) -> dict[tuple[str, str], Spot]:
+def ambiguous_cells(facts: Facts, file: str) -> dict[tuple[str, str], Spot]:
     if any("text" + mark in facts.spots for mark in MARKS):
         return {}
     signs = {".": "point", ",": "comma"}

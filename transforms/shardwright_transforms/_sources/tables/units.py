@@ -16,6 +16,11 @@ _AMOUNT = (
 _MEASURE = re.compile(r"[kmcµ]?[gmlL]|lbs?|oz|[kKMG]B?|ms|s|min|h|ft|in|mi|%|°[CF]|")
 
 
+def are_amounts(cells: Any) -> Any:
+    """Whether `split` may find a number in each cell. It is many times quicker than that."""
+    return pc.match_substring_regex(cells, _AMOUNT)
+
+
 def split(cells: Any) -> tuple[Any, Any]:
     """Each cell's number as text, and its unit or "". Both are null for a cell of another form."""
     opened, sign, before, number, after, closed = pc.extract_regex(cells, _AMOUNT).flatten()
