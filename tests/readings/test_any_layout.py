@@ -61,11 +61,13 @@ def in_folders(draw, examples):
 
 def in_lists(draw, examples):
     names, folder = draw_split_names(draw), draw.choice(["", "images/", "photos/all/"])
-    style = draw.choice(["one table", "a table for each split"])
+    style = draw.choice(["one table", "a table for each split", "text"])
     files, lists = {}, {}
     for number, (content, (split, label)) in enumerate(examples.items()):
         files[path := f"{folder}{number}.jpg"] = content
-        if not split:
+        if style == "text":
+            lists.setdefault(f"{names.get(split, 'labels')}.txt", []).append(f"{path} {label}")
+        elif not split:
             lists.setdefault("labels.csv", ["path,label"]).append(f"{path},{label}")
         elif style == "one table":
             rows = lists.setdefault("labels.csv", ["path,label,split"])
@@ -75,7 +77,20 @@ def in_lists(draw, examples):
     return files | {name: "\n".join(rows).encode() for name, rows in lists.items()}
 
 
+def in_archives(draw, examples, folder):
+    """An archive for each split, which may hold a folder of its own name."""
+    names = draw_split_names(draw)
+    for split in sorted({split for split, _ in examples.values()}):
+        inside = draw.choice(["", f"{names[split]}/"])
+        own = [(label, data) for data, (each, label) in examples.items() if each == split]
+        files = {f"{inside}{label}/{n}.jpg": data for n, (label, data) in enumerate(own)}
+        pack(folder / f"{names[split]}{draw.choice(['.zip', '.tar.gz'])}", files)
+    return folder
+
+
 def lay_out(draw, examples, folder):
+    if all(split for split, _ in examples.values()) and draw.random() < 0.1:
+        return in_archives(draw, examples, folder / "source")
     files = draw.choice([in_folders, in_folders, in_lists])(draw, examples)
     for wrapper in [None, *draw.sample(WRAPPERS, draw.randint(0, 3))]:
         files = {f"{wrapper}/{name}" if wrapper else name: data for name, data in files.items()}

@@ -83,6 +83,11 @@ STOPS = {
         "imagelabels.mat",
         {(None, None)},
     ),
+    "a list whose paths lead nowhere": (
+        each("2024/{}.jpg") | {"pets_train.lst": rows("", "/mnt/old/x{}.jpg cat", 6)},
+        "pets_train.lst",
+        {(None, None)},
+    ),
     "boxes in a table": (
         each("{}.jpg") | {"t.csv": rows("file,class,x1,y1,x2,y2", "{}.jpg,fox,1,2,3,4", 6)},
         "Each row is a box",

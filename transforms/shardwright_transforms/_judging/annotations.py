@@ -9,6 +9,7 @@ from itertools import islice
 
 from .. import _storage as storage
 from .._model.observations import Observed, names_no_class, suggests_labels
+from .._model.recipe.amounts import split_and_affix
 from .._model.wording import some
 from .findings import KEEP, Finding
 
@@ -22,6 +23,7 @@ _SHAPES = re.compile(
 )
 _YOLO_LINE = re.compile(rb"\d+(?: +(?:[01]|[01]?\.\d+|\d\.?\d*e-\d+)){4,}\s*?(?:\n|$)")
 _IMAGE_NAME = re.compile(rb"\w\.(?i:jpe?g|png|bmp|tiff?|webp|gif|ppm)\b")
+_LABELLED_PATH = re.compile(_IMAGE_NAME.pattern + rb"[ \t,;]+\w")
 _PEEK_BYTES = 1 << 16
 _MAX_FILES = 32
 _FILES_PER_GROUP = 3
@@ -33,7 +35,8 @@ class _Content(IntEnum):
     NOTHING = 0
     ABOUT_IMAGES = 1  # it names images, or there is one such file for each
     LABELS = 2
-    SHAPES = 3  # boxes, polygons or points
+    LABELLED_PATHS = 3  # lines such as `cat/1.jpg 7`
+    SHAPES = 4  # boxes, polygons or points
 
 
 def unused(seen: Observed, classes: frozenset[str]) -> Iterator[Finding]:
@@ -44,6 +47,8 @@ def unused(seen: Observed, classes: frozenset[str]) -> Iterator[Finding]:
     unfit = sorted(filter(names_no_class, classes))
     if most == _Content.SHAPES:
         stops = len(classes) < 2 or bool(unfit)
+    elif most == _Content.LABELLED_PATHS and len(classes) < 2:
+        stops = True
     else:
         stops = bool(most and unfit) and len(unfit) == len(classes)
     if most < _Content.LABELS and not stops:
@@ -86,6 +91,9 @@ def _content(seen: Observed, name: str, classes: int, one_each: bool) -> _Conten
     if _SHAPES.search(text) or (one_each and _YOLO_LINE.match(text)):
         return _Content.SHAPES
     names_images = len(_IMAGE_NAME.findall(text)) >= min(3, seen.image_count)
+    of_split = split_and_affix(os.path.splitext(name.rpartition("/")[2])[0])
+    if (suggestive or of_split) and ending in _LISTS and len(_LABELLED_PATH.findall(text)) >= 3:
+        return _Content.LABELLED_PATHS
     # A list of the class names is no label file: that has about a line for each image.
     enough = max(2 * classes + 2, min(seen.image_count // 10, 500))
     if suggestive and (names_images or (ending in _LISTS and text.count(b"\n") > enough)):
