@@ -102,6 +102,7 @@ class RowSource(TableWithImages):
             evidence,
             places={name: at for name, at in evidence.places.items() if name not in empty},
             filled={split: names - empty for split, names in evidence.filled.items()},
+            samples={name: each for name, each in evidence.samples.items() if name not in empty},
         )
         source = self.using(_keeping_numpy_floats(self.recipe, evidence))
         return super(RowSource, source).resolve(evidence)
