@@ -63,4 +63,6 @@ def _plain(value):
     """NaN is None, so that values can be compared."""
     if isinstance(value, list):
         return list(map(_plain, value))
-    return value.decode() if isinstance(value, bytes) else None if value != value else value
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return None if value != value else value

@@ -3,6 +3,8 @@
 import json
 import math
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -38,6 +40,13 @@ def in_order(names: Collection[str]) -> list[str]:
     if all(map(is_number, names)):
         return sorted(names, key=lambda name: (float(name), name))
     return sorted(names)
+
+
+def told_apart(names: Sequence[str]) -> list[str]:
+    """A source's class names by id. Those that repeat, as `crane` does in ImageNet, get the id."""
+    names = [unicodedata.normalize("NFC", name) for name in names]
+    counts = Counter(names)
+    return [name if name and counts[name] == 1 else f"{name} ({n})" for n, name in enumerate(names)]
 
 
 class Vocabulary:

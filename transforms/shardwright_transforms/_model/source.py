@@ -111,6 +111,9 @@ class Layout:
     # For the judge, who takes it away: each root whose labels were guessed from its listing.
     observed: tuple[Observed, ...] = ()
     has_ids: bool | None = None  # for a source that could not tell before its survey
+    has_class_ids: bool = False  # whether `classes` are in the order of the source's own ids
+    implied: dict[str, Any] = field(default_factory=dict)  # options that the source settles
+    keeps_files: bool = False  # image files are checked, and then stored with their own bytes
     # How a user's step sees a row:
     with_gaps: tuple[str, ...] = ()  # features whose `NAME_missing` flag stands for None
     label_name: str | None = None  # the label's own column

@@ -15,9 +15,11 @@ from .listing import glimpse
 
 # In the order they are asked. Images come last and take whatever is left.
 _MODULES = {
+    "records": "records",
     "cifar": "cifar",
     "idx": "idx",
     "arrays": "arrays",
+    "parquet": "tables.described",
     "manifest": "manifests",
     "table": "tables",
     "images": "images",

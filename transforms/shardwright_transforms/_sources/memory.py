@@ -38,6 +38,10 @@ def save_source(value: Any, recipe: Recipe, folder: str) -> dict[str, Any]:
         from .tables import save_frame
 
         return {"source": save_frame(value, folder)}
+    if _is_hugging_face(value):
+        from .tables.hugging_face import save_dataset
+
+        return {"source": save_dataset(value, folder)}
     if _is_arrow_table(value):
         from .tables.arrow_tables import save_table
 
@@ -191,6 +195,13 @@ def _write(archive: zipfile.ZipFile, saved: _Saved) -> None:
 def _is_arrow_table(value: Any) -> bool:
     """A table, batch or reader of any library. A single column has a stream, but no schema."""
     return hasattr(type(value), "__arrow_c_stream__") and hasattr(type(value), "schema")
+
+
+def _is_hugging_face(value: Any) -> bool:
+    """A `datasets.Dataset` or `IterableDataset`, or a dict of them."""
+    parts = list(value.values()) if isinstance(value, Mapping) else [value]
+    needed = "features", "with_format", "iter"
+    return bool(parts) and all(hasattr(type(part), name) for part in parts for name in needed)
 
 
 def _is_frame(value: Any) -> bool:

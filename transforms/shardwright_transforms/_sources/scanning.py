@@ -62,6 +62,7 @@ def resolve(
     source = found.source.using(recipe)
     layout = with_archives(source.resolve(found.evidence), source.setting)
     layout = judge_layout(layout, source.setting)
+    recipe = recipe.model_copy(update=layout.implied)
     sizes = _FILES if layout.files else _ROWS
     size = found.carried_bytes + (found.rows + earlier_rows) * sizes.reference_bytes
     buckets = bucket_count(

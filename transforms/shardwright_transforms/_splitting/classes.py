@@ -29,7 +29,8 @@ def choose_classes(
     elif options.label_as_id:
         classes = _as_ids({*names, *earlier})
     else:
-        classes = (*earlier, *in_order(names - set(earlier)))
+        known = dict.fromkeys([*earlier, *(layout.classes if layout.has_class_ids else ())])
+        classes = (*known, *in_order(names - known.keys()))
     for number, name in enumerate(earlier):
         if classes[number : number + 1] != (name,):
             raise DataError(

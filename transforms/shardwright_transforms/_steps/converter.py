@@ -76,5 +76,7 @@ class Converter:
     def _store_images(self, example: Example) -> None:
         row, example.row = example.row, {}
         for name, step in self.images.items():
-            example.row[name], converted = step.store(step.source_image(row[name]))
+            stored, converted = step.store(step.source_image(row[name]))
+            is_kept = self.layout.keeps_files and name in self.layout.files
+            example.row[name] = row[name] if is_kept else stored
             example.note_source(converted)

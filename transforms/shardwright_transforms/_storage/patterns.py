@@ -32,6 +32,10 @@ class Selection:
     def path(self, name: str) -> str:
         return storage.join(self.folder, name)
 
+    def names(self, name: str) -> bool:
+        """Whether it takes in a file or folder of this relative name."""
+        return self.kind == "folder" or _compile(self.pattern).fullmatch(name) is not None
+
     def _matches(self, skip: Callable[[str], str | None]) -> Iterator[Entry]:
         wanted = _compile(self.pattern)
         steps = self.pattern.split("/")

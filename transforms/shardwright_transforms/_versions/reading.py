@@ -35,7 +35,7 @@ def missing(path: str) -> DataError:
 
 def read_examples(version: Version, shards: Sequence[Shard]) -> Iterator[dict[str, NDArray[Any]]]:
     """The decoded examples of one group of `streams_of`."""
-    streams = [_payloads(version, shard) for shard in shards]
+    streams = [shard_payloads(version, shard) for shard in shards]
     for record, payloads in enumerate(zip(*streams, strict=True)):
         yield decode_example(version, payloads, shards[0], record)
 
@@ -49,7 +49,7 @@ def decode_example(
         raise DataError(f"{version.path(shard.file)}, record {record}: {error}") from None
 
 
-def _payloads(version: Version, shard: Shard) -> Iterator[bytes]:
+def shard_payloads(version: Version, shard: Shard) -> Iterator[bytes]:
     path, count = version.path(shard.file), 0
     try:
         for batch in read_file(path):

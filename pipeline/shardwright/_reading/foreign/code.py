@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from shardwright_transforms._foreign.finding import File
+from shardwright_transforms._foreign.inference import Layout
 from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature
-
-from .finding import File
-from .inference import Layout
 
 _LIST_DTYPES = {"bytes_list": "string", "float_list": "float32", "int64_list": "int64"}
 _SIGNED = {"uint32": "int32", "uint64": "int64"}  # `decode_raw` lacks these two

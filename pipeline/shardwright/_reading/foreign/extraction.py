@@ -12,11 +12,15 @@ from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
+from shardwright_transforms._foreign.contents import (
+    byte_strings,
+    parse_record,
+    recognise,
+    tensor_values,
+)
+from shardwright_transforms._foreign.finding import File
 from shardwright_transforms._model.kinds.tensors import decode_tensor
 from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature
-
-from .contents import byte_strings, parse_record, recognise, tensor_values
-from .finding import File
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.-]|^[.-]")
 _LONGEST_PART = 80

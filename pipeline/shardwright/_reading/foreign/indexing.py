@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._foreign.finding import INDEX_ENDING, File, Found, find
 from shardwright_transforms._records.framing import FRAMING_BYTES
 from shardwright_transforms._versions import is_ours, locate
 
 from ..outputs import enclosing_version, output_path
-from .finding import INDEX_ENDING, File, Found, find
 from .published import file_of, shards_of
 
 

@@ -7,6 +7,9 @@ from typing import Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._foreign.finding import File, find
+from shardwright_transforms._foreign.inference import feature_of, infer
+from shardwright_transforms._foreign.survey import Key
 from shardwright_transforms._model.problems import Problem
 from shardwright_transforms._model.schema import Feature
 from shardwright_transforms._records.memory import enough_memory
@@ -14,11 +17,8 @@ from shardwright_transforms._versions import Version, is_ours, is_version, locat
 
 from ..outputs import output_path
 from .code import Reading, program
-from .finding import File, find
-from .inference import feature_of, infer
 from .previews import preview
 from .scanning import Group, Scan, scan
-from .survey import Key
 
 _HEAD = 3
 

@@ -9,13 +9,13 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from shardwright_transforms._errors import DataError, UsageError
+from shardwright_transforms._foreign.finding import File, find, some
+from shardwright_transforms._foreign.inference import infer
 from shardwright_transforms._model.schema import Schema
 
 from ..dataset import as_path
 from ..options import LoadOptions
 from ..stream import AlignedFiles, Parser, read_dataset
-from .finding import File, find, some
-from .inference import infer
 from .parsers import given_parser, layout_parser, pictured, zipped
 from .scanning import scan
 

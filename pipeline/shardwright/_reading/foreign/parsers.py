@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from shardwright_transforms._errors import UsageError
+from shardwright_transforms._foreign.inference import Layout
 from shardwright_transforms._model.schema import Feature, Schema
 
 from ..._running.tensorflow_import import import_tensorflow
@@ -13,7 +14,6 @@ from ..options import LoadOptions
 from ..parsing import schema_parser
 from ..pixels import pictures
 from ..stream import Parser, Tensors
-from .inference import Layout
 
 tf = import_tensorflow()
 

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from shardwright_transforms._errors import DataError
+from shardwright_transforms._foreign.contents import parse_record, recognise, tensor_values
 from shardwright_transforms._model.schema import Feature
-
-from .contents import parse_record, recognise, tensor_values
 
 _VALUES = 16
 _CHARACTERS = 200

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from itertools import islice
 
 from shardwright_transforms._errors import DataError
+from shardwright_transforms._foreign.finding import File
+from shardwright_transforms._foreign.inference import Layout
+from shardwright_transforms._foreign.survey import Survey
 from shardwright_transforms._model.manifest import Shard
 from shardwright_transforms._records.framing import DamagedRecord
 from shardwright_transforms._versions import Version
 
 from ..splits import check_shards, streams_of
 from .code import Reading
-from .finding import File
-from .inference import Layout
 from .scanning import Group, Sample, Scan, as_problem
-from .survey import Survey
 
 _DESCRIBED = 100  # the schema says the rest
 

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from shardwright_transforms._foreign.finding import File, some
+from shardwright_transforms._foreign.survey import MAX_KEYS, Survey
 from shardwright_transforms._model.problems import Problem
 from shardwright_transforms._records.framing import DamagedRecord
 from shardwright_transforms._records.memory import enough_memory
-
-from .finding import File, some
-from .survey import MAX_KEYS, Survey
 
 # A few seconds of describing. After that much, only a sample is described.
 _WORK = 2_000_000

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from shardwright_transforms._errors import BadInput
+from shardwright_transforms._foreign.contents import byte_strings, parse_record, recognise
+from shardwright_transforms._foreign.finding import File, find, some
 from shardwright_transforms._model.problems import Problem
 from shardwright_transforms._records.framing import DamagedRecord, RecordBatch
 from shardwright_transforms._records.memory import enough_memory
 from shardwright_transforms._validation.findings import MAX_PROBLEMS
 
 from ..validation import Validation
-from .contents import byte_strings, parse_record, recognise
-from .finding import File, find, some
 from .scanning import as_problem
 
 # Raw bytes begin with a short signature by chance, but hardly with these.

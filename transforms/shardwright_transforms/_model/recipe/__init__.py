@@ -90,7 +90,8 @@ class SourceOptions(Options):
         None, "In place of SOURCE, a function marked with @shardwright.source.", "MODULE:FUNCTION"
     )
     source_type: (
-        Literal["images", "table", "manifest", "arrays", "idx", "cifar", "webdataset"] | None
+        Literal["images", "table", "manifest", "arrays", "idx", "cifar", "webdataset", "records"]
+        | None
     ) = option(None, "What the source holds, where that cannot be detected.")
     add_split: Annotated[Pairs, AfterValidator(_added)] = option(
         {}, "Another source as a split of its own, labelled or not. Repeat for more.", "NAME=PATH"

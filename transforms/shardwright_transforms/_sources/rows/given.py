@@ -15,7 +15,7 @@ def are_rows(value: Any) -> bool:
     if isinstance(value, list | tuple):
         is_row = [fields_of(each) is not None for each in value[:_SAMPLE]]
         return any(is_row) if isinstance(value, list) else all(is_row) and bool(value)
-    whole = ("__array__", "__arrow_c_stream__", "row_splits")
+    whole = ("__array__", "__arrow_c_stream__", "row_splits", "with_format")
     if isinstance(value, Mapping | range | bytes | str) or any(
         hasattr(type(value), n) for n in whole
     ):

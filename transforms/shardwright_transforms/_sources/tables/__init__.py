@@ -23,6 +23,10 @@ def detect(setting: Setting, seen: Glimpse) -> Source | None:
         from .image_cells import TableWithImages
 
         return TableWithImages(setting, tables)
+    if setting.previous and not (setting.recipe.source_type or setting.predicting):
+        from .outdated import refreshed
+
+        return refreshed(setting, seen, tables)
     from .source import Tables
 
     return Tables(setting, tables)

@@ -112,8 +112,9 @@ class TableWithImages(Tables):
         """Those that the recipe names, and those in which most cells are images or their paths."""
         recipe, counts = self.recipe, evidence.counts
         marked = {name: options.image for name, options in recipe.features.items()}
-        if recipe.image_column:
-            marked[require(recipe.image_column, evidence.columns, "--image-column")] = True
+        if column := recipe.image_column:
+            column = f"{column}.bytes" if f"{column}.bytes" in evidence.columns else column
+            marked[require(column, evidence.columns, "--image-column")] = True
         kept = [n for n in self._kept(evidence) if not any(evidence.columns[n].shapes)]
 
         def mostly(what: str, name: str) -> bool:
@@ -122,6 +123,7 @@ class TableWithImages(Tables):
         roles = recipe.label_column, recipe.group_by
         unmarked = [n for n in kept if marked.get(n) is None and n not in roles]
         found = {n for n in kept if marked.get(n)} | {n for n in unmarked if mostly("images", n)}
+        found -= {name.removesuffix("bytes") + "path" for name in found if counts[f"bytes {name}"]}
         # Beside the image itself, its file's name is only a remark.
         remarks = {n for n in unmarked if _PLACE_NAME.fullmatch(n) and not counts[f"bytes {n}"]}
         if found - remarks or self._pixel_columns(evidence):
@@ -141,7 +143,9 @@ class TableWithImages(Tables):
         names = [name for name in kept if name in found]
         if len(names) == 1 and _PLACE_NAME.fullmatch(names[0]) and "image" not in kept:
             return {names[0]: names[0] if names[0] in recipe.features else "image"}
-        return {name: name for name in names}
+        # Hugging Face keeps an image as a record of `bytes` and `path`.
+        short = {name: name.removesuffix(".bytes") for name in names}
+        return {name: name if short[name] in kept else short[name] for name in names}
 
     def _pixel_columns(self, evidence: Evidence) -> list[str]:
         chosen = select(self.recipe.columns or ["*"], evidence.columns, "--columns")

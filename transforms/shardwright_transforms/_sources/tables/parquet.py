@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +18,13 @@ from .rows import Rows
 from .typed import simplified
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
+
+
+def schema_of(path: str) -> Any:
+    """Its Arrow schema. A damaged file has an empty one here, and `batches` says what is wrong."""
+    with suppress(pa.ArrowException, OSError, UnicodeError), storage.open_read(path) as file:
+        return pq.read_schema(file)
+    return pa.schema([])
 
 
 def batches(path: str, size: int) -> Iterator[Rows]:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright_transforms._records.protos import DecodeError, SequenceExample, TensorProto
-from shardwright_transforms._records.tensors import DTYPES
+from .._records.protos import DecodeError, SequenceExample, TensorProto
+from .._records.tensors import DTYPES
 
 _EMPTY_EXAMPLES = (b"", b"\n\0", b"\x12\0", b"\n\0\x12\0")
 _DTYPES = {number: name for name, number in DTYPES.items()} | {14: "bfloat16"}
@@ -144,8 +144,8 @@ def _image(data: bytes) -> Content | None:
         return None
     from PIL import Image
 
-    from shardwright_transforms._images import MAX_PIXELS
-    from shardwright_transforms._images.pillow_settings import own_pillow_settings
+    from .._images import MAX_PIXELS
+    from .._images.pillow_settings import own_pillow_settings
 
     try:
         with warnings.catch_warnings(action="ignore"), own_pillow_settings(kind, MAX_PIXELS):

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from shardwright_transforms._model.schema import Encoding, Feature, Schema
-
+from .._model.schema import Encoding, Feature, Schema
 from .survey import Key, Survey
 
 _DTYPES = {"int64": "int64", "float": "float32", "bytes": "string", None: "string"}

@@ -6,22 +6,22 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from shardwright_transforms import _storage as storage
-from shardwright_transforms._errors import DataError
-from shardwright_transforms._model import wording as _wording
-from shardwright_transforms._records.files import (
+from .. import _storage as storage
+from .._errors import DataError
+from .._model import wording as _wording
+from .._records.files import (
     Compression,
     detect_compression,
     inflate,
     read_file,
 )
-from shardwright_transforms._records.framing import (
+from .._records.framing import (
     HEADER_BYTES,
     DamagedRecord,
     RecordBatch,
     starts_with_record,
 )
-from shardwright_transforms._storage.patterns import select
+from .._storage.patterns import Selection, select
 
 _HEAD_BYTES = 1 << 17  # past the longest gzip header
 INDEX_ENDING = ".idx"
@@ -67,7 +67,13 @@ def find(path: str) -> Found:
     selection = select(path)
     if selection is None:
         raise DataError(f"{path} does not exist. Give a TFRecord file, a folder or a quoted glob.")
-    entries = selection.entries(lambda folder: "hidden" if _is_hidden(folder) else None)
+    return find_in(
+        selection, path, selection.entries(lambda f: "hidden" if _is_hidden(f) else None)
+    )
+
+
+def find_in(selection: Selection, path: str, entries: Iterable[storage.Entry]) -> Found:
+    """The TFRecord files among some of a selection's entries. Messages call it `path`."""
     if selection.kind != "file":
         entries = (entry for entry in entries if not _is_hidden(entry.name))
     listed = sorted(entries, key=lambda entry: _natural(entry.name))
@@ -77,7 +83,7 @@ def find(path: str) -> Found:
         place = selection.path(entry.name)
         if entry.problem and named:
             raise DataError(f"{place} is {entry.problem}. Restore it, or move it away.")
-        compression, framed = (None, False) if entry.problem else _sniff(place)
+        compression, framed = (None, False) if entry.problem else sniff_records(place)
         return File(place, entry.name, entry.size, compression), named or framed
 
     looked = list(storage.overlapped(look, listed, near=path))
@@ -113,7 +119,7 @@ def _natural(name: str) -> tuple[list[str], str]:
     return [part.zfill(24) if part.isdigit() else part for part in re.split("([0-9]+)", name)], name
 
 
-def _sniff(path: str) -> tuple[Compression | None, bool]:
+def sniff_records(path: str) -> tuple[Compression | None, bool]:
     """A file's compression, and whether what it holds starts as a record does."""
     head = storage.read(path, 0, HEADER_BYTES)
     compression = detect_compression(head)

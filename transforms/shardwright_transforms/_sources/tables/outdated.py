@@ -1,0 +1,33 @@
+"""Refreshing a dataset that took for a plain table what a new build reads as more than that."""
+
+from dataclasses import replace
+
+from ..._model.source import Layout, Setting
+from ..._versions import is_ours
+from ..listing import Glimpse
+from . import described
+from .evidence import Evidence
+from .source import Tables
+
+
+class _Outdated(Tables):
+    def __init__(self, setting: Setting, tables: list[str], better: str) -> None:
+        super().__init__(setting, tables)
+        self._better = better
+
+    def resolve(self, evidence: Evidence) -> Layout:
+        layout = super().resolve(evidence)
+        doubt = (
+            f"This dataset reads its source as a plain table. Build a new one to get {self._better}"
+            ", or refresh with --source-type table if the table is meant."
+        )
+        return replace(layout, doubts=(*layout.doubts, doubt))
+
+
+def refreshed(setting: Setting, seen: Glimpse, tables: list[str]) -> Tables:
+    files = setting.roots[0].files
+    if files.kind == "folder" and is_ours(files.folder):
+        return _Outdated(setting, tables, "the source's examples instead of its index")
+    if described.detect(replace(setting, previous=None), seen):
+        return _Outdated(setting, tables, "the images and class names that the files hold")
+    return Tables(setting, tables)
