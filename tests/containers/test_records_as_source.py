@@ -11,6 +11,7 @@ from PIL import Image
 
 import shardwright as sw
 from building import photos, picture, shard_hashes, sizes_of, splits_by_id
+from shardwright._cli import main
 from shardwright_transforms._records.framing import frame
 from shardwright_transforms._records.protos import Example, SequenceExample
 from tables.table_reading import read
@@ -209,3 +210,12 @@ def test_a_tfds_folder_needs_no_option(tmp_path, tfds_folder):
     assert (dataset.schema["corners"].dtype, dataset.schema["corners"].shape) == ("int32", (2, 2))
     originals = tfds_folder.glob("*.tfrecord-*")
     assert parsed_by_tensorflow(*shards(dataset)) == parsed_by_tensorflow(*originals)
+
+
+@pytest.mark.slow
+def test_train_and_report_take_a_tfds_folder(tmp_path, tfds_folder):
+    assert main(["report", str(tfds_folder.parent), "-o", str(tmp_path / "page.html")]) == 0
+    assert "zebra" in (tmp_path / "page.html").read_text()
+    assert main(["train", str(tfds_folder), "--out", str(tmp_path / "run"), "--steps", "2"]) == 0
+    metrics = json.loads((tmp_path / "run/metrics.json").read_text())
+    assert list(metrics["test"]["per_class"]) == ["zebra", "ant"]

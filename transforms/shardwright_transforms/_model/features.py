@@ -204,9 +204,9 @@ def _stored(
     hidden = encoding in ("list", "raw") and (unknown > 1 or (unknown and 0 in feature.shape))
     if options.shape_key and encoding in IMAGE_ENCODINGS:
         raise UsageError(f"A {encoding} image holds its own shape. Leave out `shape_key`.")
-    own_key = feature.shape_key if encoding == feature.encoding and not converted else None
+    own_key = feature.shape_key if encoding == feature.encoding and not image else None
     shape_key = options.shape_key or own_key or (f"{key}_shape" if hidden else None)
-    scale = options.scale or (feature.scale and not converted)
+    scale = scale or (feature.scale and not image)
     return replace(
         feature, dtype=dtype, encoding=encoding, key=key, shape_key=shape_key, scale=scale
     )

@@ -57,8 +57,8 @@ def gather(records: Iterable[bytes], split: str | None, named: Collection[str]) 
             known = len(found.survey.keys)
             candidates = [key for _, key in found.survey.keys if key in named or is_label_name(key)]
         message = parse_record(record)[1] if candidates else None
-        for key in candidates if message else ():
-            keys = message.context.feature
+        keys = message.context.feature if message else {}
+        for key in candidates:
             values = values_of(keys, key)
             texts = values_of(keys, key.removesuffix("label") + "text") if "/" in key else []
             if values not in ([], [-1]):

@@ -67,9 +67,9 @@ def make_layout(contents: Contents, setting: Setting, what: str, pooled: frozens
         has_one_hot = bool(contents.one_hot) or "label_one_hot" in options
         implied["one_hot"] = has_one_hot if recipe.one_hot is None else recipe.one_hot
         as_stored = [label] if contents.classes else []
-        for each in filter(None, [*as_stored, implied["one_hot"] and contents.one_hot]):
-            values = {"key": each.key, "dtype": each.dtype, "encoding": each.encoding}
-            imply(each.name, **({"key": each.key} if recipe.record == "tensor" else values))
+        for kept in filter(None, [*as_stored, contents.one_hot if implied["one_hot"] else None]):
+            values = {"key": kept.key, "dtype": kept.dtype, "encoding": kept.encoding}
+            imply(kept.name, **({"key": kept.key} if recipe.record == "tensor" else values))
     has_classes = task == contents.task and recipe.label_value is None
     return Layout(
         f"{what}, label {label.key!r}" if label and task else what,

@@ -190,9 +190,10 @@ class Records(Source):
             sides = [names[key] for key in plan.sides]
             height, width = (max(1, int(row[name])) for name in sides)
             row.update(zip(sides, np.array(lay_out(height, width, options)[2]), strict=True))
-        for row in rows if plan.format else ():
-            row[names[plan.format[0]]] = np.array(plan.format[1], object)
         columns = _columns(rows)
+        if plan.format:
+            key, text = plan.format
+            columns[names[key]] = Column.from_arrow(pa.repeat(text, len(rows)))
         if any(f.name == "source_id" and f.role == "id" for f in features):
             columns["source_id"] = Column.from_arrow(references.id)
         return columns
