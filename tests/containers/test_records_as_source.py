@@ -219,3 +219,12 @@ def test_train_and_report_take_a_tfds_folder(tmp_path, tfds_folder):
     assert main(["train", str(tfds_folder), "--out", str(tmp_path / "run"), "--steps", "2"]) == 0
     metrics = json.loads((tmp_path / "run/metrics.json").read_text())
     assert list(metrics["test"]["per_class"]) == ["zebra", "ant"]
+
+
+@pytest.mark.slow
+def test_a_dataset_of_grey_arrays_is_resized(tmp_path):
+    grey = np.arange(6, dtype=np.uint8)[:, None, None] * np.ones((8, 8), np.uint8)
+    sw.build((grey, np.arange(6) % 2), tmp_path / "one", split="none", workers=1)
+    smaller = sw.build(tmp_path / "one", tmp_path / "two", size=4, workers=1)
+    found = sorted(row["x"].tolist() for row in smaller.records("train"))
+    assert found == grey[:, :4, :4, None].tolist()

@@ -8,6 +8,7 @@ from ..._model.recipe import FeatureOptions, PixelOptions, Recipe
 from ..._model.schema import IMAGE_ENCODINGS, Feature, Schema
 from ..._model.source import Layout, Setting
 from ..._model.wording import some
+from ..arrays.layout import is_image
 from .contents import Contents
 
 _SIDES = ("height", "width")
@@ -58,6 +59,9 @@ def make_layout(contents: Contents, setting: Setting, what: str, pooled: frozens
         )
 
     features = [replace(f, encoding="original") if f in files else f for f in stored]
+    for position, array in enumerate(features if declared else ()):
+        if array.role == "input" and is_image(array.name, array.dtype, array.shape, setting):
+            features[position] = replace(array, image=True)
     label, task = contents.label, "classify" if recipe.label_value is not None else contents.task
     if recipe.unlabelled:
         task = None
