@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -34,6 +34,7 @@ from .image_layout import (
     lay_out,
     place_of,
 )
+from .label_files import LabelFile, find_label_files, without
 from .listing import Glimpse, entries, printable
 
 _CHUNK_FILES = 4096
@@ -132,6 +133,7 @@ class ImageFiles(LooseImages):
     def resolve(self, evidence: dict[int, Any]) -> Layout:
         earlier = self.setting.previous["roots"] if self.setting.previous else {}
         layouts, known, observed, told = {}, set[str](), [], []
+        label_files: dict[str, LabelFile] = {}
         for number, root in self.image_roots.items():
             found = evidence.get(number, _Evidence())
             if not found.tree.images:
@@ -147,22 +149,27 @@ class ImageFiles(LooseImages):
             except SplitsOrClasses as error:
                 raise DataError(f"{error} {self._either_way(root, error)}") from None
             layouts[number] = layout
+            if not number and not self.recipe.source_type and not labels_are_given(self.recipe):
+                used = self.setting.previous and self.setting.previous.get("label_files", {})
+                samples = found.images, found.others
+                label_files = find_label_files(root.files, layout, *samples, known, used)
+                found = replace(found, others=without(found.others, label_files))
             observed.append(_observed(root, found, layout, known))
-            told += _describe(layout, root.split)
+            told += _describe(layout, root.split, label_files)
         task = self._task(layouts.values())
         features = image_features(self.recipe)
         if task == "regress":
             features += (Feature("label", "float32", role="label"),)
         settled = labels_are_given(self.recipe) or self.recipe.source_type or self.recipe.classes
+        roots = {self.image_roots[n].split or "": f.to_json() for n, f in layouts.items()}
+        names = {split: file.name for split, file in label_files.items()}
         return Layout(
             f"Images {'; '.join(told)}",
             features,
             task,
             warnings=tuple(self._warnings([evidence[n] for n in layouts], known, task)),
-            detected={
-                "roots": {self.image_roots[n].split or "": f.to_json() for n, f in layouts.items()}
-            },
-            private=layouts,
+            detected={"roots": roots} | ({"label_files": names} if names else {}),
+            private={**layouts, "label_files": label_files},
             doubts=tuple(self._other_reading(evidence, layouts)),
             observed=() if settled else tuple(observed),
         )
@@ -201,7 +208,7 @@ class ImageFiles(LooseImages):
             chunk.block[n].to_pylist() for n in ("name", "ignored", "misnamed")
         )
         rows = [
-            (None, None, reason, None) if reason else self._place(name, bad, where, layout.task)
+            (None, None, reason, None) if reason else self._place(name, bad, where, layout)
             for name, reason, bad in zip(names, ignored, misnamed, strict=True)
         ]
         labels, splits, reasons, details = map(list, zip(*rows, strict=True))
@@ -254,12 +261,15 @@ class ImageFiles(LooseImages):
         return None
 
     def _place(
-        self, name: str, misnamed: bool, where: FolderLayout, task: Task | None
+        self, name: str, misnamed: bool, where: FolderLayout, layout: Layout
     ) -> tuple[str | None, str | None, str | None, str | None]:
         """A file's label and split, or the reason and detail of its rejection."""
         if misnamed:
             return None, None, "bad-name", "the name is not valid UTF-8; rename the file"
         label, split, reason, detail = place_of(name, where, self.recipe)
+        task, file = layout.task, layout.private["label_files"].get(split)
+        if file and not (label := file.label_of(name)):
+            reason, detail = "no-label", f"{file.name} gives it no class, or two; give it one"
         if label is None:
             return None, split, reason, detail
         if task == "regress" and not is_number(label):
@@ -298,7 +308,10 @@ def _observed(root: Root, found: _Evidence, layout: FolderLayout, known: set[str
     return Observed(root.files, found.images, found.others, count, classes, folders)
 
 
-def _describe(layout: FolderLayout, added: str | None) -> list[str]:
+def _describe(
+    layout: FolderLayout, added: str | None, files: dict[str, LabelFile] | None = None
+) -> list[str]:
+    files = files or {}
     if not layout.is_split:
         start, how = layout.start_of(""), _HOW[layout.zones[""].labels]
         under = f" under {'/'.join(start)}/" if start else ""
@@ -306,5 +319,6 @@ def _describe(layout: FolderLayout, added: str | None) -> list[str]:
     under = f" under {'/'.join(layout.top)}/" if layout.top else ""
     by_way: dict[str, list[str]] = {}
     for folder, zone in layout.zones.items():
-        by_way.setdefault(zone.labels, []).append("/".join([folder, *zone.wrappers, ""]))
-    return [f"{_HOW[how]} in {', '.join(folders)}{under}" for how, folders in by_way.items()]
+        how = f"labelled by {files[zone.split].name}" if zone.split in files else _HOW[zone.labels]
+        by_way.setdefault(how, []).append("/".join([folder, *zone.wrappers, ""]))
+    return [f"{how} in {', '.join(folders)}{under}" for how, folders in by_way.items()]

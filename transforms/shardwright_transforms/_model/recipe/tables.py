@@ -52,6 +52,9 @@ class TableOptions(Options):
         {}, "Column types, instead of the inferred ones.", "NAME=TYPE,..."
     )
     missing: Names = option((), "More spellings of a missing value.", "A,B")
+    blank_as_absent: bool = option(
+        False, "In the columns of a multilabel or one-hot label, a blank cell marks no class."
+    )
     image_column: Text | None = option(None, "The column with image paths.", "NAME")
     image_root: Text | None = option(None, "The folder that image paths are relative to.", "PATH")
     sheet: Text | None = option(None, "The sheet of a workbook to read.", "NAME")

@@ -95,6 +95,17 @@ def shelves_under(base: str, anywhere: bool) -> Shelves:
     return shelves
 
 
+def outer_folders(base: str, split: str) -> Shelves:
+    """The folders in `base` that are named for a split's images, whatever they hold."""
+    found = []
+    with suppress(PermissionError):
+        found = sorted(islice(storage.children(base), 50 * _PEEK))
+    names = (name for name, is_dir in found if is_dir)
+    likely = (name for name in names if split_in(name) == split or _IMAGE_FOLDER.search(name))
+    own = (name for name in likely if split_in(name) in (split, None))
+    return {f"{name}/": list(_USUAL_ENDINGS) for name in islice(own, _MAX_FOLDERS)}
+
+
 def locate(
     cells: Sequence[str], base: str, shelves: Shelves, split: str | None, rooted: bool
 ) -> tuple[Place, int]:

@@ -22,7 +22,7 @@ def recognise(setting: Setting, seen: Glimpse, tables: list[str], sure: bool) ->
     recipe, folder = setting.recipe, setting.roots[0].files.kind == "folder"
     source = Manifest(setting, tables)
     # Class folders stay class folders, whatever notes lie among them.
-    stray = folder and not sure and not asks_for_table(recipe) and _has_class_folders(seen)
+    stray = folder and not sure and not asks_for_table(recipe) and has_class_folders(seen)
     shallow = min(name.count("/") for name in tables)
     listing: dict[str, str] = {}
     unfound = None
@@ -109,7 +109,7 @@ def _image_column(source: Manifest, name: str, rows: Rows, sure: bool) -> tuple[
     return named, False
 
 
-def _has_class_folders(seen: Glimpse) -> bool:
+def has_class_folders(seen: Glimpse) -> bool:
     siblings: dict[str, set[str]] = {}
     for path in filter(is_image, seen.deeper_files):
         parent, _, folder = path.rpartition("/")[0].rpartition("/")

@@ -1,5 +1,6 @@
 """A manifest as a source: a table whose rows each stand for an image file."""
 
+import posixpath
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -27,7 +28,8 @@ from ..tables.reading import Reading
 from ..tables.rows import Rows, is_text, mask_of, nulls_of
 from ..tables.source import Tables
 from ..tables.values import as_names
-from .finding import Place, Shelves, can_reach, locate, shelves_under
+from .columns import column_signs, count_marks
+from .finding import Place, Shelves, can_reach, locate, outer_folders, shelves_under
 
 _SAMPLE_CELLS = 24
 _CHUNK_ROWS = 4096
@@ -44,10 +46,14 @@ class Manifest(LooseImages, Tables):
         self._places: dict[tuple[int, str], Place] = {}
         self._listing: set[str] = set()  # the tables in a folder that list images
         self._loose: dict[int, bool] = {}  # roots of images alone, and whether in class folders
+        # For each text file in SOURCE that is read as a list, the folder that its paths start from.
+        self.list_folders: dict[str, str] = {}
+        self._signs: frozenset[tuple[str, str]] = frozenset()  # of `column_signs`
 
     def base_of(self, root: int, name: str) -> str:
         working = None if root else self.setting.working_folder
-        beside = storage.parent(self.setting.roots[root].files.path(name))
+        start = name if root else posixpath.join(self._folder_of(name), posixpath.basename(name))
+        beside = storage.parent(self.setting.roots[root].files.path(start))
         return self.recipe.image_root or working or beside
 
     def cells_of(self, rows: Rows, column: str) -> list[str]:
@@ -70,6 +76,7 @@ class Manifest(LooseImages, Tables):
         """`listing` has the column of paths for each table that has one."""
         self._image, self._listing = next(iter(listing.values())), set(listing)
         self._known.append(self._image)
+        self._signs = frozenset(column_signs(self.sample(0, next(iter(listing))), self._image))
         if self.setting.previous is None:
             self._by_name = split_by_name(self.setting.roots[0], self._own(listing))
         if self.setting.roots[0].files.kind == "folder":
@@ -108,10 +115,21 @@ class Manifest(LooseImages, Tables):
         if images:
             yield Chunk(images)
 
+    def _piece(self, root: int, name: str) -> Piece:
+        return replace(super()._piece(root, name), of_manifest=True)
+
+    def _is_table(self, root: int, name: str) -> bool:
+        if self.list_folders and not root:
+            return name in self.list_folders
+        return super()._is_table(root, name)
+
+    def _folder_of(self, name: str) -> str:
+        return self.list_folders.get(name, name.rpartition("/")[0])
+
     def _why_not(self, root: int, name: str) -> str | None:
         files = self.setting.roots[root]
         if not self._is_table(root, name):
-            return "neither a table nor an image"
+            return "no list of images" if self.list_folders else "neither a table nor an image"
         if root or files.files.kind != "folder":
             return super()._why_not(root, name)
         if name not in self._listing and not self._lists_images(name):
@@ -139,7 +157,9 @@ class Manifest(LooseImages, Tables):
         if column and is_text(rows.cells[column]):
             found = pc.extract_regex(as_names(rows.cells[column]), _TOP_FOLDER).flatten()[0]
             tops = {("top", split_in(top or "") or "") for top in found.unique().to_pylist()}
-        return replace(evidence, signs=evidence.signs | tops)
+        marks = count_marks(rows, [name for sign, name in self._signs if sign == "marks"])
+        signs = evidence.signs | tops | self._signs
+        return replace(evidence, counts=evidence.counts + marks, signs=signs)
 
     def resolve(self, evidence: Evidence) -> Layout:
         previous, tops = self.setting.previous, evidence.signed("top")
@@ -165,6 +185,7 @@ class Manifest(LooseImages, Tables):
         if images > rows:
             warnings += (f"{images - rows:,} or more images are in no row, and were left out.",)
         folders = {"split": by_folder and not plan.roles.split, "unlisted_test": loose}
+        folders |= {"lists": True} if self.list_folders else {}
         return replace(
             layout,
             features=(*image_features(self.recipe), *layout.features),
@@ -226,7 +247,8 @@ class Manifest(LooseImages, Tables):
 
     def _id(self, piece: Piece, name: str) -> str:
         """Tables in different folders may list the same relative path."""
-        own = "" if self.recipe.image_root else piece.name.rpartition("/")[0]
+        own = piece.name.rpartition("/")[0] if piece.root else self._folder_of(piece.name)
+        own = "" if self.recipe.image_root else own
         added = self.setting.roots[piece.root].split
         if added and self.base_of(piece.root, piece.name) != self.base_of(0, self._tables[0]):
             own = f"{added}/{own}".rstrip("/")
@@ -266,7 +288,13 @@ class Manifest(LooseImages, Tables):
     def _locate(self, root: int, name: str, cells: list[str]) -> tuple[Place, int]:
         split = self.setting.roots[root].split or split_in(name)
         rooted = bool(self.recipe.image_root)
-        return locate(cells, self.base_of(root, name), self._near(root, name), split, rooted)
+        base = self.base_of(root, name)
+        found = locate(cells, base, self._near(root, name), split, rooted)
+        if not found[1] and any("/" in cell or "\\" in cell for cell in cells):
+            # `cat/1.jpg` may start from `train/` or `images/`, which hold only folders.
+            outer = locate(cells, base, outer_folders(base, split or "train"), split, rooted)
+            return outer if outer[1] else found
+        return found
 
     def _near(self, root: int, name: str) -> Shelves:
         anywhere = bool(self.recipe.image_root or self.recipe.image_column)

@@ -33,6 +33,7 @@ class Dialect:
     has_header: bool
     data_line: int
     notes: tuple[str, ...]
+    is_path_list: bool = False  # its lines get their delimiters from `path_lists.with_tabs`
 
 
 def sniff(

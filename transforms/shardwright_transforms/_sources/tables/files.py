@@ -8,6 +8,7 @@ from typing import Literal
 from ... import _storage as storage
 from ..._errors import DataError
 from ..._images import EXTENSIONS, sniff
+from ..._model.observations import suggests_labels
 from ..._model.recipe import Recipe
 from ..._model.recipe.amounts import split_and_affix, standard_split
 from ..._model.recipe.tables import TableOptions
@@ -50,6 +51,14 @@ def is_table(root: Root, name: str) -> bool:
 def is_workbook(name: str) -> bool:
     """Excel keeps a lock file, `~$NAME`, beside an open workbook."""
     return name.lower().endswith(_WORKBOOKS) and not name.rpartition("/")[2].startswith("~$")
+
+
+def may_be_list(path: str) -> bool:
+    """Whether a file is called like `train.txt` or `labels.txt`, which may list images."""
+    file = path.rpartition("/")[2].lower()
+    if not file.endswith((".txt", ".lst", ".list")):
+        return False
+    return suggests_labels(file) or bool(split_in(file)) or "list" in file
 
 
 def is_image(name: str) -> bool:

@@ -1,8 +1,9 @@
 """What a table's label means, and each row's label as text."""
 
 import re
+import shlex
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,8 @@ from ..._model.wording import some
 from ..._runtime.arrays import categories
 from .evidence import SEPARATORS, Evidence
 from .kinds import Kind
+from .label_cells import holds_lists, joined_classes, placeholder_splits
+from .names import LABEL_NAMES, fold
 from .numbers import KIN
 from .roles import Roles
 from .rows import is_text
@@ -26,6 +29,7 @@ from .typed import is_list
 from .values import Values, as_names
 
 _QUOTED_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s][^,]*)""")
+_KEPT = "This dataset keeps its reading, but a new build would"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Labelling:
     packed: bool = False  # the label is several columns
     separator: str | None = None
     unlabelled: frozenset[str] = frozenset()  # splits
+    reads_placeholders: bool = True  # False for a dataset that has always taken -1 for a class
+    doubts: tuple[str, ...] = ()
 
 
 def choose_labelling(
@@ -55,13 +61,20 @@ def choose_labelling(
         if asked and not recipe.steps:
             raise DataError(f"No label was found in {recipe.source}. {fix}.")
         if not recipe.unlabelled:
-            warnings.append(f"No label was found. {fix}, or give --unlabelled.")
+            warnings.append(f"No label was found. {fix}, or give --unlabelled.{_hint(evidence)}")
         return Labelling()
     name = roles.label[0]
     kind, facts = kinds[name], evidence.columns[name]
-    packed = "label" in recipe.features and bool(recipe.features["label"].columns)
-    task = previous["task"] if previous else recipe.task or _usual_task(setting, kind, packed)
-    if task == "classify" and (kind.shape or packed):
+    declared = "label" in recipe.features and bool(recipe.features["label"].columns)
+    packed = declared or len(roles.label) > 1
+    usual = recipe.task or _usual_task(evidence, setting, name, kind, packed, declared)
+    task = previous["task"] if previous else usual
+    if packed and not declared and not recipe.task and task == "multilabel":
+        warnings.append(
+            f"The columns {some(roles.label)} say yes or no, so each was taken for a class. "
+            "--label-column names one label, and --unlabelled stores them as they are."
+        )
+    if task == "classify" and kind.shape:
         raise UsageError(
             f"The label {some(roles.label)} has several values in a row, so it is not one class. "
             "Use --task multilabel or --task regress."
@@ -85,11 +98,64 @@ def choose_labelling(
     if not separator and seen and not kind.shape and not packed:
         separator = seen[0]
         warnings.append(f"Labels were divided at {separator!r}. --label-separator overrides that.")
-    return Labelling(task, packed, separator or None, _unlabelled(evidence, setting, roles))
+    unlabelled = _unlabelled(evidence, setting, roles)
+    reads_placeholders = not previous or previous.get("reads_placeholders", False)
+    doubts = list(_doubts(evidence, setting, name)) if task == "classify" and not packed else []
+    if task != "regress" and not packed and not recipe.classes:
+        splits = splits_by_cell(evidence, setting) if roles.split else {}
+        for split, value in placeholder_splits(evidence, name, splits).items():
+            seen_as = f"Every label in {split} is {value!r}, which train never has"
+            if reads_placeholders:
+                unlabelled |= {split}
+                warnings.append(
+                    f"{seen_as}, so {split} is stored without labels. If it is a class, list it "
+                    "with the others in --classes."
+                )
+            else:
+                doubts.append(f"{seen_as}. {_KEPT} store {split} without labels.")
+    return Labelling(task, packed, separator or None, unlabelled, reads_placeholders, tuple(doubts))
 
 
-def _usual_task(setting: Setting, kind: Kind, packed: bool) -> Task:
+def _hint(evidence: Evidence) -> str:
+    """What a manifest without a label seems to hold."""
+    if len(marks := [name for name in evidence.columns if name in evidence.signed("marks")]) > 1:
+        return (
+            f" If each of {some(marks, 3)} is a class, list them as `columns` under "
+            "[features.label] in a recipe, and give --task classify or --task multilabel."
+        )
+    captions = sorted(evidence.signed("captions"))
+    return f" The sentences in {some(captions)} are stored as text." if captions else ""
+
+
+def _doubts(evidence: Evidence, setting: Setting, name: str) -> Iterator[str]:
+    """About a column that is read as one class for each row, where no option says so."""
     recipe = setting.recipe
+    if recipe.task or recipe.classes or recipe.label_as_id:
+        return
+    sample = evidence.samples.get(name)
+    guessed = not recipe.label_column and fold(name) not in LABEL_NAMES
+    if not recipe.label_column and name in evidence.signed("paths"):
+        yield f"The classes are the paths in {name!r}. {_KEPT} stop at a second column of images."
+    elif guessed and setting.previous and name in evidence.signed("captions"):
+        yield f"The classes are the sentences in {name!r}. {_KEPT} store them as text."
+    elif holds_lists(evidence, name):
+        yield f"Each list in {name!r} is one class. {_KEPT} read the classes in it."
+    elif sample and sample.texts and (joined := joined_classes(sample.texts)):
+        label, sign = joined
+        yield (
+            f"The label {label!r} was taken for one class. If it is several, build with "
+            f"`--label-separator {shlex.quote(sign)}`. If it is one, give `--task classify`."
+        )
+
+
+def _usual_task(
+    evidence: Evidence, setting: Setting, name: str, kind: Kind, packed: bool, declared: bool
+) -> Task:
+    recipe = setting.recipe
+    if packed and not declared:
+        return "multilabel" if evidence.counts["other marks"] else "classify"
+    if holds_lists(evidence, name) and not recipe.classes:
+        return "multilabel"
     classes = recipe.classes or recipe.label_as_id or recipe.one_hot or recipe.label_separator
     if (packed or kind.dtype.startswith("float")) and not classes:
         return "regress"
@@ -159,6 +225,13 @@ def marked_labels(values: Mapping[str, Values]) -> Any:
     names = np.array(list(values), object)
     texts = pa.array([label_text(names[row]) for row in distinct], pa.string())
     return texts.take(codes.reshape(-1))
+
+
+def marked_class(values: Mapping[str, Values]) -> Any:
+    """For one-hot columns: the one whose number is above 0. Null where there is not just one."""
+    marks = np.stack([each.flat > 0 for each in values.values()], axis=1)
+    names = pa.array(list(values), pa.string())
+    return names.take(pa.array(marks.argmax(axis=1), mask=marks.sum(axis=1) != 1))
 
 
 def _several(text: str, separator: str | None) -> list[str]:

@@ -15,7 +15,7 @@ from ..._errors import DataError
 from ..._model.hashing import fingerprint
 from ..._model.recipe import Recipe
 from ..._model.source import Chunk
-from . import borders, delimited, json_arrays
+from . import borders, delimited, json_arrays, path_lists
 from .dialect import Dialect, sniff
 from .files import Format, ending, format_of, is_workbook
 from .limits import MAX_COLUMNS, MAX_ROW_BYTES
@@ -59,6 +59,7 @@ class Piece:
     earlier_sheets: tuple[str, ...] = ()  # those that the previous version read
     alone: bool = False  # the file is all of a new source, and only its name says it is a table
     keeps_padding: bool = False  # see `Tables._keeps_padding`
+    of_manifest: bool = False
 
 
 def cut(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -> Iterator[Chunk]:
@@ -85,6 +86,8 @@ def rows_of(chunk: Chunk, recipe: Recipe) -> Rows:
         rows = parse(_text_of(chunk), piece.line, piece.path)
     elif piece.dialect:
         text, by_row = _text_of(chunk), piece.format == "workbook"
+        if piece.dialect.is_path_list:
+            text = path_lists.with_tabs(text, len(piece.dialect.names))
         rows = delimited.parse(text, piece.dialect, piece.line, piece.path, piece.last, by_row)
     else:
         rows = Rows.from_block(chunk.block)
@@ -205,7 +208,10 @@ def _described(piece: Piece, head: bytes, recipe: Recipe, known: Collection[str]
     if kind == "jsonl" or ending(piece.name) == ".json" or (not kind and head.lstrip()[:1] == b"{"):
         json_arrays.check_one_object_a_line(head, piece.path)
         return replace(piece, format="jsonl")
-    dialect = sniff(head, piece.file, recipe, known, piece.trained)
+    dialect = None
+    if piece.of_manifest:
+        dialect = path_lists.sniff_list(head, piece.file, recipe, piece.trained)
+    dialect = dialect or sniff(head, piece.file, recipe, known, piece.trained)
     if dialect is None:
         return piece
     line, notes = dialect.data_line, dialect.notes

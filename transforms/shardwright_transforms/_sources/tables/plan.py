@@ -87,16 +87,18 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
         "flags": list(flags),
         "task": labelling.task,
         "label_separator": labelling.separator,
+        "reads_placeholders": labelling.reads_placeholders,
     }
     return Layout(
         _describe(evidence, roles, labelling.task),
         tuple(_features(plan, setting)),
         labelling.task,
-        tuple(roles.label) if labelling.task == "multilabel" and labelling.packed else (),
+        tuple(roles.label) if labelling.task != "regress" and labelling.packed else (),
         (*warnings, *judge.warnings),
         detected,
         plan,
-        column_doubts(evidence, setting, inputs | target, _declared(evidence, setting, roles))
+        labelling.doubts
+        + column_doubts(evidence, setting, inputs | target, _declared(evidence, setting, roles))
         + tuple(passed_over_split_column(evidence, setting, roles)),
         with_gaps=tuple(key for key in flags if key not in roles.packed),
         label_name=roles.label[0] if len(roles.label) == 1 else None,

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._model.hashing import halves, mix
+from ..._model.labels import label_text
 from ..._model.references import References
 from ..._model.source import Setting
 from ..._runtime.arrays import categories
-from .labels import class_labels, marked_labels, named_split
+from .labels import class_labels, marked_class, marked_labels, named_split
 from .pieces import Piece
 from .plan import Plan
 from .rows import Rows, is_text, mask_of, nulls_of
@@ -140,8 +141,18 @@ class Reading:
         else:
             labels = class_labels(self.cells(names[0]), self.plan.kinds[names[0]], labelling)
             gaps = {names[0]: nulls_of(labels)}
+        has_classes = labelling.task == "multilabel" or (
+            labelling.packed and labelling.task != "regress"
+        )
+        if has_classes and self.setting.recipe.blank_as_absent:
+            labels, gaps = labels.fill_null(label_text([])), {}
+        fix = "fill it in" + ", or give --blank-as-absent" * has_classes
         for name, mask in gaps.items():
-            self.reject(mask & wanted, "no-label", f"the column {name!r} has no value; fill it in")
+            self.reject(mask & wanted, "no-label", f"the column {name!r} has no value; {fix}")
+        if labelling.packed and labelling.task == "classify":
+            labels = marked_class(values)
+            detail = "it marks no class or several; mark one, or build with --task multilabel"
+            self.reject(nulls_of(labels) & wanted, "bad-label", detail)
         labels = labels if wanted.all() else pc.if_else(wanted, labels, None)
         return labels, values if labelling.task == "regress" else {}
 

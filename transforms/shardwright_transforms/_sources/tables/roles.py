@@ -1,5 +1,6 @@
 """What each column is for: the label, an id, a split, a group, an image, or a feature."""
 
+import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -56,6 +57,12 @@ def assign(evidence: Evidence, recipe: Recipe, image: str | None, warnings: list
     taken = {*unwanted, *roles.keys, roles.image}
     free = [name for name in columns if name not in taken]
     roles.label = _label(evidence, recipe, free, bool(image) and not chosen)
+    if (
+        not recipe.label_column
+        and len(roles.label) == 1
+        and roles.label[0] in evidence.signed("paths")
+    ):
+        raise DataError(second_images(roles.label[0]))
     if roles.split in roles.label and not recipe.split_column:
         roles.split = None
     taken = {*unwanted, *roles.keys, roles.image, *roles.label}
@@ -72,6 +79,14 @@ def assign(evidence: Evidence, recipe: Recipe, image: str | None, warnings: list
     used = set(roles.used)
     roles.left_out = [name for name in columns if name not in used]
     return roles
+
+
+def second_images(name: str) -> str:
+    return (
+        f"The column {name!r} lists images too, such as masks, and a second column of images is "
+        "not supported. To store its paths as text, give `--unlabelled`. If they are the names of "
+        f"classes, give `--label-column {shlex.quote(name)}`."
+    )
 
 
 def check_present(evidence: Evidence, roles: Roles, refresh: bool) -> None:
@@ -161,7 +176,23 @@ def _label(evidence: Evidence, recipe: Recipe, free: list[str], manifest: bool) 
         return lacking
     if len(named) > 1:
         raise DataError(f"The label could be {some(named)}. Name it with --label-column.")
-    return named or (free if manifest and len(free) == 1 else [])
+    return named or (_manifest_label(evidence, recipe, free) if manifest else [])
+
+
+def _manifest_label(evidence: Evidence, recipe: Recipe, free: list[str]) -> list[str]:
+    """The one column beside the paths, or a column of 0 and 1 for each class."""
+    if len(free) > 1:
+        packs = any(options.columns for options in recipe.features.values())
+        return free if not packs and marks_classes(evidence, free) else []
+    asked = recipe.task or recipe.classes or recipe.label_separator or recipe.label_as_id
+    return [name for name in free if asked or name not in evidence.signed("captions")]
+
+
+def marks_classes(evidence: Evidence, names: Collection[str]) -> bool:
+    """Whether these columns of a manifest say yes or no in every row."""
+    marked = evidence.signed("marks") & evidence.columns.keys()
+    whole = all(evidence.columns[name].counts["values"] for name in names)
+    return len(names) > 1 and set(names) <= marked and whole and not evidence.counts["no marks"]
 
 
 def _packs(

@@ -20,6 +20,7 @@ from . import pieces
 from .cargo import Unloaded
 from .evidence import Evidence, gather
 from .files import is_table, is_workbook, split_by_name, split_in, table_split
+from .label_cells import label_signs
 from .names import find
 from .pieces import Piece
 from .plan import Plan, make_layout
@@ -124,7 +125,7 @@ class Tables(Source):
 
     def _gather(self, rows: Rows, piece: Piece) -> Evidence:
         evidence = gather(rows, piece, self.recipe)
-        signs = {("root", str(piece.root))}
+        signs = {("root", str(piece.root)), *label_signs(rows, piece.split, self.recipe)}
         if not piece.root and not self._by_name and self.setting.roots[0].files.kind != "file":
             signs.add(("named", split_in(piece.name) or ""))
         return replace(evidence, signs=evidence.signs | signs)

@@ -1,0 +1,96 @@
+"""Evidence about the columns that may be the label: lists written as text, and placeholders."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..._model.recipe import Recipe
+from ..._runtime.arrays import categories
+from .evidence import Evidence, split_column_in
+from .limits import MAX_SPLITS
+from .names import LABEL_NAMES, find, fold
+from .rows import Rows, is_text
+from .values import as_names
+
+_PLACEHOLDERS = ["-1", "-1.0", "-100", "-999", "?", "-", "unknown", "unlabeled", "unlabelled"]
+_QUOTED = r"""(?:'[^']*'|"[^"]*")"""
+_LIST_OF_NAMES = rf"^\[\s*(?:{_QUOTED}[\s,]*)*\]$"
+_FEW_COLUMNS = 3
+_SEVERAL = "\0"  # stands for a column's classes when they are not all the same
+
+
+def label_signs(rows: Rows, split: str | None, recipe: Recipe) -> Iterator[tuple[str, str]]:
+    wanted = [recipe.label_column] if recipe.label_column else LABEL_NAMES
+    names = [name for name in (find(each, rows.cells) for each in wanted) if name]
+    if not names and len(rows.cells) <= _FEW_COLUMNS:
+        names = list(rows.cells)
+    by_split = _rows_by_split(rows, recipe)
+    for name in names:
+        cells = rows.cells[name]
+        if not (is_text(cells) or pa.types.is_integer(cells.type)):
+            continue
+        for cell, mask in by_split.items():
+            distinct = as_names(
+                (cells if mask is None else cells.filter(mask)).unique()
+            ).drop_null()
+            is_placeholder = pc.is_in(pc.ascii_lower(distinct), pa.array(_PLACEHOLDERS))
+            classes = distinct.filter(pc.invert(is_placeholder)).unique()
+            values = distinct.filter(is_placeholder).to_pylist()
+            values += [_SEVERAL] if len(classes) > 1 else classes.to_pylist()
+            yield from (("label", json.dumps([fold(name), split, cell, v])) for v in values)
+            if len(classes):
+                lists = pc.all(pc.match_substring_regex(classes, _LIST_OF_NAMES)).as_py()
+                yield "lists" if lists else "not lists", fold(name)
+
+
+def holds_lists(evidence: Evidence, name: str) -> bool:
+    """Whether every cell is written like `['cat', 'dog']`."""
+    return fold(name) in evidence.signed("lists") - evidence.signed("not lists")
+
+
+def placeholder_splits(
+    evidence: Evidence, name: str, splits: Mapping[str | None, str | None]
+) -> dict[str, str]:
+    """The held-out splits whose labels are all one value such as -1, which no other split has.
+
+    `splits` gives the split for each value of the split column.
+    """
+    values: dict[str, set[str]] = defaultdict(set)
+    for column, own, cell, value in map(json.loads, evidence.signed("label")):
+        if column == fold(name):
+            values[splits.get(cell) or own or "train"].add(value)
+    found = {split: min(own) for split, own in values.items() if len(own) == 1 and split != "train"}
+    found = {split: value for split, value in found.items() if value.lower() in _PLACEHOLDERS}
+    classes = {value for split, own in values.items() if split not in found for value in own}
+    # One class in train and -1 in test is how anomalies are labelled.
+    if _SEVERAL not in classes and len(classes) < 2:
+        return {}
+    return {split: value for split, value in sorted(found.items()) if value not in classes}
+
+
+def joined_classes(texts: frozenset[str]) -> tuple[str, str] | None:
+    """A label that seems to be several classes, and the sign between them."""
+    ordered = sorted(text.strip() for text in texts if text and text.strip())
+    for sign in "|;, ":
+        joined = [t for t in ordered if sign in t and set(map(str.strip, t.split(sign))) <= texts]
+        # `red wine` beside `red` and `wine` may be chance.
+        if len(joined) > (sign == " "):
+            return joined[0], sign
+    lists = [text for text in ordered if text[0] + text[-1] == "[]"]
+    uneven = len({text.count(",") for text in lists}) > 1  # `[0, 10]` may name a range
+    return (lists[0], ",") if len(lists) == len(ordered) and uneven else None
+
+
+def _rows_by_split(rows: Rows, recipe: Recipe) -> dict[str | None, Any]:
+    """A mask for each value of the split column. Without one, None stands for all the rows."""
+    name = split_column_in(rows.cells, recipe)
+    if name is None or pa.types.is_nested(rows.cells[name].type):
+        return {None: None}
+    cells, codes = categories(as_names(rows.cells[name]))
+    if len(cells) > MAX_SPLITS:
+        return {None: None}
+    return {cell: pa.array(codes == code) for code, cell in enumerate(cells)}

@@ -1,0 +1,126 @@
+"""Lists with an image's path and its label on each line, and only spaces between them.
+
+Paths and labels may hold spaces too, so a line is divided after the image's extension. The lines
+are then rewritten with tabs, and read like any delimited text.
+"""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from ..._images import EXTENSIONS
+from ..._model.recipe import Recipe
+from ..._model.recipe.amounts import standard_split
+from .dialect import Dialect
+from .files import is_image
+from .headers import is_number
+from .limits import check_width
+from .names import check_distinct, numbered, tidy
+from .trained_columns import TrainedColumns
+
+_EXTENSION = "|".join(map(re.escape, sorted(EXTENSIONS)))
+_LINE = re.compile(rf"""(["']?)(.*?(?:{_EXTENSION}))\1(?:\s+(.*))?""", re.IGNORECASE)
+_DELIMITER = re.compile(r"[,;|\t]")
+_SAMPLE_LINES = 1000
+
+
+def sniff_list(
+    head: bytes, file: str, recipe: Recipe, trained: TrainedColumns | None
+) -> Dialect | None:
+    """None unless the file is such a list, and no option says how to divide it."""
+    if recipe.delimiter or recipe.header or recipe.header_line or recipe.data_line:
+        return None
+    texts = (_bare(line.decode(errors="replace")) for line in head.splitlines()[:_SAMPLE_LINES])
+    lines = {number: text for number, text in enumerate(texts, 1) if text}
+    data_line = next((number for number, text in lines.items() if _is_entry(text)), None)
+    if data_line is None:
+        return None
+    above = [text for number, text in lines.items() if number < data_line]
+    body = [text for number, text in lines.items() if number >= data_line]
+    labels = [match[3] for text in body if (match := _LINE.fullmatch(text)) and _is_spaced(match)]
+    if 2 * len(labels) <= len(body) or len(above) > max(3, len(body)):
+        return None
+    if all("\t" in text for text in body) and not any(" \t" in text for text in body):
+        return None
+    width = 1 + _label_columns([label.split() for label in labels])
+    while above and above[-1].rpartition(" ")[2] in labels and " " in above[-1]:
+        above.pop()  # no header, but a path that lacks its extension
+        data_line = list(lines)[len(above)]
+    header = _header(above[-1], width) if above and recipe.header is None else None
+    names = header or [numbered(position) for position in range(width)]
+    if trained:
+        names = trained.names_for(names, bool(header), file)
+    elif recipe.column_names:
+        if len(recipe.column_names) != width:
+            return None
+        names = list(recipe.column_names)
+    check_width(width, file)
+    check_distinct(names, file, "Rename one, or name them all with --column-names.")
+    notes = []
+    if any(not is_number(text) for text in above[: -1 if header else None]):
+        notes.append(
+            f"What stands above line {data_line} of {file} lists no image, and was left out."
+        )
+    if width > 2 and not (header or recipe.column_names or trained):
+        notes.append(
+            f"{file} has no header, so its columns are {numbered(0)} to {numbered(width - 1)}. "
+            "--column-names names them."
+        )
+    plain = Dialect("\t", False, False, False, tuple(names), frozenset(), False, data_line, ())
+    return replace(plain, has_header=bool(header), notes=tuple(notes), is_path_list=True)
+
+
+def with_tabs(data: bytes, width: int) -> bytes:
+    """The same lines, with a tab between cells."""
+    lines = (_bare(line.decode(errors="surrogateescape")) for line in data.splitlines())
+    text = "".join("\t".join(cells_of_line(line, width)) + "\n" for line in lines)
+    return text.encode(errors="surrogateescape")
+
+
+def cells_of_line(line: str, width: int) -> list[str]:
+    match = _LINE.fullmatch(line)
+    if match is None:  # the path lacks its extension, or has one that is not read
+        return line.rsplit(None, width - 1)
+    words = (match[3] or "").split()
+    if width > 2:
+        return [match[2], *words]
+    label = " ".join(words)
+    quoted = re.fullmatch(r'"([^"]*)"', label)
+    return [match[2], quoted[1] if quoted else label]
+
+
+def _bare(line: str) -> str:
+    """A spreadsheet that saves a list as CSV may quote each line, or end it with a delimiter."""
+    line = line.strip().rstrip(",; \t")
+    return line[1:-1] if re.fullmatch(r'"[^"]*"', line) else line
+
+
+def _is_entry(line: str) -> bool:
+    """Whether a line starts the list, even with a file that is no image."""
+    return line[0] != "#" and bool(
+        _LINE.fullmatch(line) or re.search(r"\w[./\\]\w", line.split()[0])
+    )
+
+
+def _is_spaced(match: re.Match[str]) -> bool:
+    """Whether a label follows, and the line is no row of a CSV file."""
+    return bool(match[3]) and not _DELIMITER.search(match[2] + match[3][0])
+
+
+def _label_columns(rows: list[list[str]]) -> int:
+    """`golden retriever` is one label. `3 17` and `cat train` are two columns."""
+    [(usual, count)] = Counter(map(len, rows)).most_common(1)
+    columns = zip(*(row for row in rows if len(row) == usual), strict=True)
+    tests = (is_number, is_image, standard_split)
+    typed = any(all(map(test, column)) for column in columns for test in tests)
+    return usual if typed and count >= 0.9 * len(rows) else 1
+
+
+def _header(line: str, width: int) -> list[str] | None:
+    """It may leave the column of paths without a name."""
+    names = [tidy(name) for name in line.lstrip("#").split()]
+    if all(map(is_number, names)):
+        return None
+    if len(names) == width - 1 > 1:
+        return [numbered(0), *names]
+    return names if len(names) == width else None
