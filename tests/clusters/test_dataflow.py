@@ -217,6 +217,7 @@ def test_a_missing_project_is_a_usage_error(uploaded, bucket, api):
         sw.build(f"{uploaded}/photos", f"{bucket}/out", beam_options=flags)
 
 
+@pytest.mark.slow
 def test_the_template_finishes_without_its_launcher(sources, uploaded, bucket, api, tmp_path):
     launch = runpy.run_path(str(ROOT / "deploy/dataflow/launch.py"))["main"]
     parameters = {

@@ -25,6 +25,7 @@ def rows(count=30):
     return [{"x": n * 0.5, "city": "abc"[n % 3], "label": n % 2} for n in range(count)]
 
 
+@pytest.mark.slow
 def test_the_sqlite_example_builds_and_refreshes(tmp_path):
     def add(numbers):
         with closing(sqlite3.connect(tmp_path / "shop.db")) as database, database:
@@ -128,6 +129,7 @@ def test_a_model_trained_on_rows_predicts_a_table_file(tmp_path):
 
 
 @pytest.mark.parametrize("form", [bytes, swt.decode_image])
+@pytest.mark.slow
 def test_images_in_rows_are_loaded_reported_and_predicted(tmp_path, form):
     given = [{"photo": form(picture(n)), "label": "ab"[n % 2]} for n in range(20)]
     dataset = sw.build(given, tmp_path / "out", size=16)

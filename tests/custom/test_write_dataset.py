@@ -77,6 +77,7 @@ def test_rows_with_nulls_are_kept_and_equal_their_dataframe(data, tmp_path):
     assert not sw.validate(tmp_path / "rows").problems
 
 
+@pytest.mark.slow
 def test_shards_depend_on_neither_order_nor_batches_nor_workers(tmp_path, monkeypatch):
     rows = [*orders(), orders()[5] | {"amount": 99}, {"churn": "no", "order": 70, "extra": 1}]
     for n, row in enumerate(rows):
@@ -233,6 +234,7 @@ def test_images_as_bytes_paths_pillow_and_pixels(tmp_path):
                 np.testing.assert_array_equal(row[name], expected)
 
 
+@pytest.mark.slow
 def test_listed_images_give_the_shards_of_a_build_and_notice_a_changed_file(tmp_path):
     source = photos(tmp_path / "in", cats=10, dogs=10)
     for version in (1, 2):
@@ -248,6 +250,7 @@ def test_listed_images_give_the_shards_of_a_build_and_notice_a_changed_file(tmp_
     np.testing.assert_equal(first, second)
 
 
+@pytest.mark.slow
 def test_reading_and_writing_need_no_tensorflow(tmp_path):
     script = f"""
 import sys, apache_beam as beam, shardwright_transforms as swt

@@ -74,6 +74,7 @@ def test_a_step_drops_a_class_and_tiles_the_rest(pets, tmp_path, capsys):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_nested_tiles_share_a_split_on_any_workers(pets, tmp_path, options):
     put(pets, {"cats/copy1.jpg": 11, "dogs/copy1.jpg": 11})
     options = options | {"steps": [halves, halves], "size": 8}
@@ -131,6 +132,7 @@ def sources(kind, folder, pets, table):
     "kind",
     ["images", "resized images", "manifest", "rows", "rows with ids", "arrays", "resized arrays"],
 )
+@pytest.mark.slow
 def test_steps_that_change_nothing_give_the_shards_of_no_step(pets, table, tmp_path, kind):
     source, options = sources(kind, tmp_path, pets, table)
     plain = sw.build(source, tmp_path / "plain", **options)
@@ -205,6 +207,7 @@ def test_a_resized_step_gets_the_small_image(pets, tmp_path):
         ("arrays", 2.5, {"task": "regress"}, "regress", 2.5),
     ],
 )
+@pytest.mark.slow
 def test_a_step_labels_an_unlabelled_source(tmp_path, source, label, options, task, stored):
     folder = put(tmp_path / "in", {"images/1.jpg": 1, "rows/t.csv": b"u,v\n1,2\n3,4\n"})
     (folder / "arrays").mkdir()

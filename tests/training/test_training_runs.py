@@ -86,6 +86,7 @@ def test_without_labelled_splits_the_last_weights_are_kept(points, tmp_path, cap
     assert "last weights will be kept" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_killed_run_ends_as_if_it_had_never_stopped(points, tmp_path, capsys):
     source, dataset, run = tmp_path / "source.npz", tmp_path / "dataset", tmp_path / "run"
     shutil.copy(points.parent / "source.npz", source)

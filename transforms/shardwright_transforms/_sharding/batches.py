@@ -116,7 +116,7 @@ def _measured(batch: Batch, references: References, scratch: Scratch, plan: Pack
         streams = framer.frame(references)
         size = sum(int(stream.lengths.sum()) for stream in streams)
         references = references.select([*index_columns(framer.schema), "copies"])
-        places = {}
+        places: dict[str, Any] = {}
         for number, suffix in enumerate(stream_suffixes(framer.schema)):
             [data], lengths = streams[number]
             storage.write(f"{batch.file}.{number}", data)

@@ -73,7 +73,7 @@ def _partners(new: Rows, old: Rows, old_order: Positions, has_ids: bool) -> Posi
     seeking = np.argsort(new.array(lambda b: numbers(b.occurrence)), kind="stable").astype(np.int32)
     live = old.array(_is_live)
     partners, taken = np.full(len(seeking), -1, np.int32), np.zeros(len(live), np.bool_)
-    likenesses = [[_id] if has_ids else [_label, _metadata], [_label], []]
+    likenesses: list[list[Hasher]] = [[_id] if has_ids else [_label, _metadata], [_label], []]
     exact_first = [(likenesses[0], live), (likenesses[0], ~live)] if has_ids else []
     rounds = [(likeness, among) for among in (live, ~live) for likeness in likenesses[has_ids:]]
     for likeness, among in [*exact_first, *rounds]:
