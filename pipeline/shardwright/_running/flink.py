@@ -81,7 +81,7 @@ def job_server(options: Any, verbose: bool = False) -> Iterator[str]:
             variables["NO_GCE_CHECK"] = "true"  # Google's libraries would ask for credentials
             if "FLINK_CONF_DIR" not in os.environ:
                 slots = max(2, flink.parallelism)
-                settings = _EMBEDDED_SETTINGS.format(managed=256 * slots, network=64 * slots)
+                settings = _EMBEDDED_SETTINGS.format(managed=512 * slots, network=64 * slots)
                 Path(folder, "config.yaml").write_text(settings)
                 variables["FLINK_CONF_DIR"] = folder
         with serving("Flink's job server", command, port, variables, verbose):
