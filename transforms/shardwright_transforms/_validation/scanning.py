@@ -12,6 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from .._model.kinds import KINDS
+from .._model.kinds.images import ImageKind
 from .._model.schema import IMAGE_ENCODINGS, Feature, Schema
 from .._records.columns import Column, offsets_of, spans
 from .._records.examples import entry_header
@@ -19,7 +21,11 @@ from .._records.framing import RecordBatch, at_every_byte
 from .._records.wire import parse_varints, varint
 from .._runtime.arrays import Numbers, ranges
 
-_SIGNATURES = {"jpeg": [0xD8FF], "png": [0x5089], "original": [0xD8FF, 0x5089]}
+_SIGNATURES = {
+    encoding: [int.from_bytes(signature, "little") for signature in kind.signatures]
+    for encoding, kind in KINDS.items()
+    if isinstance(kind, ImageKind)
+}
 _MAX_VARINT_BYTES = 10
 
 
