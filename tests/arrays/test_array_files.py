@@ -45,7 +45,7 @@ CONTAINERS = {
 @pytest.fixture
 def small_steps(monkeypatch):
     """Small arrays take the ways of large ones."""
-    monkeypatch.setattr(stacks, "_RUN_BYTES", 100)
+    monkeypatch.setattr(stacks, "_RANGE_BYTES", 100)
     monkeypatch.setattr(rows, "_WINDOW_BYTES", 250)
     monkeypatch.setattr(rows, "_SLAB_BYTES", 200)
     monkeypatch.setattr(rows, "_GAP_BYTES", 40)

@@ -12,7 +12,7 @@ import pytest
 
 from building import put
 from shardwright_transforms._errors import DataError, UsageError
-from shardwright_transforms._sources.tables import jsonl, pieces, save_frame
+from shardwright_transforms._sources.tables import jsonl, save_frame, segments
 from tables.table_reading import read
 
 
@@ -78,7 +78,7 @@ def test_only_gaps_are_flagged_and_counted(table):
 
 @pytest.mark.parametrize(("late", "dtype", "first"), [(0.5, "float32", 7), ("x", "string", "7")])
 def test_a_late_value_decides_for_the_whole_column(column, monkeypatch, late, dtype, first):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 1 << 16)
+    monkeypatch.setattr(segments, "SEGMENT_BYTES", 1 << 16)
     found = column([7] * 90_000 + [late])
     assert (found.dtypes["x"], found.values["x"][0], found.values["x"][-1]) == (dtype, first, late)
     assert ("'x' (t.csv:90002)" in found.warnings) == (late == "x")

@@ -12,7 +12,7 @@ import shardwright as sw
 from building import put
 from shardwright import DataError
 from shardwright._cli import main
-from shardwright_transforms._sources.tables import pieces
+from shardwright_transforms._sources.tables import segments
 from tables.table_reading import read
 
 
@@ -79,7 +79,7 @@ def test_float32_merging_values_is_told(column, monkeypatch, cells):
     wide = column(cells, types=advised_types(found))
     assert wide.values["unit price"] == [None if cell == "NA" else cell for cell in cells]
     assert wide.layout.doubts == column(cells, types="unit price=float32").layout.doubts == ()
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 4000)
+    monkeypatch.setattr(segments, "SEGMENT_BYTES", 4000)
     assert column(cells).layout.doubts == found.layout.doubts
 
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardwright_transforms._errors import DataError, UsageError
-from shardwright_transforms._sources.tables import pieces
+from shardwright_transforms._sources.tables import segments
 from tables.table_reading import read
 
 CLEAN = "name,mass,count,label\nZoë,1.5,1,a\nBob,1234.5,20,b\nCy,-2.25,3000,a\nDi,4,4,b\n"
@@ -175,8 +175,8 @@ def test_a_broken_file_stops_the_build(table, name, content, message):
 
 
 def test_a_row_past_the_limit_is_refused(table, monkeypatch):
-    monkeypatch.setattr(pieces, "MAX_ROW_BYTES", 1 << 20)
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 1 << 18)
+    monkeypatch.setattr(segments, "MAX_ROW_BYTES", 1 << 20)
+    monkeypatch.setattr(segments, "SEGMENT_BYTES", 1 << 18)
     with pytest.raises(DataError, match=r"line 6 of .* longer than 1 MiB"):
         table(CLEAN + '"Ed' + "x,1,2,a\n" * 300_000)
 
@@ -192,8 +192,8 @@ def test_a_row_past_the_limit_is_refused(table, monkeypatch):
 )
 @pytest.mark.parametrize("after", [0, 3])
 def test_a_row_just_past_the_limit_is_refused(table, monkeypatch, name, short, long, after):
-    monkeypatch.setattr(pieces, "MAX_ROW_BYTES", 100_000)
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 1 << 16)
+    monkeypatch.setattr(segments, "MAX_ROW_BYTES", 100_000)
+    monkeypatch.setattr(segments, "SEGMENT_BYTES", 1 << 16)
     with pytest.raises(DataError, match=r"line 21 of .* longer than"):
         table(short * 20 + long + short * after, name, header=False)
 
@@ -206,22 +206,22 @@ def test_an_unknown_column_is_named_with_the_likely_one(table):
 def test_a_file_that_changes_while_it_is_read_stops_the_build(tmp_path, monkeypatch):
     path = tmp_path / "t.csv"
     path.write_text(CLEAN)
-    rows_of = pieces.rows_of
+    rows_of = segments.rows_of
 
     def after_an_edit(chunk, recipe):
         path.write_text(CLEAN.replace("Bob", "Rob"))
         return rows_of(chunk, recipe)
 
-    monkeypatch.setattr(pieces, "rows_of", after_an_edit)
+    monkeypatch.setattr(segments, "rows_of", after_an_edit)
     with pytest.raises(DataError, match="changed while it was being read"):
         read(path, source_type="table")
 
 
-def in_pieces(path, size, **options):
+def in_segments(path, size, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pieces, "PIECE_BYTES", size)
-        patch.setattr(pieces, "_HEAD_BYTES", 1)
-        patch.setattr(pieces, "_HEAD_LINES", 1)
+        patch.setattr(segments, "SEGMENT_BYTES", size)
+        patch.setattr(segments, "_HEAD_BYTES", 1)
+        patch.setattr(segments, "_HEAD_LINES", 1)
         return read(path, source_type="table", delimiter=",", header_line=1, data_line=2, **options)
 
 
@@ -237,15 +237,15 @@ def test_quoted_text_survives_any_cut(tmp_path_factory, texts, end, encoding, si
     writer.writerows([("text", "n"), *((text, n) for n, text in enumerate(texts))])
     path = tmp_path_factory.mktemp("cut") / "t.csv"
     path.write_bytes(file.getvalue().encode(encoding))
-    found = in_pieces(path, size)
+    found = in_segments(path, size)
     assert (found.values["text"], found.values["n"]) == (texts, list(range(len(texts))))
     spans = [len((text + ".").encode().splitlines()) for text in texts]
     assert found["row"] == [2 + sum(spans[:n]) for n in range(len(texts))]
 
 
 @given(st.text(',,"\n\n\r x1', max_size=60), st.integers(4, 24))
-def test_any_text_reads_the_same_whole_and_in_pieces(tmp_path_factory, text, size):
+def test_any_text_reads_the_same_whole_and_in_segments(tmp_path_factory, text, size):
     path = tmp_path_factory.mktemp("cut") / "t.csv"
     path.write_bytes(f"a,b\nx,y\nx,y\nx,y\n{text}\n".encode())
-    whole, cut = in_pieces(path, 1 << 20), in_pieces(path, size)
+    whole, cut = in_segments(path, 1 << 20), in_segments(path, size)
     assert (cut.values, cut["row"], cut.rejects) == (whole.values, whole["row"], whole.rejects)

@@ -3,7 +3,7 @@
 import pytest
 
 import shardwright as sw
-from shardwright_transforms._sources.tables import pieces
+from shardwright_transforms._sources.tables import segments
 from tables.table_reading import read
 
 WESTERN = ["Zoë", "5 €", "São Paulo", "20 °C", "l\u2019été"]
@@ -19,7 +19,7 @@ def saved(folder, words, encoding):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("size", [21, 64, 1 << 20])
 def test_unicode_is_read_wherever_a_block_ends(tmp_path, monkeypatch, encoding, size):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", size)
+    monkeypatch.setattr(segments, "SEGMENT_BYTES", size)
     words = ["plain"] * 9 + WORLD * 3
     found = read(saved(tmp_path, words, encoding), unlabelled=True)
     assert (found.values["word"], found.warnings) == (words, "")
@@ -35,7 +35,7 @@ def test_a_guess_comes_with_a_warning(tmp_path, encoding, name):
 
 
 def test_the_first_accent_may_come_late(tmp_path, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 256)
+    monkeypatch.setattr(segments, "SEGMENT_BYTES", 256)
     words = ["plain"] * 200 + WESTERN
     assert read(saved(tmp_path, words, "cp1252")).values["word"] == words
 

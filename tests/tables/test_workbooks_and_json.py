@@ -10,7 +10,7 @@ import pytest
 import shardwright as sw
 from building import photos, put, shard_hashes
 from shardwright import DataError, UsageError
-from shardwright_transforms._sources.tables import limits, pieces
+from shardwright_transforms._sources.tables import limits, segments
 from tables.table_reading import read
 
 ROWS = [
@@ -49,7 +49,7 @@ def text_file(path, text):
     return path
 
 
-@pytest.mark.parametrize("piece_bytes", [40, 1 << 20])
+@pytest.mark.parametrize("segment_bytes", [40, 1 << 20])
 @pytest.mark.parametrize(
     "rows",
     [
@@ -61,9 +61,9 @@ def text_file(path, text):
     ],
     ids=["plain", "title", "margins", "blank columns", "blank rows"],
 )
-def test_a_sheet_reads_like_its_csv(tmp_path, monkeypatch, rows, piece_bytes):
+def test_a_sheet_reads_like_its_csv(tmp_path, monkeypatch, rows, segment_bytes):
     expected = read(text_file(tmp_path / "t.csv", CSV))
-    monkeypatch.setattr(pieces, "PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr(segments, "SEGMENT_BYTES", segment_bytes)
     found = read(workbook(tmp_path / "t.xlsx", Data=rows))
     assert (found.values, found.dtypes) == (expected.values, expected.dtypes)
     assert (found["label"], found.values["count"]) == (["a", "b", "a"], [3, 1500, 7])
@@ -167,7 +167,7 @@ def test_the_limits_of_a_workbook(tmp_path, monkeypatch):
         read(tmp_path / "t.xlsx")
 
 
-@pytest.mark.parametrize("piece_bytes", [52, 1 << 20])
+@pytest.mark.parametrize("segment_bytes", [52, 1 << 20])
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -178,9 +178,9 @@ def test_the_limits_of_a_workbook(tmp_path, monkeypatch):
     ],
     ids=["one line", "indented", "compressed", "misnamed"],
 )
-def test_an_array_reads_like_its_lines(tmp_path, monkeypatch, name, content, piece_bytes):
+def test_an_array_reads_like_its_lines(tmp_path, monkeypatch, name, content, segment_bytes):
     expected = read(text_file(tmp_path / "lines.jsonl", "\n".join(map(json.dumps, RECORDS))))
-    monkeypatch.setattr(pieces, "PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr(segments, "SEGMENT_BYTES", segment_bytes)
     found = read(put(tmp_path, {name: content}) / name)
     assert (found.values, found["label"]) == (expected.values, expected["label"])
     assert found.values["n"] == list(range(30))

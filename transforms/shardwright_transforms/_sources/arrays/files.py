@@ -33,7 +33,7 @@ _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, str
 
 
 @dataclass(frozen=True)
-class Place:
+class ArrayPath:
     """A file, or one member of an .npz file."""
 
     path: str
@@ -48,7 +48,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Array:
-    place: Place
+    place: ArrayPath
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     fortran: bool
@@ -70,7 +70,7 @@ class Array:
 
 
 @contextmanager
-def reading(place: Place) -> Iterator[None]:
+def reading(place: ArrayPath) -> Iterator[None]:
     """Turn the ways in which a file can be damaged into `BadInput`."""
     try:
         yield
@@ -88,7 +88,7 @@ def reading(place: Place) -> Iterator[None]:
 
 
 @contextmanager
-def opened(place: Place) -> Iterator[IO[bytes]]:
+def opened(place: ArrayPath) -> Iterator[IO[bytes]]:
     """The uncompressed bytes. Their checksum, if they have one, is checked at their end."""
     if place.member:
         with archive_of(place.path) as archive, unpacked(archive, place) as member:
@@ -101,7 +101,7 @@ def opened(place: Place) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def archive_of(path: str) -> Iterator[zipfile.ZipFile]:
-    with reading(Place(path)), storage.open_read(path) as file:
+    with reading(ArrayPath(path)), storage.open_read(path) as file:
         try:
             archive = zipfile.ZipFile(file)
         except (NotImplementedError, ValueError) as error:
@@ -111,7 +111,7 @@ def archive_of(path: str) -> Iterator[zipfile.ZipFile]:
 
 
 @contextmanager
-def unpacked(archive: zipfile.ZipFile, place: Place) -> Iterator[IO[bytes]]:
+def unpacked(archive: zipfile.ZipFile, place: ArrayPath) -> Iterator[IO[bytes]]:
     assert place.member is not None
     try:
         if archive.getinfo(place.member).header_offset < 0:
@@ -126,7 +126,7 @@ def unpacked(archive: zipfile.ZipFile, place: Place) -> Iterator[IO[bytes]]:
 
 def members(path: str) -> list[str] | None:
     """What an .npz file holds, or None if the file is no archive."""
-    with reading(Place(path)):
+    with reading(ArrayPath(path)):
         if storage.read(path, 0, len(_ZIP)) != _ZIP:
             return None
     with archive_of(path) as archive:
@@ -141,13 +141,13 @@ def is_numpy(path: str) -> bool:
     """Whether a file of any name is an .npy or .npz file."""
     try:
         inside = members(path)
-        with opened(Place(path, inside[0] if inside else None)) as file:
+        with opened(ArrayPath(path, inside[0] if inside else None)) as file:
             return file.read(6) == npy.MAGIC_PREFIX
     except BadInput:
         return False
 
 
-def header(place: Place) -> Array:
+def header(place: ArrayPath) -> Array:
     if not place.member:
         with opened(place) as file:
             return located(parse_header(file, place), file)
@@ -220,7 +220,7 @@ def dtype_problem(dtype: np.dtype[Any]) -> str | None:
     return f"is {dtype.name}, which TensorFlow has no type for; convert it with .astype({fix!r})"
 
 
-def parse_header(file: IO[bytes], place: Place) -> Array:
+def parse_header(file: IO[bytes], place: ArrayPath) -> Array:
     magic = file.read(8)
     if npy.MAGIC_PREFIX.startswith(magic[:6]) and len(magic) < 8:
         what = "cut off" if magic else "empty"

@@ -14,7 +14,7 @@ from ..._model.labels import MAX_CLASSES, is_number, label_text
 from ..._model.recipe import Recipe
 from ..._model.schema import Shape, Task
 from ..._records.columns import Column
-from .evidence import Seen, by_rank
+from .stats import ArrayStats, by_rank
 
 Form = Literal["class", "one-hot", "multi-hot", "list", "target"]
 
@@ -97,7 +97,7 @@ def as_texts(values: Any, whole: bool = True) -> Any:
     return pc.if_else(exact, as_texts(np.where(exact, floats, 0).astype(np.int64)), texts)
 
 
-def needs_a_look(shape: Shape, dtype: np.dtype[Any]) -> bool:
+def depends_on_values(shape: Shape, dtype: np.dtype[Any]) -> bool:
     """Whether the values, and not just the type and shape, tell what this label is."""
     if len(shape) > 1 or None in shape or dtype.kind not in "biuf":
         return False
@@ -119,20 +119,20 @@ def traits_of(column: Column) -> frozenset[str]:
 
 
 def choose(
-    seen: Seen, traits: frozenset[str], inputs: Sequence[Shape], recipe: Recipe, before: Any
+    stats: ArrayStats, traits: frozenset[str], inputs: Sequence[Shape], recipe: Recipe, before: Any
 ) -> tuple[Labelling, list[str]]:
     """What the label array means, and warnings. `before` is the form of the previous version."""
-    shapes = list(by_rank(seen.shapes))
+    shapes = list(by_rank(stats.shapes))
     single = all(shape in ((), (1,)) for shape in shapes)
-    text = "string" in seen.dtypes
+    text = "string" in stats.dtypes
     width = shapes[0][0] if len(shapes) == 1 and len(shapes[0]) == 1 and not text else None
     rows = not single and width is not None and 1 < width <= MAX_CLASSES
     flat = all(len(shape) <= 1 for shape in shapes)
     task = recipe.task or (before and TASKS[before])
     warnings: list[str] = []
     if task is None:
-        task, warnings = _guess(seen, traits, recipe, single, rows, shapes[0] in inputs)
-    if any(dtype.startswith("complex") for dtype in seen.dtypes) and task != "regress":
+        task, warnings = _guess(stats, traits, recipe, single, rows, shapes[0] in inputs)
+    if any(dtype.startswith("complex") for dtype in stats.dtypes) and task != "regress":
         single = rows = flat = False
     form: Form
     if task == "regress" and not text:
@@ -147,7 +147,7 @@ def choose(
             "Save it as numbers" if task == "regress" else "Use --task regress to keep it as it is"
         )
         raise DataError(
-            f"The label of an example in {seen.origin.place} is {min(seen.dtypes)} of shape "
+            f"The label of an example in {stats.origin.place} is {min(stats.dtypes)} of shape "
             f"{shapes[0]}, which does not suit the task {task}. {fix}, or choose another array "
             "with --label-column."
         )
@@ -157,7 +157,7 @@ def choose(
         if len(names) != width:
             raise DataError(
                 f"--classes names {len(names):,} classes, but the {form} rows of "
-                f"{seen.origin.place} have {width:,} columns. Name each column, in order."
+                f"{stats.origin.place} have {width:,} columns. Name each column, in order."
             )
     elif text:
         names = ()
@@ -165,13 +165,18 @@ def choose(
 
 
 def _guess(
-    seen: Seen, traits: frozenset[str], recipe: Recipe, single: bool, rows: bool, like_input: bool
+    stats: ArrayStats,
+    traits: frozenset[str],
+    recipe: Recipe,
+    single: bool,
+    rows: bool,
+    like_input: bool,
 ) -> tuple[Task, list[str]]:
-    name = repr(seen.origin.name)
-    floats = any(dtype.startswith(("float", "complex")) for dtype in seen.dtypes)
-    real = not any(dtype.startswith("complex") for dtype in seen.dtypes)
+    name = repr(stats.origin.name)
+    floats = any(dtype.startswith(("float", "complex")) for dtype in stats.dtypes)
+    real = not any(dtype.startswith("complex") for dtype in stats.dtypes)
     has_classes = bool(recipe.classes or recipe.label_as_id or recipe.one_hot)
-    if "string" in seen.dtypes:
+    if "string" in stats.dtypes:
         return "classify" if single and not recipe.label_separator else "multilabel", []
     if single and (has_classes or not floats):
         return "classify", []

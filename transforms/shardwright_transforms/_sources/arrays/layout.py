@@ -9,10 +9,10 @@ from ..._model.recipe import PixelOptions
 from ..._model.schema import Feature, Role, Shape, Task, default_encoding
 from ..._model.source import Layout, Setting
 from . import labels
-from .evidence import Evidence, Origin, Seen, by_rank, covering, fits
 from .labels import Labelling
 from .naming import passed_over_splits, takes_everyday_splits
-from .slots import LABEL, check_asked, feature_name, has_other_labels, is_input, listed
+from .roles import LABEL, check_asked, feature_name, has_other_labels, is_input, listed
+from .stats import ArrayStats, Origin, SourceStats, by_rank, covering, fits
 
 _IMAGE_NAMES = ("image", "images", "img", "imgs")
 _LEAST_IMAGE_SIDE = 8
@@ -26,7 +26,7 @@ _FORMS = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class ArrayPlan:
     """The `private` part of the layout."""
 
     features: dict[str, Feature]  # by slot
@@ -36,24 +36,24 @@ class Plan:
 
 
 def lay_out(
-    evidence: Evidence, setting: Setting, per_file: bool, title: str, *, named: bool
+    evidence: SourceStats, setting: Setting, per_file: bool, title: str, *, named: bool
 ) -> Layout:
     """With `named`, the labels come from paths or the recipe if no array holds them."""
     recipe, before = setting.recipe, setting.previous or {}
     _check_complete(evidence, setting, per_file)
-    inputs = {slot: seen for slot, seen in sorted(evidence.slots.items()) if is_input(slot)}
-    arrays = [seen.origin.name for seen in inputs.values()]
+    inputs = {role: stats for role, stats in sorted(evidence.roles.items()) if is_input(role)}
+    arrays = [stats.origin.name for stats in inputs.values()]
     features = {}
-    for slot, seen in inputs.items():
-        known = before.get("inputs", {}).get(slot)
-        name = known["name"] if known else feature_name(seen.origin.name, setting, arrays)
-        features[slot] = _feature(name, "input", seen, setting, known)
+    for role, stats in inputs.items():
+        known = before.get("inputs", {}).get(role)
+        name = known["name"] if known else feature_name(stats.origin.name, setting, arrays)
+        features[role] = _feature(name, "input", stats, setting, known)
     if not (setting.predicting or any(f.image for f in features.values())):
         features |= _images_on_request(features, recipe)
     told = [f"{f.name} {f.dtype} {f.shape}" for f in features.values()]
     labelling, warnings = None, list[str]()
     task: Task | None = None
-    label = evidence.slots.get(LABEL)
+    label = evidence.roles.get(LABEL)
     if label and not has_other_labels(setting):
         shapes = [feature.shape for feature in features.values()]
         labelling, warnings = labels.choose(
@@ -80,11 +80,11 @@ def lay_out(
     if label and not labelling:
         name = label.origin.name
         warnings.append(f"The array {name!r} was left out. To store it, name it in --columns.")
-    for slot in ("id", "split", "group"):
-        carried = evidence.slots.get(slot)
+    for role in ("id", "split", "group"):
+        carried = evidence.roles.get(role)
         if carried and all(f.name != carried.origin.name for f in features.values()):
-            role: Role = "id" if slot == "id" else "meta"
-            features[slot] = _feature(carried.origin.name, role, carried, setting, None)
+            feature_role: Role = "id" if role == "id" else "meta"
+            features[role] = _feature(carried.origin.name, feature_role, carried, setting, None)
     detected = {
         "per_file": per_file,
         "everyday_splits": takes_everyday_splits(setting),
@@ -95,7 +95,7 @@ def lay_out(
     classes = labelling.names if labelling else ()
     description = f"{title}: {', '.join(told[:8])}{', ...' if len(told) > 8 else ''}"
     is_number = bool(label and labelling and "string" not in label.dtypes)
-    plan = Plan(features, labelling, evidence.labelled)
+    plan = ArrayPlan(features, labelling, evidence.labelled)
     return Layout(
         description,
         tuple(features.values()),
@@ -122,7 +122,7 @@ def _unresized(name: str, features: dict[str, Feature], size: tuple[int, int] | 
     ]
 
 
-def _check_complete(evidence: Evidence, setting: Setting, per_file: bool) -> None:
+def _check_complete(evidence: SourceStats, setting: Setting, per_file: bool) -> None:
     if evidence.problem and not evidence.rows:
         raise DataError(f"No example can be read. For one, {evidence.problem}.")
     if not evidence.rows:
@@ -137,8 +137,8 @@ def _check_complete(evidence: Evidence, setting: Setting, per_file: bool) -> Non
             f"--label-pattern {setting.recipe.label_pattern!r} matches no file's name. Put the "
             "label in parentheses, as in '([a-z]+)[.]npy'."
         )
-    for slots, origin in sorted(evidence.sets.items(), key=lambda item: item[1]):
-        if not any(map(is_input, slots)):
+    for roles, origin in sorted(evidence.sets.items(), key=lambda item: item[1]):
+        if not any(map(is_input, roles)):
             raise DataError(
                 f"{origin.place} has no input array to go with it. Add one, or if this array is "
                 "the input, name it in --columns."
@@ -150,31 +150,31 @@ def _check_complete(evidence: Evidence, setting: Setting, per_file: bool) -> Non
             f"{sets[1].name} with {sets[1].place}. Add what is missing, or leave it out with "
             "--drop-columns."
         )
-    for slot in ("id", "split", "group"):
-        seen = evidence.slots.get(slot)
-        if seen and any(shape not in ((), (1,)) for shape in seen.shapes):
+    for role in ("id", "split", "group"):
+        stats = evidence.roles.get(role)
+        if stats and any(shape not in ((), (1,)) for shape in stats.shapes):
             raise DataError(
-                f"{seen.origin.place} has several values for an example, so it cannot be its "
-                f"{slot}. Choose an array with one value for each."
+                f"{stats.origin.place} has several values for an example, so it cannot be its "
+                f"{role}. Choose an array with one value for each."
             )
 
 
-def _feature(name: str, role: Role, seen: Seen, setting: Setting, known: Any) -> Feature:
+def _feature(name: str, role: Role, stats: ArrayStats, setting: Setting, known: Any) -> Feature:
     declared = setting.recipe.features.get(name)
-    dtype = next(iter(seen.dtypes), known["dtype"] if known else "float32")
+    dtype = next(iter(stats.dtypes), known["dtype"] if known else "float32")
     if setting.predicting and known:
-        return _as_trained(name, seen, known)
-    if len(seen.dtypes) > 1:
+        return _as_trained(name, stats, known)
+    if len(stats.dtypes) > 1:
         if not (declared and declared.dtype):
             fix = f"Save them alike, or declare a `dtype` under [features.{name}] in a recipe."
-            raise DataError(f"The arrays for {name!r} differ in type: {_two(seen.dtypes)}. {fix}")
+            raise DataError(f"The arrays for {name!r} differ in type: {_two(stats.dtypes)}. {fix}")
         dtype = declared.dtype
-    shapes = by_rank(seen.shapes)
-    free = seen.ragged or (declared and declared.shape)
-    if len(shapes) > 1 or (len(seen.shapes) > 1 and not free):
+    shapes = by_rank(stats.shapes)
+    free = stats.ragged or (declared and declared.shape)
+    if len(shapes) > 1 or (len(stats.shapes) > 1 and not free):
         fix = f"Save them alike, or declare a `shape` with -1 under [features.{name}] in a recipe."
         raise DataError(
-            f"The examples for {name!r} differ in shape: {_two(seen.shapes)}. "
+            f"The examples for {name!r} differ in shape: {_two(stats.shapes)}. "
             + ("Save them with one number of axes." if len(shapes) > 1 else fix)
         )
     [shape] = shapes
@@ -184,9 +184,9 @@ def _feature(name: str, role: Role, seen: Seen, setting: Setting, known: Any) ->
     return Feature(name, dtype, shape, default_encoding(dtype, shape), role, image=image)
 
 
-def _as_trained(name: str, seen: Seen, known: dict[str, Any]) -> Feature:
+def _as_trained(name: str, stats: ArrayStats, known: dict[str, Any]) -> Feature:
     wanted, dtype = tuple(known["shape"]), known["dtype"]
-    for shape, origin in seen.shapes.items():
+    for shape, origin in stats.shapes.items():
         if not suits(shape, wanted):
             raise DataError(
                 f"An example in {origin.place} has the shape {shape}, but the model was trained "
@@ -223,7 +223,7 @@ def _images_on_request(features: dict[str, Feature], options: PixelOptions) -> d
     for rank in (3, 2):
         found = {s: f for s, f in features.items() if len(f.shape) == rank and suits_options(f)}
         if found:
-            return {slot: replace(feature, image=True) for slot, feature in found.items()}
+            return {role: replace(feature, image=True) for role, feature in found.items()}
     return {}
 
 

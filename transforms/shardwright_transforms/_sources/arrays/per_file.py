@@ -15,14 +15,14 @@ from ..._model.schema import Feature
 from ..._model.source import Chunk, Layout, Root, Setting, Survey
 from ..._records.columns import Column
 from . import files
-from .evidence import Evidence, Origin, Seen, dtype_name
-from .files import Array, Place
-from .labels import needs_a_look, traits_of
-from .layout import Plan, lay_out
+from .files import Array, ArrayPath
+from .labels import depends_on_values, traits_of
+from .layout import ArrayPlan, lay_out
 from .naming import UNNAMED, Namer, is_array_file, natural_order, stem
+from .roles import LABEL, assign, is_input, listed
 from .rows import changed
-from .slots import LABEL, assign, is_input, listed
 from .source import ArraySource, check_group_pattern, column_of, first_changed, relative, stopping
+from .stats import ArrayStats, Origin, SourceStats, dtype_name
 
 _CHUNK_EXAMPLES = 256
 _FEW_FILES = 20
@@ -57,17 +57,17 @@ class ArrayFiles(ArraySource):
 
     def survey(self, chunk: Chunk) -> Survey:
         if chunk.note is None:
-            return Survey(chunk, Evidence(), len(chunk.block))
+            return Survey(chunk, SourceStats(), len(chunk.block))
         near = self.setting.roots[0].files.folder
-        evidence = sum(storage.overlapped(self._look, chunk.note, near=near), Evidence())
+        evidence = sum(storage.overlapped(self._look, chunk.note, near=near), SourceStats())
         paths = sum(len(path) for example in chunk.note for path in example.paths.values())
         return Survey(chunk, evidence, len(chunk.note), 3 * paths)
 
-    def resolve(self, evidence: Evidence) -> Layout:
+    def resolve(self, evidence: SourceStats) -> Layout:
         recipe, guessed = self.recipe, self.recipe.per_file is None and not self.setting.previous
         if guessed and _STACK_LIKE in evidence.traits and _SINGLE not in evidence.traits:
             raise DataError(
-                f"{evidence.slots[LABEL].origin.place} has a label for each row of its input. If "
+                f"{evidence.roles[LABEL].origin.place} has a label for each row of its input. If "
                 "each row is an example, use --no-per-file. If each file is one, use --per-file."
             )
         if recipe.group_by and _GROUPED not in evidence.traits and not self.setting.predicting:
@@ -77,7 +77,7 @@ class ArrayFiles(ArraySource):
             )
         title, named = "NumPy files, one example each", bool(evidence.labelled)
         layout = lay_out(evidence, self.setting, True, title, named=named)
-        if guessed and evidence.rows <= _FEW_FILES and not (named and LABEL not in evidence.slots):
+        if guessed and evidence.rows <= _FEW_FILES and not (named and LABEL not in evidence.roles):
             hint = "Each file was taken for one example. If its rows are, use --no-per-file."
             layout = replace(layout, warnings=(*layout.warnings, hint))
         if recipe.record == "tensor" and "source_id" not in recipe.features:
@@ -102,7 +102,7 @@ class ArrayFiles(ArraySource):
         yield References.of(len(rows), file="", row=ranks, **columns).carrying({"paths": paths})
 
     def load(self, block: References, layout: Layout) -> dict[str, Column]:
-        plan: Plan = layout.private
+        plan: ArrayPlan = layout.private
         paths = [dict(pairs) for pairs in block.carried("paths").to_pylist()]
 
         def load(own: dict[str, str]) -> dict[str, Column]:
@@ -114,7 +114,7 @@ class ArrayFiles(ArraySource):
             for own, example in zip(paths, examples, strict=True):
                 if example.keys() != examples[0].keys():
                     raise changed(min(own.values()))
-            columns = {slot: _joined([each[slot] for each in examples]) for slot in examples[0]}
+            columns = {role: _joined([each[role] for each in examples]) for role in examples[0]}
             if (row := first_changed(block, plan, columns)) is not None:
                 raise changed(" or ".join(paths[row].values()))
         ids = {"source_id": Column.from_arrow(block.id)}
@@ -140,14 +140,14 @@ class ArrayFiles(ArraySource):
         order = sorted(groups, key=lambda key: (natural_order(key[1]), key[0] or "", key[1]))
         for rank, (split, key) in enumerate(order):
             group, fault = groups[split, key], None
-            slots = (
+            roles = (
                 assign(expected[split], self.setting, root.files.folder, True)
                 if "" not in group
                 else {}
             )
-            inputs = [group[n] for slot, n in slots.items() if is_input(slot) and n in group]
+            inputs = [group[n] for role, n in roles.items() if is_input(role) and n in group]
             lead = inputs[0] if inputs else min(group.values())
-            if lacking := set(slots.values()) - set(group):
+            if lacking := set(roles.values()) - set(group):
                 fault = "missing", f"it has no file for {listed(lacking)}; add it"
             elif is_split and split is None:
                 fault = "no-split", "it is in no split folder; move it into one"
@@ -158,33 +158,33 @@ class ArrayFiles(ArraySource):
 
     def _arrays(self, paths: dict[str, str]) -> tuple[dict[str, tuple[str, Array]], list[str]]:
         """An example's arrays with their names, by slot, and all the names that it has."""
-        places = {name: Place(path) for name, path in paths.items()}
+        places = {name: ArrayPath(path) for name, path in paths.items()}
         if archive := places.pop("", None):
             inside = files.members(archive.path) or []
-            places = {stem(member): Place(archive.path, member) for member in inside}
+            places = {stem(member): ArrayPath(archive.path, member) for member in inside}
             if list(places) in ([], ["arr_0"]):
                 places = {UNNAMED: places.get("arr_0", archive)}
-        slots = assign(places, self.setting, min(paths.values()), per_file=True)
-        return {slot: (n, files.header(places[n])) for slot, n in slots.items()}, list(places)
+        roles = assign(places, self.setting, min(paths.values()), per_file=True)
+        return {role: (n, files.header(places[n])) for role, n in roles.items()}, list(places)
 
-    def _look(self, example: _Example) -> Evidence:
+    def _look(self, example: _Example) -> SourceStats:
         if example.fault:
-            return Evidence(problem=f"{example.id}: {example.fault[1]}")
+            return SourceStats(problem=f"{example.id}: {example.fault[1]}")
         traits = set[str]()
         try:
             arrays, names = self._arrays(example.paths)
             label = arrays[LABEL][1] if LABEL in arrays else None
-            if label and needs_a_look(label.shape, label.dtype):
+            if label and depends_on_values(label.shape, label.dtype):
                 traits |= traits_of(_column(label, None))
         except BadInput as error:
-            return Evidence(problem=error.detail)
+            return SourceStats(problem=error.detail)
         later = (example.split in self.recipe.add_split, example.split not in (None, "train"))
-        slots = {}
-        for slot, (name, array) in arrays.items():
+        roles = {}
+        for role, (name, array) in arrays.items():
             origin = Origin(*later, str(array.place), name)
             dtypes = {} if 0 in array.shape else {dtype_name(array.dtype): origin}
-            slots[slot] = Seen(dtypes, {array.shape: origin}, origin)
-        inputs = [array.shape for slot, (_, array) in arrays.items() if is_input(slot)]
+            roles[role] = ArrayStats(dtypes, {array.shape: origin}, origin)
+        inputs = [array.shape for role, (_, array) in arrays.items() if is_input(role)]
         if label and label.shape[:1] != (1,):
             lower = all(s[:1] == label.shape[:1] and len(s) > len(label.shape) for s in inputs)
             traits.add(_STACK_LIKE if lower and len(label.shape) == 1 else _SINGLE)
@@ -192,8 +192,8 @@ class ArrayFiles(ArraySource):
             traits.add(_GROUPED)
         origin = Origin(*later, min(example.paths.values()), "")
         labelled = frozenset([example.split] if label or example.label else [])
-        sets = self._together({slot: name for slot, (name, _) in arrays.items()}, origin)
-        return Evidence(1, slots, sets, frozenset(names), frozenset(traits), labelled)
+        sets = self._together({role: name for role, (name, _) in arrays.items()}, origin)
+        return SourceStats(1, roles, sets, frozenset(names), frozenset(traits), labelled)
 
     def _reference(self, example: _Example, layout: Layout) -> dict[str, Any]:
         try:
@@ -211,11 +211,11 @@ class ArrayFiles(ArraySource):
         row |= {name: _only(value) for name, value in found.items()}
         return row | {"size": sum(column.values.nbytes for column in columns.values())}
 
-    def _load(self, paths: dict[str, str], plan: Plan, stored_only: bool) -> dict[str, Column]:
+    def _load(self, paths: dict[str, str], plan: ArrayPlan, stored_only: bool) -> dict[str, Column]:
         return {
-            slot: _column(array, plan.features.get(slot))
-            for slot, (_, array) in self._arrays(paths)[0].items()
-            if (slot != LABEL or plan.labelling) and (slot in plan.features or not stored_only)
+            role: _column(array, plan.features.get(role))
+            for role, (_, array) in self._arrays(paths)[0].items()
+            if (role != LABEL or plan.labelling) and (role in plan.features or not stored_only)
         }
 
     def _group(self, name: str) -> str | None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ... import _storage as storage
 from ..._errors import BadInput
-from .files import Array, Place, check_end, opened, read_exactly, reading
+from .files import Array, ArrayPath, check_end, opened, read_exactly, reading
 
 # Each window of a Fortran-ordered array is one pass over its file, so it is large.
 _WINDOW_BYTES = 128 << 20
@@ -74,7 +74,7 @@ def _window(array: Array, first: int, last: int) -> NDArray[Any]:
     lines = np.empty((math.prod(array.shape[1:]), last - first), array.dtype)
     gap = (rows - (last - first)) * size
     together = max(1, _SLAB_BYTES // (rows * size)) if gap <= _GAP_BYTES else 1
-    place = array.place if array.offset is None else Place(array.place.path)
+    place = array.place if array.offset is None else ArrayPath(array.place.path)
     origin = array.start if array.offset is None else array.offset
     with opened(place) as file:
         for line in range(0, len(lines), together):

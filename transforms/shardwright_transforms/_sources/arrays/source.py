@@ -23,10 +23,10 @@ from ..._records.columns import Column
 from ..._runtime.arrays import categories
 from ..image_layout import pattern_label
 from ..listing import entries, printable
-from .evidence import Origin
 from .labels import as_texts
-from .layout import Plan
-from .slots import LABEL, is_input, listed
+from .layout import ArrayPlan
+from .roles import LABEL, is_input, listed
+from .stats import Origin
 
 _TABLE_OPTIONS = ("types", "missing", "image_column", "image_root")
 _IGNORED_PER_CHUNK = 4096
@@ -80,14 +80,14 @@ class ArraySource(Source):
 
     def _together(self, names: Mapping[str, str], origin: Origin) -> dict[tuple[str, ...], Origin]:
         """The slots that all examples must share. Labels, splits and groups may be absent."""
-        slots = sorted(set(names) - {LABEL, "split", "group"})
-        return {tuple(slots): origin._replace(name=listed([names[slot] for slot in slots]))}
+        roles = sorted(set(names) - {LABEL, "split", "group"})
+        return {tuple(roles): origin._replace(name=listed([names[role] for role in roles]))}
 
     def _described(
         self, columns: Mapping[str, Column], layout: Layout, split: str | None, named: str | None
     ) -> dict[str, Any]:
         """The reference columns of some examples. `named` is the label that their path gives."""
-        plan: Plan = layout.private
+        plan: ArrayPlan = layout.private
         count = len(next(iter(columns.values())))
         found: dict[str, Any] = {"fingerprint": fingerprint_of(columns), "split": split}
         faults: list[tuple[str, Any]] = []
@@ -111,7 +111,7 @@ class ArraySource(Source):
             faults.append(("no-split", details))
         elif "split" in plan.features and split is None:
             faults.append(("no-split", pa.repeat("it has no array for --split-column", count)))
-        if meta := {slot: columns[slot] for slot in ("split", "group") if slot in columns}:
+        if meta := {role: columns[role] for role in ("split", "group") if role in columns}:
             found["metadata_hash"] = halves(fingerprint_rows(meta))[0]
         if faults := [(reason, texts) for reason, texts in faults if texts.null_count < count]:
             reasons = [pc.if_else(texts.is_valid(), reason, _NO_TEXT) for reason, texts in faults]
@@ -143,18 +143,18 @@ class ArraySource(Source):
         self, block: References, layout: Layout, columns: dict[str, Column]
     ) -> dict[str, Column]:
         """Columns by slot as columns by feature, with a target from a file's name, and blanks."""
-        plan: Plan = layout.private
+        plan: ArrayPlan = layout.private
         if LABEL in plan.features and not plan.labelling and not block.label.null_count:
             columns[LABEL] = Column.from_numpy(np.array(block.label.to_pylist(), np.float64))
-        for slot, feature in plan.features.items():
-            if feature.role == "meta" and slot not in columns:
+        for role, feature in plan.features.items():
+            if feature.role == "meta" and role not in columns:
                 dtype = "S1" if feature.dtype == "string" else feature.dtype
                 shape = (len(block), *(side or 0 for side in feature.shape))
-                columns[slot] = Column.from_numpy(np.zeros(shape, dtype))
+                columns[role] = Column.from_numpy(np.zeros(shape, dtype))
         return {plan.features[s].name: c for s, c in columns.items() if s in plan.features}
 
 
-def first_changed(block: References, plan: Plan, columns: Mapping[str, Column]) -> int | None:
+def first_changed(block: References, plan: ArrayPlan, columns: Mapping[str, Column]) -> int | None:
     """A row whose values, read again, are not those that were fingerprinted and split."""
     same = pc.equal(fingerprint_of(columns), block.fingerprint)
     if plan.labelling and LABEL in columns:
@@ -165,7 +165,7 @@ def first_changed(block: References, plan: Plan, columns: Mapping[str, Column]) 
 
 
 def fingerprint_of(columns: Mapping[str, Column]) -> Any:
-    return fingerprint_rows({slot: each for slot, each in columns.items() if is_input(slot)})
+    return fingerprint_rows({role: each for role, each in columns.items() if is_input(role)})
 
 
 def column_of(values: NDArray[Any], shapes: NDArray[np.int64], feature: Feature | None) -> Column:

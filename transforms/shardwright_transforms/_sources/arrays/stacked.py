@@ -13,15 +13,15 @@ from ..._model.references import References
 from ..._model.source import Chunk, Layout, Root, Survey
 from ..._records.columns import Column
 from . import carrying, files
-from .evidence import Evidence, Origin, Seen, dtype_name
-from .files import Place
-from .labels import needs_a_look, traits_of
-from .layout import Plan, lay_out, suits
+from .files import ArrayPath
+from .labels import depends_on_values, traits_of
+from .layout import ArrayPlan, lay_out, suits
 from .naming import SHAPES, Named, Namer, is_array_file, natural_order, settled
+from .roles import LABEL, assign, has_other_labels, is_input, listed, matching
 from .rows import changed
-from .slots import LABEL, assign, has_other_labels, is_input, listed, matching
 from .source import ArraySource, column_of, first_changed, own_splits, relative, stopping
-from .stacks import Part, Run, Stack, as_one_example, part_at, runs
+from .stacks import RowRange, Stack, StackedArray, as_one_example, row_ranges, stacked_array_at
+from .stats import ArrayStats, Origin, SourceStats, dtype_name
 from .unnamed import examples_among
 
 # Reading an example from its place costs a system call or a request. For smaller ones, and for
@@ -44,98 +44,100 @@ class StackedArrays(ArraySource):
             stacks, ignored = self._stacks(root)
             yield from self._ignoring(root, ignored)
             for stack in stacks:
-                for run, block in runs(self._as_trained(stack)):
-                    yield Chunk(run, block)
+                for row_range, block in row_ranges(self._as_trained(stack)):
+                    yield Chunk(row_range, block)
 
     def survey(self, chunk: Chunk) -> Survey:
-        run: Run | None = chunk.note
-        if run is None:
-            return Survey(chunk, Evidence(), len(chunk.block))
-        stack, count = run.stack, run.stop - run.start
+        row_range: RowRange | None = chunk.note
+        if row_range is None:
+            return Survey(chunk, SourceStats(), len(chunk.block))
+        stack, count = row_range.stack, row_range.stop - row_range.start
         later = (stack.split in self.recipe.add_split, stack.split not in (None, "train"))
-        slots, traits, to_carry = {}, frozenset[str](), 0
-        for slot, part in stack.parts.items():
-            array, shape = part.array, run.shape(slot, chunk.block)
+        roles, traits, to_carry = {}, frozenset[str](), 0
+        for role, part in stack.parts.items():
+            array, shape = part.array, row_range.shape(role, chunk.block)
             origin = Origin(*later, str(array.place), part.name)
-            size = (run.bounds[slot][1] - run.bounds[slot][0]) * array.row_bytes
+            size = (row_range.bounds[role][1] - row_range.bounds[role][0]) * array.row_bytes
             in_place = _is_worth_a_read(part)
             to_carry += count * len(array.place.path) if in_place else size + 8 * count
             dtypes, ragged = {dtype_name(array.dtype): origin}, part.shapes is not None
-            slots[slot] = Seen(dtypes, {shape: origin}, origin, ragged, in_place, size)
-            if slot == LABEL and needs_a_look(shape, array.dtype):
+            roles[role] = ArrayStats(dtypes, {shape: origin}, origin, ragged, in_place, size)
+            if role == LABEL and depends_on_values(shape, array.dtype):
                 with stopping():
-                    traits = traits_of(self._column(chunk, slot, None))
-        first = min(seen.origin for seen in slots.values())
-        sets = self._together({slot: part.name for slot, part in stack.parts.items()}, first)
-        labelled = frozenset([stack.split] if LABEL in slots or stack.label else [])
-        evidence = Evidence(count, slots, sets, stack.names, traits, labelled)
+                    traits = traits_of(self._column(chunk, role, None))
+        first = min(stats.origin for stats in roles.values())
+        sets = self._together({role: part.name for role, part in stack.parts.items()}, first)
+        labelled = frozenset([stack.split] if LABEL in roles or stack.label else [])
+        evidence = SourceStats(count, roles, sets, stack.names, traits, labelled)
         return Survey(chunk, evidence, count, to_carry)
 
-    def resolve(self, evidence: Evidence) -> Layout:
+    def resolve(self, evidence: SourceStats) -> Layout:
         named = has_other_labels(self.setting)
         layout = lay_out(evidence, self.setting, False, self.title, named=named)
-        plan: Plan = layout.private
+        plan: ArrayPlan = layout.private
         in_place = frozenset(
-            slot
-            for slot, feature in plan.features.items()
-            if (seen := evidence.slots.get(slot))
-            and (is_input(slot) or (slot == LABEL and plan.labelling))
-            and seen.addressable
-            and seen.nbytes >= _LEAST_ARRAY_BYTES
-            and list(seen.dtypes) == [feature.dtype] != ["string"]
+            role
+            for role, feature in plan.features.items()
+            if (stats := evidence.roles.get(role))
+            and (is_input(role) or (role == LABEL and plan.labelling))
+            and stats.addressable
+            and stats.nbytes >= _LEAST_ARRAY_BYTES
+            and list(stats.dtypes) == [feature.dtype] != ["string"]
         )
         return replace(layout, private=replace(plan, left_in_place=in_place))
 
     def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
-        run: Run | None = chunk.note
-        if run is None:
+        row_range: RowRange | None = chunk.note
+        if row_range is None:
             yield References(chunk.block)
             return
-        plan: Plan = layout.private
-        stack, count = run.stack, run.stop - run.start
+        plan: ArrayPlan = layout.private
+        stack, count = row_range.stack, row_range.stop - row_range.start
         with stopping():
-            slots = [slot for slot in stack.parts if slot != LABEL or plan.labelling]
-            columns = {slot: self._column(chunk, slot, plan) for slot in slots}
+            roles = [role for role in stack.parts if role != LABEL or plan.labelling]
+            columns = {role: self._column(chunk, role, plan) for role in roles}
         found = self._described(columns, layout, stack.split, stack.label)
         values: dict[str, Any] = {}
         sizes = np.zeros(count, np.int64)
-        for slot, feature in plan.features.items():
-            if slot not in columns:
-                values |= carrying.absent(slot, feature, count, slot in plan.left_in_place)
-            elif slot in plan.left_in_place:
-                array, row = stack.parts[slot].array, run.bounds[slot][0]
-                values |= carrying.by_place(slot, feature, columns[slot], array, row)
-                sizes += np.diff(columns[slot].offsets) * array.dtype.itemsize
+        for role, feature in plan.features.items():
+            if role not in columns:
+                values |= carrying.absent(role, feature, count, role in plan.left_in_place)
+            elif role in plan.left_in_place:
+                array, row = stack.parts[role].array, row_range.bounds[role][0]
+                values |= carrying.by_place(role, feature, columns[role], array, row)
+                sizes += np.diff(columns[role].offsets) * array.dtype.itemsize
             else:
-                values |= carrying.by_value(slot, feature, columns[slot])
-        rows = pa.array(np.arange(run.start, run.stop))
+                values |= carrying.by_value(role, feature, columns[role])
+        rows = pa.array(np.arange(row_range.start, row_range.stop))
         size = sizes if plan.left_in_place else None
         yield References.of(count, file=stack.file, row=rows, size=size, **found).carrying(values)
 
     def load(self, block: References, layout: Layout) -> dict[str, Column]:
-        plan: Plan = layout.private
+        plan: ArrayPlan = layout.private
         columns = {}
         with stopping():
-            for slot, feature in plan.features.items():
-                if not carrying.is_absent(block, slot):
-                    get = carrying.fetched if slot in plan.left_in_place else carrying.unpacked
-                    columns[slot] = get(block, slot, feature)
+            for role, feature in plan.features.items():
+                if not carrying.is_absent(block, role):
+                    get = carrying.fetched if role in plan.left_in_place else carrying.unpacked
+                    columns[role] = get(block, role, feature)
             fetched = sorted(plan.left_in_place & set(columns))
             if fetched and (row := first_changed(block, plan, columns)) is not None:
-                paths = {block.carried(f"path.{slot}")[row].as_py() for slot in fetched}
+                paths = {block.carried(f"path.{role}")[row].as_py() for role in fetched}
                 raise changed(" or ".join(sorted(paths)))
         return self._finished(block, layout, columns)
 
-    def _column(self, chunk: Chunk, slot: str, plan: Plan | None) -> Column:
-        run: Run = chunk.note
-        feature = plan.features.get(slot) if plan else None
-        return column_of(run.values(slot, chunk.block), run.shapes(slot, chunk.block), feature)
+    def _column(self, chunk: Chunk, role: str, plan: ArrayPlan | None) -> Column:
+        row_range: RowRange = chunk.note
+        feature = plan.features.get(role) if plan else None
+        return column_of(
+            row_range.values(role, chunk.block), row_range.shapes(role, chunk.block), feature
+        )
 
     def _stacks(self, root: Root) -> tuple[list[Stack], dict[str, str]]:
         """A root's stacks in order, and why each of its other files is ignored."""
         names, ignored = self._listing(root, is_array_file)
         namer = Namer(names, self.setting, per_file=False)
-        groups: dict[tuple[str | None, str], dict[str, tuple[str, Place]]] = {}
+        groups: dict[tuple[str | None, str], dict[str, tuple[str, ArrayPath]]] = {}
         dropped: set[str] = set()
         found = []
         for name in names:
@@ -166,14 +168,18 @@ class StackedArrays(ArraySource):
         return in_splits(stacks, root), ignored
 
     def _stack(
-        self, group: dict[str, tuple[str, Place]], root: Root, split: str | None, dropped: set[str]
+        self,
+        group: dict[str, tuple[str, ArrayPath]],
+        root: Root,
+        split: str | None,
+        dropped: set[str],
     ) -> Stack:
         names = [n for n in group if not (n.endswith(SHAPES) and n.removesuffix(SHAPES) in group)]
         file, place = group[min(names)]
         parts = {}
-        for slot, name in assign(names, self.setting, place.path, per_file=False).items():
+        for role, name in assign(names, self.setting, place.path, per_file=False).items():
             shapes = group.get(name + SHAPES)
-            parts[slot] = part_at(name, group[name][1], shapes and shapes[1])
+            parts[role] = stacked_array_at(name, group[name][1], shapes and shapes[1])
         label = self._label_in(file)
         if place.member and split:
             file = f"{file}[{split}]"
@@ -184,11 +190,11 @@ class StackedArrays(ArraySource):
         if not (self.setting.predicting and self.setting.previous):
             return stack
         parts = dict(stack.parts)
-        for slot, known in self.setting.previous["inputs"].items():
-            shape, wanted = parts[slot].array.shape, tuple(known["shape"])
-            stacked = parts[slot].shapes or (shape and suits(shape[1:], wanted))
+        for role, known in self.setting.previous["inputs"].items():
+            shape, wanted = parts[role].array.shape, tuple(known["shape"])
+            stacked = parts[role].shapes or (shape and suits(shape[1:], wanted))
             if not stacked and suits(shape, wanted):
-                parts[slot] = as_one_example(parts[slot])
+                parts[role] = as_one_example(parts[role])
         return replace(stack, parts=parts)
 
 
@@ -203,16 +209,16 @@ def in_splits(stacks: list[Stack], root: Root) -> list[Stack]:
     return [replace(stack, split=split, file=name) for stack, split, name in pairs]
 
 
-def _arrays_in(name: str, path: str, namer: Namer) -> Iterator[tuple[Named, Place]]:
+def _arrays_in(name: str, path: str, namer: Namer) -> Iterator[tuple[Named, ArrayPath]]:
     inside = files.members(path) or []
     examples = set(examples_among(inside))
     if examples or not inside:
         named = namer.file(name)
-        yield (named._replace(key=name) if len(examples) < len(inside) else named), Place(path)
+        yield (named._replace(key=name) if len(examples) < len(inside) else named), ArrayPath(path)
     for member in (member for member in inside if member not in examples):
-        yield namer.member(name, member, alone=len(inside) == 1), Place(path, member)
+        yield namer.member(name, member, alone=len(inside) == 1), ArrayPath(path, member)
 
 
-def _is_worth_a_read(part: Part) -> bool:
+def _is_worth_a_read(part: StackedArray) -> bool:
     least = _LEAST_REMOTE_BYTES if storage.is_remote(part.array.place.path) else _LEAST_LOCAL_BYTES
     return part.array.addressable and part.array.nbytes >= least * part.count

@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 from ..._errors import DataError
 from ..._model.schema import Shape
 from ..._records.columns import offsets_of
-from .files import Array, Place, check_example_size, header, load, members
+from .files import Array, ArrayPath, check_example_size, header, load, members
 from .rows import read_rows, stream_rows, verify
 from .unnamed import scan, stream_examples
 
-_RUN_BYTES = 8 << 20
-_RUN_ROWS = 1 << 17
+_RANGE_BYTES = 8 << 20
+_RANGE_ROWS = 1 << 17
 _MAX_EMPTY_EXAMPLES = 10_000
 
 
 @dataclass(frozen=True)
-class Part:
+class StackedArray:
     """One array of a stack. With `shapes`, it is the values of all examples end to end."""
 
     name: str
@@ -39,14 +39,14 @@ class Part:
 @dataclass(frozen=True)
 class Stack:
     file: str  # for the order, and for naming a row
-    parts: dict[str, Part]  # by slot
+    parts: dict[str, StackedArray]  # by slot
     names: frozenset[str]  # with those of the arrays that are left out
     split: str | None = None
     label: str | None = None  # of all its examples
 
 
 @dataclass(frozen=True)
-class Run:
+class RowRange:
     """Some rows of a stack. What cannot be read on its own comes with them, in a block."""
 
     stack: Stack
@@ -54,83 +54,85 @@ class Run:
     stop: int
     bounds: dict[str, tuple[int, int]]  # along the first axis of each slot's array
 
-    def shapes(self, slot: str, block: Any) -> NDArray[np.int64]:
-        part, count = self.stack.parts[slot], self.stop - self.start
+    def shapes(self, role: str, block: Any) -> NDArray[np.int64]:
+        part, count = self.stack.parts[role], self.stop - self.start
         if part.shapes:
-            return np.frombuffer(_cell(block, f"shapes.{slot}"), np.int64).reshape(count, -1)
+            return np.frombuffer(_cell(block, f"shapes.{role}"), np.int64).reshape(count, -1)
         shape = part.array.shape[1:]
         return np.broadcast_to(np.array(shape, np.int64), (count, len(shape)))
 
-    def shape(self, slot: str, block: Any) -> Shape:
+    def shape(self, role: str, block: Any) -> Shape:
         """One that every example fits."""
-        if not self.stack.parts[slot].shapes:
-            return self.stack.parts[slot].array.shape[1:]
-        shapes = self.shapes(slot, block)
+        if not self.stack.parts[role].shapes:
+            return self.stack.parts[role].array.shape[1:]
+        shapes = self.shapes(role, block)
         return tuple(int(axis[0]) if (axis == axis[0]).all() else None for axis in shapes.T)
 
-    def values(self, slot: str, block: Any) -> NDArray[Any]:
-        array = self.stack.parts[slot].array
-        data = read_rows(array, *self.bounds[slot]) if array.addressable else _cell(block, slot)
+    def values(self, role: str, block: Any) -> NDArray[Any]:
+        array = self.stack.parts[role].array
+        data = read_rows(array, *self.bounds[role]) if array.addressable else _cell(block, role)
         if not array.dtype.itemsize:
-            return np.zeros(self.shapes(slot, block).prod(axis=1).sum(), "S1")
+            return np.zeros(self.shapes(role, block).prod(axis=1).sum(), "S1")
         return np.frombuffer(data, array.dtype)
 
 
-def runs(stack: Stack) -> Iterator[tuple[Run, Any]]:
+def row_ranges(stack: Stack) -> Iterator[tuple[RowRange, Any]]:
     _check_lengths(stack.parts)
     count = next(iter(stack.parts.values())).count
     if not count:
         return
     _check_holds_values(stack.parts, count)
-    shapes = {slot: _example_shapes(part) for slot, part in stack.parts.items() if part.shapes}
-    starts = {slot: offsets_of(each.prod(axis=1)) for slot, each in shapes.items()}
+    shapes = {role: _example_shapes(part) for role, part in stack.parts.items() if part.shapes}
+    starts = {role: offsets_of(each.prod(axis=1)) for role, each in shapes.items()}
     cuts = _cuts(stack, count, starts)
-    bounds = {slot: starts[slot][cuts].tolist() if slot in starts else cuts for slot in stack.parts}
+    bounds = {role: starts[role][cuts].tolist() if role in starts else cuts for role in stack.parts}
     streams = {}
-    for slot, part in stack.parts.items():
+    for role, part in stack.parts.items():
         if part.array.offset is not None:
             verify(part.array)
         if part.unnamed:
-            streams[slot] = stream_examples(part.array, cuts)
+            streams[role] = stream_examples(part.array, cuts)
         elif not part.array.addressable:
-            streams[slot] = stream_rows(part.array, bounds[slot])
+            streams[role] = stream_rows(part.array, bounds[role])
     for number, (start, stop) in enumerate(pairwise(cuts)):
-        cells = {slot: next(stream) for slot, stream in streams.items()}
-        cells |= {f"shapes.{slot}": each[start:stop].tobytes() for slot, each in shapes.items()}
+        cells = {role: next(stream) for role, stream in streams.items()}
+        cells |= {f"shapes.{role}": each[start:stop].tobytes() for role, each in shapes.items()}
         block = pa.table(
             {name: pa.array([data], pa.large_binary()) for name, data in cells.items()}
         )
-        own = {slot: (each[number], each[number + 1]) for slot, each in bounds.items()}
-        yield Run(stack, start, stop, own), block if cells else None
+        own = {role: (each[number], each[number + 1]) for role, each in bounds.items()}
+        yield RowRange(stack, start, stop, own), block if cells else None
 
 
-def part_at(name: str, place: Place, shapes: Place | None) -> Part:
+def stacked_array_at(name: str, place: ArrayPath, shapes: ArrayPath | None) -> StackedArray:
     if place.member or members(place.path) is None:
-        return Part(name, header(place), header(shapes) if shapes else None)
+        return StackedArray(name, header(place), header(shapes) if shapes else None)
     flat, table = scan(place.path)
-    return Part(name, flat, replace(flat, dtype=table.dtype, shape=table.shape), unnamed=True)
+    return StackedArray(
+        name, flat, replace(flat, dtype=table.dtype, shape=table.shape), unnamed=True
+    )
 
 
-def as_one_example(part: Part) -> Part:
+def as_one_example(part: StackedArray) -> StackedArray:
     return replace(part, array=replace(part.array, shape=(1, *part.array.shape)))
 
 
 def _cuts(stack: Stack, count: int, starts: Mapping[str, NDArray[np.int64]]) -> list[int]:
     even = 0
-    for slot, part in stack.parts.items():
-        longest = int(np.diff(starts[slot]).max()) if slot in starts else 1
+    for role, part in stack.parts.items():
+        longest = int(np.diff(starts[role]).max()) if role in starts else 1
         # Text of width 0 takes no bytes in the file, but a byte for each value once it is read.
         row_bytes = max(part.array.row_bytes, math.prod(part.array.shape[1:]))
         check_example_size(part.array, longest * row_bytes)
-        even += 0 if slot in starts else part.array.row_bytes
-    cuts = [*range(0, count, max(1, min(_RUN_ROWS, _RUN_BYTES // max(1, even)))), count]
-    for slot, offsets in starts.items():
-        marks = np.arange(0, offsets[-1], _RUN_BYTES // max(1, stack.parts[slot].array.row_bytes))
+        even += 0 if role in starts else part.array.row_bytes
+    cuts = [*range(0, count, max(1, min(_RANGE_ROWS, _RANGE_BYTES // max(1, even)))), count]
+    for role, offsets in starts.items():
+        marks = np.arange(0, offsets[-1], _RANGE_BYTES // max(1, stack.parts[role].array.row_bytes))
         cuts += np.searchsorted(offsets, marks).tolist()
     return sorted(set(cuts))
 
 
-def _check_lengths(parts: Mapping[str, Part]) -> None:
+def _check_lengths(parts: Mapping[str, StackedArray]) -> None:
     for part in parts.values():
         if not (part.shapes or part.array).shape:
             raise DataError(
@@ -147,7 +149,7 @@ def _check_lengths(parts: Mapping[str, Part]) -> None:
         )
 
 
-def _check_holds_values(parts: Mapping[str, Part], count: int) -> None:
+def _check_holds_values(parts: Mapping[str, StackedArray], count: int) -> None:
     """Empty examples take no bytes, so the file's size puts no bound on their number."""
     if count > _MAX_EMPTY_EXAMPLES and not any(
         (p.shapes or p.array).nbytes for p in parts.values()
@@ -159,7 +161,7 @@ def _check_holds_values(parts: Mapping[str, Part], count: int) -> None:
         )
 
 
-def _example_shapes(part: Part) -> NDArray[np.int64]:
+def _example_shapes(part: StackedArray) -> NDArray[np.int64]:
     assert part.shapes is not None
     if part.unnamed:
         return scan(part.array.place.path)[1]

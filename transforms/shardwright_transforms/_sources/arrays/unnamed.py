@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._errors import DataError
-from .files import Array, Place, archive_of, parse_header, read_values, unpacked
+from .files import Array, ArrayPath, archive_of, parse_header, read_values, unpacked
 
 # Up to this many are more likely x and y, perhaps of two splits.
 _MOST_SEPARATE = 4
@@ -45,7 +45,7 @@ def scan(path: str) -> tuple[Array, NDArray[np.int64]]:
     empty = (0, *model.shape[1:]) if model else (0,)
     table = np.array([empty if shape == (0,) else shape for shape in shapes], np.int64)
     dtype = model.dtype if model else np.dtype(np.float64)
-    return Array(Place(path), dtype, (sum(map(math.prod, shapes)),), False, 0, None), table
+    return Array(ArrayPath(path), dtype, (sum(map(math.prod, shapes)),), False, 0, None), table
 
 
 def stream_examples(flat: Array, cuts: Sequence[int]) -> Iterator[bytes]:
@@ -61,5 +61,5 @@ def stream_examples(flat: Array, cuts: Sequence[int]) -> Iterator[bytes]:
 def _examples(path: str) -> Iterator[tuple[Array, IO[bytes]]]:
     with archive_of(path) as archive:
         for member in examples_among(archive.namelist()):
-            with unpacked(archive, Place(path, member)) as file:
-                yield parse_header(file, Place(path, member)), file
+            with unpacked(archive, ArrayPath(path, member)) as file:
+                yield parse_header(file, ArrayPath(path, member)), file

@@ -9,17 +9,17 @@ import pyarrow as pa
 from ... import _storage as storage
 from ..._errors import DataError, UsageError
 from ..._model.source import Chunk, Layout, Root, Setting
-from ..arrays.evidence import Evidence
-from ..arrays.files import Array, Place
+from ..arrays.files import Array, ArrayPath
 from ..arrays.naming import natural_order
-from ..arrays.slots import LABEL, assign
+from ..arrays.roles import LABEL, assign
 from ..arrays.source import relative
 from ..arrays.stacked import StackedArrays, in_splits
-from ..arrays.stacks import Part, Run, Stack
+from ..arrays.stacks import RowRange, Stack, StackedArray
+from ..arrays.stats import SourceStats
 from ..tables.files import split_in
 from . import PIXEL_BYTES, is_batch, label_bytes
 
-_RUN_RECORDS = 2500
+_RANGE_RECORDS = 2500
 _COARSE = "coarse_label"
 _NAMES_FILES: dict[str, tuple[str, ...]] = {
     LABEL: ("batches.meta.txt", "fine_label_names.txt"),
@@ -43,15 +43,15 @@ class CifarBatches(StackedArrays):
         yield from self._ignoring(root, ignored)
         for stack in stacks:
             array = next(iter(stack.parts.values())).array
-            for first in range(0, array.shape[0], _RUN_RECORDS):
-                yield self._run(stack, first, min(array.shape[0], first + _RUN_RECORDS))
+            for first in range(0, array.shape[0], _RANGE_RECORDS):
+                yield self._row_range(stack, first, min(array.shape[0], first + _RANGE_RECORDS))
 
-    def resolve(self, evidence: Evidence) -> Layout:
+    def resolve(self, evidence: SourceStats) -> Layout:
         layout = super().resolve(evidence)
         plan = layout.private
         if plan.labelling is None or plan.labelling.names or layout.task != "classify":
             return layout
-        names = self._class_names(storage.parent(evidence.slots[LABEL].origin.place))
+        names = self._class_names(storage.parent(evidence.roles[LABEL].origin.place))
         if not names:
             return layout
         plan = replace(plan, labelling=replace(plan.labelling, names=names))
@@ -74,25 +74,27 @@ class CifarBatches(StackedArrays):
                 "bytes. Download it again, or move it out of the source."
             )
         count, byte = found.size // (labels + PIXEL_BYTES), np.dtype("u1")
-        arrays = {"image": Array(Place(path), byte, (count, 32, 32, 3), False, labels, None)}
+        arrays = {"image": Array(ArrayPath(path), byte, (count, 32, 32, 3), False, labels, None)}
         label = self._label if labels == 2 else LABEL
         start = 0 if label == _COARSE else labels - 1
-        arrays[label] = Array(Place(path), byte, (count,), False, start, None)
-        slots = assign(arrays, self.setting, path, per_file=False)
-        parts = {slot: Part(name, arrays[name]) for slot, name in slots.items()}
+        arrays[label] = Array(ArrayPath(path), byte, (count,), False, start, None)
+        roles = assign(arrays, self.setting, path, per_file=False)
+        parts = {role: StackedArray(name, arrays[name]) for role, name in roles.items()}
         return Stack(relative(root, name), parts, frozenset(arrays), split, self._label_in(name))
 
-    def _run(self, stack: Stack, start: int, stop: int) -> Chunk:
+    def _row_range(self, stack: Stack, start: int, stop: int) -> Chunk:
         path = next(iter(stack.parts.values())).array.place.path
         size = (label_bytes(path) or 0) + PIXEL_BYTES
         data = storage.read(path, start * size, (stop - start) * size)
         records, cells = np.frombuffer(data, np.uint8).reshape(stop - start, size), {}
-        for slot, part in stack.parts.items():
+        for role, part in stack.parts.items():
             values = records[:, part.array.start :]
             is_image = part.name == "image"  # which is stored as three planes
             values = values.reshape(-1, 3, 1024).transpose(0, 2, 1) if is_image else values[:, 0]
-            cells[slot] = pa.array([values.tobytes()], pa.large_binary())
-        return Chunk(Run(stack, start, stop, dict.fromkeys(cells, (start, stop))), pa.table(cells))
+            cells[role] = pa.array([values.tobytes()], pa.large_binary())
+        return Chunk(
+            RowRange(stack, start, stop, dict.fromkeys(cells, (start, stop))), pa.table(cells)
+        )
 
     def _class_names(self, folder: str) -> tuple[str, ...]:
         for name in _NAMES_FILES[self._label]:

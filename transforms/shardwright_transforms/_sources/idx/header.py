@@ -6,13 +6,13 @@ import struct
 import numpy as np
 
 from ..._errors import BadInput
-from ..arrays.files import Array, Place, located, opened
+from ..arrays.files import Array, ArrayPath, located, opened
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
 def header(path: str) -> Array:
-    place = Place(path)
+    place = ArrayPath(path)
     with opened(place) as file:
         magic = file.read(4)
         if len(magic) < 4:

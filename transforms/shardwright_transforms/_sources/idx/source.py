@@ -5,10 +5,10 @@ from dataclasses import replace
 from ..._errors import DataError, UsageError
 from ..._model.source import Root, Setting
 from ..arrays.naming import UNNAMED, without_split, words
-from ..arrays.slots import assign
+from ..arrays.roles import assign
 from ..arrays.source import relative
 from ..arrays.stacked import StackedArrays, in_splits
-from ..arrays.stacks import Part, Stack
+from ..arrays.stacks import Stack, StackedArray
 from . import idx_stem
 from .header import header
 
@@ -44,8 +44,8 @@ class IdxFiles(StackedArrays):
         if UNNAMED in arrays and len(arrays[UNNAMED].shape) == 3:
             grey = arrays.pop(UNNAMED)
             arrays["image"] = replace(grey, shape=(*grey.shape, 1))
-        slots = assign(arrays, self.setting, root.files.path(file), per_file=False)
-        parts = {slot: Part(name, arrays[name]) for slot, name in slots.items()}
+        roles = assign(arrays, self.setting, root.files.path(file), per_file=False)
+        parts = {role: StackedArray(name, arrays[name]) for role, name in roles.items()}
         return Stack(relative(root, file), parts, frozenset(arrays), split, self._label_in(file))
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..tables.column_types import ColumnType
 from ..tables.files import is_image
-from ..tables.kinds import Kind
 from ..tables.names import fold
 from ..tables.rows import Rows, is_text
 from ..tables.typed import dtype_of
@@ -17,7 +17,7 @@ _SENTENCE_WORDS = 4
 _FEWEST_CELLS = 5
 
 
-def column_signs(rows: Rows, image: str) -> Iterator[tuple[str, str]]:
+def column_tags(rows: Rows, image: str) -> Iterator[tuple[str, str]]:
     """For the evidence: which columns hold "marks", "paths" or "captions"."""
     for name, cells in rows.cells.items():
         if name == image or not len(rows):
@@ -53,6 +53,6 @@ def _marks(rows: Rows, name: str) -> np.ndarray | None:
     """A column's values, if they are 1 for yes and 0 or -1 for no. A blank is NaN."""
     if dtype_of(rows.cells[name].type) is None and rows.cells[name].null_count < len(rows):
         return None
-    values = convert(rows.cells[name], Kind("float32"))
+    values = convert(rows.cells[name], ColumnType("float32"))
     fits = not values.bad.any() and np.isin(values.flat[~values.gaps], (-1, 0, 1)).all()
     return values.flat if fits else None

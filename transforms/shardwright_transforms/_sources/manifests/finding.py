@@ -20,13 +20,12 @@ _IMAGE_FOLDER = re.compile(r"image|img|photo|pic|jpe?g|png", re.IGNORECASE)
 _MAX_FOLDERS = 48
 _PEEK = 200
 
-Shelves = dict[
-    str, list[str]
-]  # folders, relative and with a final slash, and their images' endings
+# Relative folders, each with a final slash, and the file extensions of the images in them.
+ImageFolders = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
-class Place:
+class ImageLocator:
     """Where one table's images are: in `folders` under `base`, the likeliest first."""
 
     base: str
@@ -73,9 +72,9 @@ def can_reach(cell: str, base: str, declared: bool) -> bool:
     return base.startswith(scheme + "://") or (declared and scheme in ("gs", "s3"))
 
 
-def shelves_under(base: str, anywhere: bool) -> Shelves:
+def image_folders_under(base: str, anywhere: bool) -> ImageFolders:
     """Folders near `base` with images. Unless `anywhere`, only those whose names suggest it."""
-    shelves: Shelves = {}
+    image_folders: ImageFolders = {}
     pending = [""]
     for _ in range(_MAX_FOLDERS):
         if not pending:
@@ -86,16 +85,16 @@ def shelves_under(base: str, anywhere: bool) -> Shelves:
             found = sorted(islice(some, _PEEK if folder else 50 * _PEEK))
         names = [name for name, is_dir in found if not is_dir and is_image(name)]
         if endings := Counter(os.path.splitext(name)[1] for name in names):
-            shelves[folder] = [ending for ending, _ in endings.most_common()]
+            image_folders[folder] = [ending for ending, _ in endings.most_common()]
         inside = [name for name, is_dir in found if is_dir and not clutter(name, folder=True)]
         likely = [name for name in inside if split_in(name) or _IMAGE_FOLDER.search(name)]
         others = [name for name in inside if name not in likely] if anywhere and not folder else []
         if folder.count("/") < 2:
             pending += [f"{folder}{name}/" for name in (*likely, *others)]
-    return shelves
+    return image_folders
 
 
-def outer_folders(base: str, split: str) -> Shelves:
+def outer_folders(base: str, split: str) -> ImageFolders:
     """The folders in `base` that are named for a split's images, whatever they hold."""
     found = []
     with suppress(PermissionError):
@@ -107,33 +106,34 @@ def outer_folders(base: str, split: str) -> Shelves:
 
 
 def locate(
-    cells: Sequence[str], base: str, shelves: Shelves, split: str | None, rooted: bool
-) -> tuple[Place, int]:
+    cells: Sequence[str], base: str, image_folders: ImageFolders, split: str | None, rooted: bool
+) -> tuple[ImageLocator, int]:
     """The place that some cells point to, and how many of them have a file there."""
     home = split or "train"
     order = sorted(
-        {"", *shelves}, key=lambda f: (split_in(f) != home, bool(split_in(f)), len(f), f)
+        {"", *image_folders}, key=lambda f: (split_in(f) != home, bool(split_in(f)), len(f), f)
     )
     by_split = tuple(folder for folder in order if split_in(folder))
     if any(split_in(folder) == home for folder in order):
         order = [folder for folder in order if split_in(folder) in (home, None)]
     endings = tuple(
-        dict.fromkeys([*(e for f in order for e in shelves.get(f, ())), *_USUAL_ENDINGS])
+        dict.fromkeys([*(e for f in order for e in image_folders.get(f, ())), *_USUAL_ENDINGS])
     )
     depth = min((cell.replace("\\", "/").count("/") for cell in cells), default=0)
     for cut in range(depth + 1 if rooted else 1):
         hits = Counter[str]()
         for cell in cells:
             for folder in order:
-                place = Place(base, (folder,), tuple(shelves.get(folder, endings)), (), cut)
-                if place.find(cell, None)[2]:
+                locator = ImageLocator(
+                    base, (folder,), tuple(image_folders.get(folder, endings)), (), cut
+                )
+                if locator.find(cell, None)[2]:
                     hits[folder] += 1
                     break
         if hits:
-            return Place(base, tuple(f for f, _ in hits.most_common()), endings, by_split, cut), (
-                hits.total()
-            )
-    return Place(base, ("",), endings, by_split), 0
+            likeliest = tuple(folder for folder, _ in hits.most_common())
+            return ImageLocator(base, likeliest, endings, by_split, cut), hits.total()
+    return ImageLocator(base, ("",), endings, by_split), 0
 
 
 def _is_absolute(name: str) -> bool:

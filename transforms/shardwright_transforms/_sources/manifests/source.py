@@ -18,18 +18,25 @@ from ..._records.columns import Column
 from ..._storage import Entry
 from ..image_files import LooseImages, formats_by_name, image_features
 from ..listing import glimpse, printable
-from ..tables.evidence import Evidence
 from ..tables.files import is_image, split_by_name, split_in, tables_in
 from ..tables.labels import splits_by_cell
 from ..tables.names import find
-from ..tables.pieces import Piece
-from ..tables.plan import Plan
-from ..tables.reading import Reading
+from ..tables.plan import TablePlan
+from ..tables.reference_builder import ReferenceBuilder
 from ..tables.rows import Rows, is_text, mask_of, nulls_of
+from ..tables.segments import Segment
 from ..tables.source import Tables
+from ..tables.table_stats import TableStats
 from ..tables.values import as_names
-from .columns import column_signs, count_marks
-from .finding import Place, Shelves, can_reach, locate, outer_folders, shelves_under
+from .columns import column_tags, count_marks
+from .finding import (
+    ImageFolders,
+    ImageLocator,
+    can_reach,
+    image_folders_under,
+    locate,
+    outer_folders,
+)
 
 _SAMPLE_CELLS = 24
 _CHUNK_ROWS = 4096
@@ -42,13 +49,13 @@ class Manifest(LooseImages, Tables):
 
     def __init__(self, setting: Setting, tables: list[str]) -> None:
         super().__init__(setting, tables)
-        self._shelves: dict[tuple[str, bool], Shelves] = {}
-        self._places: dict[tuple[int, str], Place] = {}
+        self._image_folders: dict[tuple[str, bool], ImageFolders] = {}
+        self._locators: dict[tuple[int, str], ImageLocator] = {}
         self._listing: set[str] = set()  # the tables in a folder that list images
         self._loose: dict[int, bool] = {}  # roots of images alone, and whether in class folders
         # For each text file in SOURCE that is read as a list, the folder that its paths start from.
         self.list_folders: dict[str, str] = {}
-        self._signs: frozenset[tuple[str, str]] = frozenset()  # of `column_signs`
+        self._tags: frozenset[tuple[str, str]] = frozenset()  # of `column_tags`
 
     def base_of(self, root: int, name: str) -> str:
         working = None if root else self.setting.working_folder
@@ -76,11 +83,11 @@ class Manifest(LooseImages, Tables):
         """`listing` has the column of paths for each table that has one."""
         self._image, self._listing = next(iter(listing.values())), set(listing)
         self._known.append(self._image)
-        self._signs = frozenset(column_signs(self.sample(0, next(iter(listing))), self._image))
+        self._tags = frozenset(column_tags(self.sample(0, next(iter(listing))), self._image))
         if self.setting.previous is None:
             self._by_name = split_by_name(self.setting.roots[0], self._own(listing))
         if self.setting.roots[0].files.kind == "folder":
-            self._lanes = 1  # each lane would list all the images
+            self._partitions = 1  # each lane would list all the images
         for number, root in enumerate(self.setting.roots[1:], 1):
             near = glimpse(root, self.setting)
             if not tables_in(root, near):
@@ -93,8 +100,8 @@ class Manifest(LooseImages, Tables):
 
         def flush(split: str | None) -> Chunk:
             place, names = self.setting.roots[root].files, loose.pop(split)
-            piece = Piece(root, "", place.folder, split, "")
-            return Chunk(piece, pa.table({"name": names}))
+            segment = Segment(root, "", place.folder, split, "")
+            return Chunk(segment, pa.table({"name": names}))
 
         for entry in found:
             if entry.problem or not is_image(entry.name):
@@ -115,8 +122,8 @@ class Manifest(LooseImages, Tables):
         if images:
             yield Chunk(images)
 
-    def _piece(self, root: int, name: str) -> Piece:
-        return replace(super()._piece(root, name), of_manifest=True)
+    def _segment(self, root: int, name: str) -> Segment:
+        return replace(super()._segment(root, name), of_manifest=True)
 
     def _is_table(self, root: int, name: str) -> bool:
         if self.list_folders and not root:
@@ -143,26 +150,26 @@ class Manifest(LooseImages, Tables):
 
     def survey(self, chunk: Chunk) -> Survey:
         if isinstance(chunk.note, int):
-            return Survey(chunk, Evidence(Counter(images=chunk.note)), 0)
+            return Survey(chunk, TableStats(Counter(images=chunk.note)), 0)
         if _is_loose(chunk):
             root, count = chunk.note.root, len(chunk.block)
             counts = Counter({"loose" if root else "test images": count})
-            return Survey(chunk, Evidence(counts, signs=frozenset({("root", str(root))})), count)
+            return Survey(chunk, TableStats(counts, tags=frozenset({("root", str(root))})), count)
         return super().survey(chunk)
 
-    def _gather(self, rows: Rows, piece: Piece) -> Evidence:
-        evidence = super()._gather(rows, piece)
+    def _gather(self, rows: Rows, segment: Segment) -> TableStats:
+        evidence = super()._gather(rows, segment)
         column = find(self._image or "", rows.cells)
         tops = set()
         if column and is_text(rows.cells[column]):
             found = pc.extract_regex(as_names(rows.cells[column]), _TOP_FOLDER).flatten()[0]
             tops = {("top", split_in(top or "") or "") for top in found.unique().to_pylist()}
-        marks = count_marks(rows, [name for sign, name in self._signs if sign == "marks"])
-        signs = evidence.signs | tops | self._signs
-        return replace(evidence, counts=evidence.counts + marks, signs=signs)
+        marks = count_marks(rows, [name for tag, name in self._tags if tag == "marks"])
+        tags = evidence.tags | tops | self._tags
+        return replace(evidence, counts=evidence.counts + marks, tags=tags)
 
-    def resolve(self, evidence: Evidence) -> Layout:
-        previous, tops = self.setting.previous, evidence.signed("top")
+    def resolve(self, evidence: TableStats) -> Layout:
+        previous, tops = self.setting.previous, evidence.tagged("top")
         by_cell = splits_by_cell(evidence, self.setting)
         listed = {split or by_cell.get(cell) for split, cell in evidence.filled}
         loose = "test" not in {*listed, *tops, *self.recipe.add_split}
@@ -174,8 +181,8 @@ class Manifest(LooseImages, Tables):
         rows = evidence.counts["rows"]
         counts = evidence.counts + Counter(rows=extra if rows else 0)
         layout = super().resolve(replace(evidence, counts=counts))
-        plan: Plan = layout.private
-        if extra and plan.inputs.kinds:
+        plan: TablePlan = layout.private
+        if extra and plan.inputs.types:
             raise DataError(
                 f"{extra:,} held-out images have no row, so they lack the columns that are inputs. "
                 "List them in a table of their own, and give it with --add-split."
@@ -203,62 +210,66 @@ class Manifest(LooseImages, Tables):
         elif chunk.note is None:
             yield from super().read(chunk, layout)
         else:
-            reading = self._reading(chunk, layout.private)
-            self._find_images(reading, layout.detected["image_folders"]["split"])
-            yield from reading.references()
+            builder = self._builder(chunk, layout.private)
+            self._find_images(builder, layout.detected["image_folders"]["split"])
+            yield from builder.references()
 
     def load(self, block: References, layout: Layout) -> dict[str, Column]:
         return {"source_id": Column.from_arrow(block.id)} | super().load(block, layout)
 
-    def _find_images(self, reading: Reading, by_folder: bool) -> None:
-        piece, column = reading.piece, reading.plan.roles.image or ""
-        names = as_names(reading.cells(column))
+    def _find_images(self, builder: ReferenceBuilder, by_folder: bool) -> None:
+        segment, column = builder.segment, builder.plan.roles.image or ""
+        names = as_names(builder.cells(column))
         cells = names.to_pylist()
-        reading.reject(nulls_of(names), "no-image", f"the column {column!r} is empty; fill it in")
+        builder.reject(nulls_of(names), "no-image", f"the column {column!r} is empty; fill it in")
         far = np.array([cell is not None and not self._can_reach(cell) for cell in cells], np.bool_)
         fix = "is a URL that is not read; download the image, and give its path"
-        reading.reject(far, "bad-path", fix, names)
-        if by_folder and not piece.split:
+        builder.reject(far, "bad-path", fix, names)
+        if by_folder and not segment.split:
             splits = [cell and _folder_split(cell.replace("\\", "/")) for cell in cells]
-            reading.splits = pa.array(splits, pa.string())
-        place = self._place(piece)
+            builder.splits = pa.array(splits, pa.string())
+        locator = self._locator(segment)
 
         def look(pair: tuple[str | None, str | None]) -> tuple[Any, Any, Any]:
             cell, split = pair
-            return place.find(cell, split) if cell and self._can_reach(cell) else (cell, None, None)
+            return (
+                locator.find(cell, split) if cell and self._can_reach(cell) else (cell, None, None)
+            )
 
-        pairs = zip(cells, reading.splits.to_pylist(), strict=True)
-        found = list(storage.overlapped(look, pairs, near=place.base))
-        if reading.ids is None:
-            ids = [name and self._id(piece, name) for name, _, _ in found]
-            reading.ids = pa.array(ids, pa.string())
+        pairs = zip(cells, builder.splits.to_pylist(), strict=True)
+        found = list(storage.overlapped(look, pairs, near=locator.base))
+        if builder.ids is None:
+            ids = [name and self._id(segment, name) for name, _, _ in found]
+            builder.ids = pa.array(ids, pa.string())
         paths = pa.array([path for _, path, _ in found], pa.string())
         absent = mask_of(paths.is_valid()) & np.array([not stat for _, _, stat in found], np.bool_)
         fix = "is no file; restore it, or correct the path or --image-root"
-        reading.reject(
+        builder.reject(
             absent, "missing", fix, pa.array([name for name, _, _ in found], pa.string())
         )
-        reading.more = {
+        builder.more = {
             "path": paths,
             "source_format": pa.array(formats_by_name(paths.to_pylist()), pa.string()),
             "size": pa.array([stat and stat.size for _, _, stat in found], pa.int64()),
             "time": pa.array([stat and stat.mtime for _, _, stat in found], pa.int64()),
         }
 
-    def _id(self, piece: Piece, name: str) -> str:
+    def _id(self, segment: Segment, name: str) -> str:
         """Tables in different folders may list the same relative path."""
-        own = piece.name.rpartition("/")[0] if piece.root else self._folder_of(piece.name)
+        own = segment.name.rpartition("/")[0] if segment.root else self._folder_of(segment.name)
         own = "" if self.recipe.image_root else own
-        added = self.setting.roots[piece.root].split
-        if added and self.base_of(piece.root, piece.name) != self.base_of(0, self._tables[0]):
+        added = self.setting.roots[segment.root].split
+        if added and self.base_of(segment.root, segment.name) != self.base_of(0, self._tables[0]):
             own = f"{added}/{own}".rstrip("/")
         return f"{own}/{name}" if own and "://" not in name and name[0] != "/" else name
 
-    def _loose_images(self, piece: Piece, names: list[str], layout: Layout) -> References:
-        plan: Plan = layout.private
-        labelled = self._loose.get(piece.root) and layout.task == "classify"
-        ids = [f"{piece.split}/{name}" for name in names] if piece.root else names
-        empty = Reading(Rows({}, np.zeros(len(names), np.int64)), piece, plan, self.setting)
+    def _loose_images(self, segment: Segment, names: list[str], layout: Layout) -> References:
+        plan: TablePlan = layout.private
+        labelled = self._loose.get(segment.root) and layout.task == "classify"
+        ids = [f"{segment.split}/{name}" for name in names] if segment.root else names
+        empty = ReferenceBuilder(
+            Rows({}, np.zeros(len(names), np.int64)), segment, plan, self.setting
+        )
         carried, extra = empty.gaps()
         labels = [name.rpartition("/")[0].rpartition("/")[2] or None for name in names]
         stray = [bool(labelled) and not label for label in labels]
@@ -268,24 +279,26 @@ class Manifest(LooseImages, Tables):
             file=ids,
             row=0,
             label=labels if labelled else None,
-            split=piece.split,
-            path=[storage.join(piece.path, name) for name in names],
+            split=segment.split,
+            path=[storage.join(segment.path, name) for name in names],
             source_format=formats_by_name(names),
             metadata_hash=extra,
             reason=["no-label" if bad else None for bad in stray],
             detail=["it is in no class folder; move it into one" if bad else None for bad in stray],
         ).carrying(carried)
 
-    def _place(self, piece: Piece) -> Place:
+    def _locator(self, segment: Segment) -> ImageLocator:
         """By the first rows of the file, so that every piece of it agrees."""
-        key = piece.root, piece.name
-        if key not in self._places:
+        key = segment.root, segment.name
+        if key not in self._locators:
             rows = self.sample(*key)
             column = find(self._image or "", rows.cells)
-            self._places[key] = self._locate(*key, self.cells_of(rows, column) if column else [])[0]
-        return self._places[key]
+            self._locators[key] = self._locate(*key, self.cells_of(rows, column) if column else [])[
+                0
+            ]
+        return self._locators[key]
 
-    def _locate(self, root: int, name: str, cells: list[str]) -> tuple[Place, int]:
+    def _locate(self, root: int, name: str, cells: list[str]) -> tuple[ImageLocator, int]:
         split = self.setting.roots[root].split or split_in(name)
         rooted = bool(self.recipe.image_root)
         base = self.base_of(root, name)
@@ -296,12 +309,12 @@ class Manifest(LooseImages, Tables):
             return outer if outer[1] else found
         return found
 
-    def _near(self, root: int, name: str) -> Shelves:
+    def _near(self, root: int, name: str) -> ImageFolders:
         anywhere = bool(self.recipe.image_root or self.recipe.image_column)
         key = self.base_of(root, name), anywhere or self.setting.roots[root].files.kind == "folder"
-        if key not in self._shelves:
-            self._shelves[key] = shelves_under(*key)
-        return self._shelves[key]
+        if key not in self._image_folders:
+            self._image_folders[key] = image_folders_under(*key)
+        return self._image_folders[key]
 
     def _can_reach(self, cell: str) -> bool:
         base = self.recipe.image_root or self.setting.roots[0].files.folder
@@ -309,7 +322,7 @@ class Manifest(LooseImages, Tables):
 
 
 def _is_loose(chunk: Chunk) -> bool:
-    return isinstance(chunk.note, Piece) and chunk.note.format is None
+    return isinstance(chunk.note, Segment) and chunk.note.format is None
 
 
 def _folder_split(path: str) -> str | None:

@@ -16,18 +16,18 @@ from ..._model.references import References
 from ..._model.source import Chunk, Layout, Root, Setting, StoredChunk, Survey
 from ..._runtime.scratch import Scratch, deserialize, serialize
 from ..._storage.patterns import Selection
-from ..tables.evidence import Evidence
 from ..tables.image_cells import TableWithImages
 from ..tables.names import find
-from ..tables.pieces import Piece
-from ..tables.reading import Reading
+from ..tables.reference_builder import ReferenceBuilder
 from ..tables.rows import Rows
+from ..tables.segments import Segment
+from ..tables.table_stats import TableStats
 from .batches import Remarks, batches_of, blocks_of
 from .cells import Cells, Unstorable
 
 # With a number, it names a reject: `rows:12` is the twelfth row.
-_PIECE = Piece(0, "rows", "rows", None, "rows")
-_LANES = 16
+_SEGMENT = Segment(0, "rows", "rows", None, "rows")
+_PARTITIONS = 16
 _ROW_FIX = "give dicts, named tuples, dataclasses or Beam Rows"
 _CELL_FIX = "give numbers, text, bytes, dates, lists or arrays, or see --drop-columns"
 _NAMING_COLUMNS, _NAMING_CHARACTERS = 6, 40
@@ -58,10 +58,10 @@ class RowSource(TableWithImages):
         return self.setting.roots[0].files.path(f"{number}.arrow")
 
     def starts(self) -> list[Any]:
-        return list(range(min(_LANES, self._staged)))
+        return list(range(min(_PARTITIONS, self._staged)))
 
     def chunks(self, start: Any) -> Iterator[Chunk]:
-        return map(Chunk, range(start, self._staged, _LANES))
+        return map(Chunk, range(start, self._staged, _PARTITIONS))
 
     def survey(self, chunk: Chunk) -> Survey:
         block = chunk.block
@@ -69,30 +69,32 @@ class RowSource(TableWithImages):
             block = deserialize(storage.read(self._path(chunk.note)))
         remarks = Remarks.on(block)
         if remarks.not_rows or not len(block):
-            signs = frozenset(("not a row", problem) for problem in remarks.not_rows)
-            evidence = Evidence(Counter(faults=len(block)), signs=signs)
-            return Survey(Chunk(_PIECE, block), evidence, len(block))
-        found = super().survey(Chunk(_PIECE, block))
-        places = {name: (False, "", 0, position) for name, position in remarks.positions.items()}
+            tags = frozenset(("not a row", problem) for problem in remarks.not_rows)
+            evidence = TableStats(Counter(faults=len(block)), tags=tags)
+            return Survey(Chunk(_SEGMENT, block), evidence, len(block))
+        found = super().survey(Chunk(_SEGMENT, block))
+        first_seen = {
+            name: (False, "", 0, position) for name, position in remarks.positions.items()
+        }
         dtypes = {
             (f"from {remarks.from_numpy.get(name, 'elsewhere')}", name)
             for name, column in found.evidence.columns.items()
             if column.counts["present"]
         }
-        evidence = replace(found.evidence, places=places, signs=found.evidence.signs | dtypes)
+        evidence = replace(found.evidence, first_seen=first_seen, tags=found.evidence.tags | dtypes)
         names = 0 if self.is_ordered else len(block) * _NAMING_COLUMNS * _NAMING_CHARACTERS // 2
         remarked = found.chunk.block.replace_schema_metadata(block.schema.metadata)
-        return Survey(Chunk(_PIECE, remarked), evidence, found.rows, found.carried_bytes + names)
+        return Survey(Chunk(_SEGMENT, remarked), evidence, found.rows, found.carried_bytes + names)
 
-    def _gather(self, rows: Rows, piece: Piece) -> Evidence:
+    def _gather(self, rows: Rows, segment: Segment) -> TableStats:
         if not self.is_ordered:
             rows = replace(rows, lines=np.zeros_like(rows.lines))
         # As in JSON Lines, any row may lack any column.
-        return super()._gather(rows, replace(piece, format="jsonl"))
+        return super()._gather(rows, replace(segment, format="jsonl"))
 
-    def resolve(self, evidence: Evidence) -> Layout:
+    def resolve(self, evidence: TableStats) -> Layout:
         if not evidence.counts["rows"]:
-            if others := evidence.signed("not a row"):
+            if others := evidence.tagged("not a row"):
                 raise UsageError(f"The source gave {min(others)}, which is no row; {_ROW_FIX}.")
             raise DataError("The source gave no rows. Check its query and its filters.")
         # A None where other rows have a record is a gap in each of the record's columns.
@@ -100,7 +102,7 @@ class RowSource(TableWithImages):
         empty = {n for n in records & evidence.columns.keys() if not evidence.columns[n].shapes}
         evidence = replace(
             evidence,
-            places={name: at for name, at in evidence.places.items() if name not in empty},
+            first_seen={name: at for name, at in evidence.first_seen.items() if name not in empty},
             filled={split: names - empty for split, names in evidence.filled.items()},
             samples={name: each for name, each in evidence.samples.items() if name not in empty},
         )
@@ -111,7 +113,7 @@ class RowSource(TableWithImages):
         if problems := Remarks.on(chunk.block).not_rows:
             yield References.of(
                 len(problems),
-                file=_PIECE.file,
+                file=_SEGMENT.file,
                 row=chunk.block.column(0) if self.is_ordered else None,
                 reason="not-a-row",
                 detail=[f"it is {problem}; {_ROW_FIX}" for problem in problems],
@@ -119,25 +121,25 @@ class RowSource(TableWithImages):
         elif len(chunk.block):
             yield from super().read(chunk, layout)
 
-    def _reading(self, chunk: Chunk, plan: Any) -> Reading:
+    def _builder(self, chunk: Chunk, plan: Any) -> ReferenceBuilder:
         names = chunk.block.schema.names
         known = [n for n, name in enumerate(names) if not n or name in plan.spellings]
-        reading = super()._reading(Chunk(chunk.note, chunk.block.select(known)), plan)
+        builder = super()._builder(Chunk(chunk.note, chunk.block.select(known)), plan)
         for row, column, problem in Remarks.on(chunk.block).unstorable:
             if find(column, plan.roles.left_out) is None:
                 detail = f"the column {column!r} holds {problem}; {_CELL_FIX}"
-                reading.reject(np.arange(row + 1) == row, "bad-value", detail)
-        return reading
+                builder.reject(np.arange(row + 1) == row, "bad-value", detail)
+        return builder
 
-    def _references(self, reading: Reading, layout: Layout) -> Iterator[References]:
-        found = super()._references(reading, layout)
+    def _references(self, builder: ReferenceBuilder, layout: Layout) -> Iterator[References]:
+        found = super()._references(builder, layout)
         if self.is_ordered:
             yield from found
             return
         # A row of a `PCollection` has no number, so its first values name it.
-        names = _names(reading, [*reading.plan.roles.used, *layout.detected["images"]])
+        names = _names(builder, [*builder.plan.roles.used, *layout.detected["images"]])
         for references in found:
-            rows = np.searchsorted(reading.rows.lines, references.row)
+            rows = np.searchsorted(builder.rows.lines, references.row)
             details = pc.replace_substring_regex(references.detail, r"^rows:\d+: ", "")
             yield references.replace(file=names.take(rows), row=None, detail=details)
 
@@ -147,23 +149,23 @@ def chunk_batch(batch: list[Cells | Unstorable], scratch: Scratch) -> Iterator[S
         yield StoredChunk.of(Chunk(None, block), scratch)
 
 
-def _keeping_numpy_floats(recipe: Recipe, evidence: Evidence) -> Recipe:
+def _keeping_numpy_floats(recipe: Recipe, evidence: TableStats) -> Recipe:
     """A table's floats become float32, but a column of NumPy's keeps its own dtype."""
-    origins = Counter(name for sign, name in evidence.signs if sign.startswith("from "))
+    origins = Counter(name for tag, name in evidence.tags if tag.startswith("from "))
     kept = {
         name: dtype
         for dtype in ("float16", "float64")
-        for name in sorted(evidence.signed(f"from {dtype}"))
+        for name in sorted(evidence.tagged(f"from {dtype}"))
         if origins[name] == 1 and name not in recipe.types
     }
     return recipe.model_copy(update={"types": kept | recipe.types})
 
 
-def _names(reading: Reading, columns: list[str]) -> Any:
+def _names(builder: ReferenceBuilder, columns: list[str]) -> Any:
     """Such as `{name=Ada, age=36, photo=5120 bytes}`."""
-    parts = [pa.repeat("", len(reading.rows))]
+    parts = [pa.repeat("", len(builder.rows))]
     for name in list(dict.fromkeys(columns))[:_NAMING_COLUMNS]:
-        cells = reading.cells(name)
+        cells = builder.cells(name)
         if cells.type == pa.large_binary():
             text = pc.binary_join_element_wise(pc.binary_length(cells).cast("string"), "bytes", " ")
         elif pa.types.is_nested(cells.type):

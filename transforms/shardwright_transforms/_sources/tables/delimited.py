@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from ..._errors import DataError
-from . import borders
+from . import row_boundaries
 from .dialect import Dialect
 from .headers import is_number
 from .names import tidy
 from .rows import NOT_UTF8, Fault, Rows, mask_of, whole
-from .text import mended
+from .text import repair_utf8
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _UNCLOSED = "a quote opens a cell and does not close it; mend it, or see --no-quotes"
@@ -26,14 +26,16 @@ def parse(
 ) -> Rows:
     """`last` says that the file ends here, and `by_row` that a row counts as one line."""
     unfinished = not data.endswith((b"\n", b"\r"))
-    data, damaged = mended(data + b"\n" if unfinished else data)
+    data, damaged = repair_utf8(data + b"\n" if unfinished else data)
     if dialect.delimiter == " ":
-        data = borders.single_spaces(data)
-    data, unclosed = borders.regular(data, dialect.delimiter) if dialect.quoted else (data, [])
+        data = row_boundaries.single_spaces(data)
+    data, unclosed = (
+        row_boundaries.regular(data, dialect.delimiter) if dialect.quoted else (data, [])
+    )
     table, misfits = _read(data, dialect)
-    count, line_count = len(table) + len(misfits), borders.count_lines(data)
+    count, line_count = len(table) + len(misfits), row_boundaries.count_lines(data)
     one_each = by_row or count == line_count
-    lines = np.arange(count) if one_each else borders.first_lines(data, dialect.quoted)
+    lines = np.arange(count) if one_each else row_boundaries.first_lines(data, dialect.quoted)
     width = len(dialect.names)
     details = {
         row: f"it has {cells} cells instead of {width}; mend it, or quote cells that hold "

@@ -8,7 +8,7 @@ from itertools import islice
 
 from ..._errors import UsageError
 from ..._model.recipe import Recipe
-from . import borders
+from . import row_boundaries
 from .files import ending
 from .headers import Row, Sample, is_number
 from .limits import MAX_COLUMNS, check_width
@@ -89,7 +89,9 @@ def sniff(
 
 
 def _rows(head: bytes, delimiter: str, quoted: bool, line: int) -> list[Row]:
-    text = (borders.single_spaces(head) if delimiter == " " else head).decode(errors="replace")
+    text = (row_boundaries.single_spaces(head) if delimiter == " " else head).decode(
+        errors="replace"
+    )
     sign = re.escape(delimiter)
     spaces = "" if delimiter == " " else " *"
     inside = rf'{spaces}"((?:[^"]++|"")*+)"{spaces}' if quoted else "((?!))"

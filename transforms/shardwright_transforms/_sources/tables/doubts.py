@@ -10,51 +10,51 @@ from ..._errors import DataError
 from ..._model.source import Setting
 from ..._model.wording import some
 from . import units
-from .evidence import Evidence
-from .facts import Facts
-from .kinds import Kind
+from .column_stats import ColumnStats
+from .column_types import ColumnType
 from .samples import SAMPLED_FLOATS, ColumnSample, ambiguous_cells
+from .table_stats import TableStats
 
 _MAX_DOUBTS = 10
 
 
 def column_doubts(
-    evidence: Evidence, setting: Setting, kinds: dict[str, Kind], declared: Collection[str]
+    evidence: TableStats, setting: Setting, types: dict[str, ColumnType], declared: Collection[str]
 ) -> tuple[str, ...]:
-    """`kinds` are those of the inputs and targets. The user chose the type of the `declared`."""
+    """`types` are those of the inputs and targets. The user chose the type of the `declared`."""
     if setting.predicting:
         return ()
-    found = list(_mixed_decimal_marks(evidence, setting, kinds))
+    found = list(_mixed_decimal_marks(evidence, setting, types))
     # A refresh keeps each column's type and reading.
     build = "build a new dataset with" if setting.previous else "give"
-    for name, kind in kinds.items():
-        facts, sample = evidence.columns[name], evidence.samples.get(name, ColumnSample())
-        if kind.dtype == "float32" and name not in declared:
+    for name, column_type in types.items():
+        stats, sample = evidence.columns[name], evidence.samples.get(name, ColumnSample())
+        if column_type.dtype == "float32" and name not in declared:
             found += _merged_floats(name, sample, build)
-        if kind.dtype == "string" and name not in declared:
-            found += _amounts_as_text(name, facts, sample, build)
-            found += _quoted_numbers(name, facts, sample.quoted, build)
+        if column_type.dtype == "string" and name not in declared:
+            found += _amounts_as_text(name, stats, sample, build)
+            found += _quoted_numbers(name, stats, sample.quoted, build)
             found += _accents(name, sample)
-        if kind.dtype == "string" and setting.recipe.trim_spaces is None:
+        if column_type.dtype == "string" and setting.recipe.trim_spaces is None:
             found += _spaces(name, sample, build)
     if len(found) > _MAX_DOUBTS:
         found[_MAX_DOUBTS:] = [f"There are {len(found) - _MAX_DOUBTS:,} more such warnings."]
     return tuple(found)
 
 
-def unit_of(facts: Facts, sample: ColumnSample) -> str | None:
+def unit_of(stats: ColumnStats, sample: ColumnSample) -> str | None:
     """The unit that most cells have, if no cell has another.
 
     A bare number counts as another, as in `500` beside `2k`, except among amounts of money.
     """
-    if len(sample.units) != 1 or 2 * sample.units.total() <= facts.counts["values"]:
+    if len(sample.units) != 1 or 2 * sample.units.total() <= stats.counts["values"]:
         return None
     [unit] = sample.units
-    return unit if units.is_currency(unit) or not _has_bare_numbers(facts, sample) else None
+    return unit if units.is_currency(unit) or not _has_bare_numbers(stats, sample) else None
 
 
-def _has_bare_numbers(facts: Facts, sample: ColumnSample) -> bool:
-    return bool(facts.counts["numbers"] or sample.quoted.counts["numbers"])
+def _has_bare_numbers(stats: ColumnStats, sample: ColumnSample) -> bool:
+    return bool(stats.counts["numbers"] or sample.quoted.counts["numbers"])
 
 
 def _types(name: str, dtype: str) -> str:
@@ -83,13 +83,15 @@ def _merged_floats(name: str, sample: ColumnSample, build: str) -> Iterator[str]
         )
 
 
-def _amounts_as_text(name: str, facts: Facts, sample: ColumnSample, build: str) -> Iterator[str]:
+def _amounts_as_text(
+    name: str, stats: ColumnStats, sample: ColumnSample, build: str
+) -> Iterator[str]:
     amounts = sample.amounts
-    if 2 * amounts.counts["numbers"] <= facts.counts["values"] or "code" in amounts.spots:
+    if 2 * amounts.counts["numbers"] <= stats.counts["values"] or "code" in amounts.first_cells:
         return
     seen = f"The column {name!r} holds amounts such as {sample.first_amount}, but is stored as text"
     keep = f"{_types(name, 'string')} says that text is meant."
-    if unit := unit_of(facts, sample):
+    if unit := unit_of(stats, sample):
         mark = ""
         for sign, other in ((",", "."), (".", ",")):
             if (sign, "") in ambiguous_cells(amounts, ""):
@@ -99,20 +101,22 @@ def _amounts_as_text(name: str, facts: Facts, sample: ColumnSample, build: str) 
             f"{_types(name, 'float32')}{mark}. {keep}"
         )
     elif all(map(units.is_common, sample.units)):
-        bare = " and none" if _has_bare_numbers(facts, sample) else ""
+        bare = " and none" if _has_bare_numbers(stats, sample) else ""
         yield (
             f"{seen}. Their units differ ({some(sorted(sample.units))}{bare}), so write them in "
             f"one unit to have numbers. {keep}"
         )
 
 
-def _quoted_numbers(name: str, facts: Facts, quoted: Facts, build: str) -> Iterator[str]:
+def _quoted_numbers(
+    name: str, stats: ColumnStats, quoted: ColumnStats, build: str
+) -> Iterator[str]:
     """Whole numbers in quotes are mostly ids, which are meant as text."""
-    spot = quoted.spots.get("fraction.")
-    only = quoted.counts["numbers"] == facts.counts["values"]
-    if spot and only and not quoted.spots.keys() & {"code", "text."}:
+    cell = quoted.first_cells.get("fraction.")
+    only = quoted.counts["numbers"] == stats.counts["values"]
+    if cell and only and not quoted.first_cells.keys() & {"code", "text."}:
         yield (
-            f"The column {name!r} holds numbers such as {spot}, which the file declares as text. "
+            f"The column {name!r} holds numbers such as {cell}, which the file declares as text. "
             f"To store numbers, {build} {_types(name, 'float32')}. {_types(name, 'string')} says "
             "that text is meant."
         )
@@ -147,22 +151,26 @@ def _alike(sample: ColumnSample, plain: Callable[[str], str]) -> tuple[str, str]
 
 
 def _mixed_decimal_marks(
-    evidence: Evidence, setting: Setting, kinds: dict[str, Kind]
+    evidence: TableStats, setting: Setting, types: dict[str, ColumnType]
 ) -> Iterator[str]:
     """One file's decimal mark says little about another's, which may come from another program."""
-    for name, kind in kinds.items():
-        if setting.recipe.decimal_mark or kind.dtype == "string" or name not in evidence.samples:
+    for name, column_type in types.items():
+        if (
+            setting.recipe.decimal_mark
+            or column_type.dtype == "string"
+            or name not in evidence.samples
+        ):
             continue
-        showing = evidence.signed("decimal mark " + kind.mark)
-        for (sign, file), spot in sorted(evidence.samples[name].ambiguous.items()):
-            divides_cells = sign == "," and "," in evidence.signed("delimiter")
-            if sign == kind.mark or not showing or file in showing or divides_cells:
+        showing = evidence.tagged("decimal mark " + column_type.mark)
+        for (sign, file), cell in sorted(evidence.samples[name].ambiguous.items()):
+            divides_cells = sign == "," and "," in evidence.tagged("delimiter")
+            if sign == column_type.mark or not showing or file in showing or divides_cells:
                 continue
             problem = (
-                f"In the column {name!r}, {spot} could have a decimal mark or a sign between "
-                f"thousands. {min(showing)} has {kind.mark!r} as its decimal mark, but {file} "
-                f"shows none. If it is thousands, give --decimal-mark {kind.mark} and otherwise "
-                "save all the files with one decimal mark."
+                f"In the column {name!r}, {cell} could have a decimal mark or a sign between "
+                f"thousands. {min(showing)} has {column_type.mark!r} as its decimal mark, but "
+                f"{file} shows none. If it is thousands, give --decimal-mark {column_type.mark} "
+                "and otherwise save all the files with one decimal mark."
             )
             if setting.previous is None:
                 raise DataError(problem)

@@ -11,10 +11,10 @@ from ..._errors import DataError, UsageError
 from ..._model.recipe import Recipe
 from .files import is_image
 from .names import LABEL_NAMES, fold, numbered
-from .numbers import KIN
+from .numbers import NA_SPELLINGS
 
 _NUMBER = re.compile(r"[-+]?([0-9][0-9.,\u00a0\u202f]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|[-+]?(?i:inf)")
-_KIN = frozenset(KIN.to_pylist())
+_NA_SPELLINGS = frozenset(NA_SPELLINGS.to_pylist())
 _MOST_TITLE_ROWS = 40
 _JUDGED_COLUMNS = 200
 
@@ -40,7 +40,7 @@ class Sample:
         self.notes: list[str] = []
         self._rows = [row for row in rows if row.filled]
         self._file, self._recipe, self._known = file, recipe, set(map(fold, known))
-        self._gaps = _KIN | set(recipe.missing)
+        self._gaps = _NA_SPELLINGS | set(recipe.missing)
         # A blank line sets a title apart, and a title may have more lines than a small table.
         blanks = [n for n, row in enumerate(rows[:_MOST_TITLE_ROWS]) if not row.filled]
         parts = ([row for row in rows[n:] if row.filled] for n in reversed([0, *blanks]))
@@ -139,12 +139,12 @@ class Sample:
         if self._recipe.column_names:
             if folded & set(map(fold, self._recipe.column_names)):
                 return True
-            return self._judge(row) is True and self._votes(row)[0] > 0
+            return self._looks_like_header(row) is True and self._votes(row)[0] > 0
         if any(not is_number(name) for name in folded & self._known):
             return True
         if {numbered(0), numbered(self.width - 1)} <= self._known and self.width > 1:
             return False
-        verdict = self._judge(row)
+        verdict = self._looks_like_header(row)
         touching = above and above[-1].next_line == row.line and len(above[-1].cells) > 1
         if above and (verdict is False or (touching and not self._has_names(row, above[-1]))):
             cells = len(above[-1].cells)
@@ -175,7 +175,7 @@ class Sample:
         usual = any(fold(cell) in LABEL_NAMES[:-1] for cell in row.cells)
         return title.filled == 1 and (above_images or usual)
 
-    def _judge(self, row: Row) -> bool | None:
+    def _looks_like_header(self, row: Row) -> bool | None:
         body, (words, numbers) = self._below(row), self._votes(row)
         if any(map(is_image, row.cells)):
             return False

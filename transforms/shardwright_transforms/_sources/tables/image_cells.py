@@ -23,13 +23,13 @@ from ..._model.source import Chunk, Files, Layout
 from ..._records.columns import Column
 from ..arrays.layout import is_image
 from ..image_files import formats_by_name, read_input
-from .evidence import Evidence
-from .kinds import shape_of
+from .column_types import shape_of
 from .names import require, select
-from .pieces import Piece
-from .reading import Reading
+from .reference_builder import ReferenceBuilder
 from .rows import Rows, is_text, mask_of, nulls_of
+from .segments import Segment
 from .source import Tables
+from .table_stats import TableStats
 
 _IMAGE_ENDING = "(?i)(" + "|".join(map(re.escape, sorted(EXTENSIONS))) + ")$"
 # A column with such a name says where an image is, rather than what it shows.
@@ -46,8 +46,8 @@ class TableWithImages(Tables):
     def has_ids(self) -> bool:
         return True  # the paths of images can be ids, so only the layout can rule that out
 
-    def _gather(self, rows: Rows, piece: Piece) -> Evidence:
-        evidence, counts = super()._gather(rows, piece), Counter[str]()
+    def _gather(self, rows: Rows, segment: Segment) -> TableStats:
+        evidence, counts = super()._gather(rows, segment), Counter[str]()
         for name, cells in rows.cells.items():
             if cells.type == pa.large_binary():
                 heads = pc.binary_slice(cells.drop_null(), 0, HEAD_BYTES).to_pylist()
@@ -59,7 +59,7 @@ class TableWithImages(Tables):
                 counts[f"images {name}"] = sum(map(bool, self._stats(named.to_pylist())))
         return replace(evidence, counts=evidence.counts + counts)
 
-    def resolve(self, evidence: Evidence) -> Layout:
+    def resolve(self, evidence: TableStats) -> Layout:
         previous, recipe, doubts = self.setting.previous, self.recipe, list[str]()
         if previous:
             images, pixels = previous.get("images", {}), previous.get("pixels", [])
@@ -103,12 +103,12 @@ class TableWithImages(Tables):
             has_ids=by_path or key is not None,
         )
 
-    def _kept(self, evidence: Evidence) -> list[str]:
+    def _kept(self, evidence: TableStats) -> list[str]:
         dropped = select(self.recipe.drop_columns, evidence.columns, "--drop-columns")
-        names = sorted(evidence.places, key=lambda name: (evidence.places[name], name))
+        names = sorted(evidence.first_seen, key=lambda name: (evidence.first_seen[name], name))
         return [name for name in names if name not in dropped]
 
-    def _file_columns(self, evidence: Evidence, doubts: list[str]) -> dict[str, str]:
+    def _file_columns(self, evidence: TableStats, doubts: list[str]) -> dict[str, str]:
         """Those that the recipe names, and those in which most cells are images or their paths."""
         recipe, counts = self.recipe, evidence.counts
         marked = {name: options.image for name, options in recipe.features.items()}
@@ -147,7 +147,7 @@ class TableWithImages(Tables):
         short = {name: name.removesuffix(".bytes") for name in names}
         return {name: name if short[name] in kept else short[name] for name in names}
 
-    def _pixel_columns(self, evidence: Evidence) -> list[str]:
+    def _pixel_columns(self, evidence: TableStats) -> list[str]:
         chosen = select(self.recipe.columns or ["*"], evidence.columns, "--columns")
         return [
             name
@@ -161,50 +161,50 @@ class TableWithImages(Tables):
     def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
         if chunk.note is None:
             return super().read(chunk, layout)
-        return self._references(self._reading(chunk, layout.private), layout)
+        return self._references(self._builder(chunk, layout.private), layout)
 
-    def _references(self, reading: Reading, layout: Layout) -> Iterator[References]:
+    def _references(self, builder: ReferenceBuilder, layout: Layout) -> Iterator[References]:
         images = layout.detected["images"]
         for name in (*images, *layout.detected["pixels"]):
-            if name in images or name in reading.plan.kinds:
+            if name in images or name in builder.plan.types:
                 detail = f"the column {name!r} is empty; fill it in"
-                reading.reject(nulls_of(reading.cells(name)), "no-image", detail)
+                builder.reject(nulls_of(builder.cells(name)), "no-image", detail)
         if not images:
-            yield from reading.references()
+            yield from builder.references()
             return
         if layout.detected["ids_are_paths"]:
-            paths = [_text_of(reading.cells(name)) for name in images]
-            reading.ids = pc.binary_join_element_wise(*paths, " | ")
+            paths = [_text_of(builder.cells(name)) for name in images]
+            builder.ids = pc.binary_join_element_wise(*paths, " | ")
             detail = "this dataset knows its images by their paths; give a path"
-            reading.reject(nulls_of(reading.ids), "no-id", detail)
+            builder.reject(nulls_of(builder.ids), "no-id", detail)
         later = layout.has_ids or self.setting.predicting
-        cells = [self._cells(reading, name, later) for name in images]
+        cells = [self._cells(builder, name, later) for name in images]
         rows = list(zip(*cells, strict=True))
-        for references in reading.references():
+        for references in builder.references():
             if references.reason.null_count:
-                numbers = reading.rows.lines.searchsorted(np.array(references.row)).tolist()
+                numbers = builder.rows.lines.searchsorted(np.array(references.row)).tolist()
                 yield _with_images(references, layout.files, [rows[n] for n in numbers])
             else:
                 yield references
 
-    def _cells(self, reading: Reading, name: str, read_later: bool) -> list[Any]:
+    def _cells(self, builder: ReferenceBuilder, name: str, read_later: bool) -> list[Any]:
         """Each row's image as bytes, or as a path and a `Stat`. A row with neither is rejected."""
-        cells = reading.cells(name)
+        cells = builder.cells(name)
         if cells.type == pa.large_binary():
             return list(cells.to_pylist())
         texts = _text_of(cells)
         detail = f"the column {name!r} holds neither a path nor an image file's bytes, as others do"
-        reading.reject(nulls_of(texts), "no-image", detail)
+        builder.reject(nulls_of(texts), "no-image", detail)
         paths = [text and self._path_of(text) for text in texts.to_pylist()]
         fix = "is a URL that is not read; download the image, or for a store give --image-column"
-        reading.reject(np.array([path is None for path in paths]), "bad-path", fix, texts)
+        builder.reject(np.array([path is None for path in paths]), "bad-path", fix, texts)
         found: list[Any] = list(zip(paths, self._stats(texts.to_pylist()), strict=True))
         fix = "is no file; restore it, or correct the path or --image-root"
-        reading.reject(np.array([stat is None for _, stat in found]), "missing", fix, texts)
+        builder.reject(np.array([stat is None for _, stat in found]), "missing", fix, texts)
         if not read_later:  # without an id, its content is all that a row can be known by
             found = list(storage.overlapped(_bytes_at, found, near=self._base))
             unread = np.array([data is None for data in found])
-            reading.reject(unread, "unreadable", "cannot be read; grant access", texts)
+            builder.reject(unread, "unreadable", "cannot be read; grant access", texts)
         return found
 
     def load(self, block: References, layout: Layout) -> dict[str, Column]:

@@ -14,7 +14,7 @@ from .limits import MAX_NESTING, check_width
 from .names import check_distinct, tidy
 from .numbers import EXACT
 from .rows import NOT_UTF8, Fault, Rows, whole
-from .text import mended
+from .text import repair_utf8
 from .typed import is_list, simplified
 
 _SAMPLE_LINES = 500
@@ -23,7 +23,7 @@ _UNTYPED = (pa.ArrowException, OverflowError, TypeError)
 
 
 def parse(data: bytes, first_line: int, file: str) -> Rows:
-    data, damaged = mended(data)
+    data, damaged = repair_utf8(data)
     lines = data.splitlines()
     if not damaged and (rows := _uniform(data, lines, first_line, file)):
         return rows
@@ -129,24 +129,24 @@ def _fields(prefix: str, records: list[Any], file: str) -> Iterator[tuple[str, A
 
 
 def _columns(name: str, values: list[Any], file: str) -> Iterator[tuple[str, Any]]:
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds == {dict}:
+    value_types = set(map(type, values)) - {type(None)}
+    if value_types == {dict}:
         yield from _fields(name + ".", values, file)
-    elif kinds == {list}:
+    elif value_types == {list}:
         offsets = pa.array(np.cumsum([0, *(len(value or ()) for value in values)]))
         gaps = pa.array([value is None for value in values])
         for inner, flat in _columns(name, [v for value in values for v in value or ()], file):
             yield inner, pa.LargeListArray.from_arrays(offsets, flat, mask=gaps)
-    elif kinds & {dict, list}:
+    elif value_types & {dict, list}:
         yield name, pa.nulls(len(values), pa.struct([]))
     else:
-        yield name, _scalars(values, kinds)
+        yield name, _scalars(values, value_types)
 
 
-def _scalars(values: list[Any], kinds: set[type]) -> Any:
+def _scalars(values: list[Any], value_types: set[type]) -> Any:
     try:
-        if len(kinds) < 2 or kinds == {int, float}:
-            return pa.array(values, pa.large_string() if kinds == {str} else None)
+        if len(value_types) < 2 or value_types == {int, float}:
+            return pa.array(values, pa.large_string() if value_types == {str} else None)
     except _UNTYPED:
         pass
     # Mixed values, and integers that fit no type, are judged like the cells of a CSV file.

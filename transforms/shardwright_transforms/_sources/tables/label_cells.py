@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from ..._model.recipe import Recipe
 from ..._runtime.arrays import categories
-from .evidence import Evidence, split_column_in
 from .limits import MAX_SPLITS
 from .names import LABEL_NAMES, find, fold
 from .rows import Rows, is_text
+from .table_stats import TableStats, split_column_in
 from .values import as_names
 
 _PLACEHOLDERS = ["-1", "-1.0", "-100", "-999", "?", "-", "unknown", "unlabeled", "unlabelled"]
@@ -23,7 +23,7 @@ _FEW_COLUMNS = 3
 _SEVERAL = "\0"  # stands for a column's classes when they are not all the same
 
 
-def label_signs(rows: Rows, split: str | None, recipe: Recipe) -> Iterator[tuple[str, str]]:
+def label_tags(rows: Rows, split: str | None, recipe: Recipe) -> Iterator[tuple[str, str]]:
     wanted = [recipe.label_column] if recipe.label_column else LABEL_NAMES
     names = [name for name in (find(each, rows.cells) for each in wanted) if name]
     if not names and len(rows.cells) <= _FEW_COLUMNS:
@@ -47,20 +47,20 @@ def label_signs(rows: Rows, split: str | None, recipe: Recipe) -> Iterator[tuple
                 yield "lists" if lists else "not lists", fold(name)
 
 
-def holds_lists(evidence: Evidence, name: str) -> bool:
+def holds_lists(evidence: TableStats, name: str) -> bool:
     """Whether every cell is written like `['cat', 'dog']`."""
-    return fold(name) in evidence.signed("lists") - evidence.signed("not lists")
+    return fold(name) in evidence.tagged("lists") - evidence.tagged("not lists")
 
 
 def placeholder_splits(
-    evidence: Evidence, name: str, splits: Mapping[str | None, str | None]
+    evidence: TableStats, name: str, splits: Mapping[str | None, str | None]
 ) -> dict[str, str]:
     """The held-out splits whose labels are all one value such as -1, which no other split has.
 
     `splits` gives the split for each value of the split column.
     """
     values: dict[str, set[str]] = defaultdict(set)
-    for column, own, cell, value in map(json.loads, evidence.signed("label")):
+    for column, own, cell, value in map(json.loads, evidence.tagged("label")):
         if column == fold(name):
             values[splits.get(cell) or own or "train"].add(value)
     found = {split: min(own) for split, own in values.items() if len(own) == 1 and split != "train"}

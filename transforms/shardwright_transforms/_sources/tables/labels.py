@@ -18,13 +18,13 @@ from ..._model.schema import Task
 from ..._model.source import Setting
 from ..._model.wording import some
 from ..._runtime.arrays import categories
-from .evidence import SEPARATORS, Evidence
-from .kinds import Kind
+from .column_types import ColumnType
 from .label_cells import holds_lists, joined_classes, placeholder_splits
 from .names import LABEL_NAMES, fold
-from .numbers import KIN
+from .numbers import NA_SPELLINGS
 from .roles import Roles
 from .rows import is_text
+from .table_stats import SEPARATORS, TableStats
 from .typed import is_list
 from .values import Values, as_names
 
@@ -43,7 +43,11 @@ class Labelling:
 
 
 def choose_labelling(
-    evidence: Evidence, setting: Setting, roles: Roles, kinds: dict[str, Kind], warnings: list[str]
+    evidence: TableStats,
+    setting: Setting,
+    roles: Roles,
+    types: dict[str, ColumnType],
+    warnings: list[str],
 ) -> Labelling:
     recipe, previous = setting.recipe, setting.previous
     if setting.predicting:
@@ -64,38 +68,44 @@ def choose_labelling(
             warnings.append(f"No label was found. {fix}, or give --unlabelled.{_hint(evidence)}")
         return Labelling()
     name = roles.label[0]
-    kind, facts = kinds[name], evidence.columns[name]
+    column_type, stats = types[name], evidence.columns[name]
     declared = "label" in recipe.features and bool(recipe.features["label"].columns)
     packed = declared or len(roles.label) > 1
-    usual = recipe.task or _usual_task(evidence, setting, name, kind, packed, declared)
+    usual = recipe.task or _usual_task(evidence, setting, name, column_type, packed, declared)
     task = previous["task"] if previous else usual
     if packed and not declared and not recipe.task and task == "multilabel":
         warnings.append(
             f"The columns {some(roles.label)} say yes or no, so each was taken for a class. "
             "--label-column names one label, and --unlabelled stores them as they are."
         )
-    if task == "classify" and kind.shape:
+    if task == "classify" and column_type.shape:
         raise UsageError(
             f"The label {some(roles.label)} has several values in a row, so it is not one class. "
             "Use --task multilabel or --task regress."
         )
-    if kind.dtype == "string" and (task == "regress" or packed):
+    if column_type.dtype == "string" and (task == "regress" or packed):
         raise UsageError(f"The label {name!r} has to be numbers here. Check its type.")
-    if task == "multilabel" and len(kind.shape) > 1:
+    if task == "multilabel" and len(column_type.shape) > 1:
         raise DataError(f"The label {name!r} holds lists of lists. Make it one list of classes.")
-    if task != "regress" and kind.dtype == "string" and (spot := facts.spots.get("kin")):
+    if (
+        task != "regress"
+        and column_type.dtype == "string"
+        and (cell := stats.first_cells.get("na"))
+    ):
         warnings.append(
-            f"The class {spot} is spelled like a missing value, and was kept. With "
-            f"--missing '{spot.text}' its rows are rejects."
+            f"The class {cell} is spelled like a missing value, and was kept. With "
+            f"--missing '{cell.text}' its rows are rejects."
         )
-    if task == "regress" and not (recipe.task or packed or kind.shape or "part" in facts.spots):
+    if task == "regress" and not (
+        recipe.task or packed or column_type.shape or "part" in stats.first_cells
+    ):
         warnings.append(
             f"The label {name!r} is written as floats, so it is a regression target, though all "
             "its values are whole. For classes, use --task classify."
         )
-    seen = [sign for sign in SEPARATORS if sign in evidence.signed("separator")]
+    seen = [sign for sign in SEPARATORS if sign in evidence.tagged("separator")]
     separator = recipe.label_separator or (previous and previous["label_separator"])
-    if not separator and seen and not kind.shape and not packed:
+    if not separator and seen and not column_type.shape and not packed:
         separator = seen[0]
         warnings.append(f"Labels were divided at {separator!r}. --label-separator overrides that.")
     unlabelled = _unlabelled(evidence, setting, roles)
@@ -116,27 +126,27 @@ def choose_labelling(
     return Labelling(task, packed, separator or None, unlabelled, reads_placeholders, tuple(doubts))
 
 
-def _hint(evidence: Evidence) -> str:
+def _hint(evidence: TableStats) -> str:
     """What a manifest without a label seems to hold."""
-    if len(marks := [name for name in evidence.columns if name in evidence.signed("marks")]) > 1:
+    if len(marks := [name for name in evidence.columns if name in evidence.tagged("marks")]) > 1:
         return (
             f" If each of {some(marks, 3)} is a class, list them as `columns` under "
             "[features.label] in a recipe, and give --task classify or --task multilabel."
         )
-    captions = sorted(evidence.signed("captions"))
+    captions = sorted(evidence.tagged("captions"))
     return f" The sentences in {some(captions)} are stored as text." if captions else ""
 
 
-def _doubts(evidence: Evidence, setting: Setting, name: str) -> Iterator[str]:
+def _doubts(evidence: TableStats, setting: Setting, name: str) -> Iterator[str]:
     """About a column that is read as one class for each row, where no option says so."""
     recipe = setting.recipe
     if recipe.task or recipe.classes or recipe.label_as_id:
         return
     sample = evidence.samples.get(name)
     guessed = not recipe.label_column and fold(name) not in LABEL_NAMES
-    if not recipe.label_column and name in evidence.signed("paths"):
+    if not recipe.label_column and name in evidence.tagged("paths"):
         yield f"The classes are the paths in {name!r}. {_KEPT} stop at a second column of images."
-    elif guessed and setting.previous and name in evidence.signed("captions"):
+    elif guessed and setting.previous and name in evidence.tagged("captions"):
         yield f"The classes are the sentences in {name!r}. {_KEPT} store them as text."
     elif holds_lists(evidence, name):
         yield f"Each list in {name!r} is one class. {_KEPT} read the classes in it."
@@ -149,7 +159,12 @@ def _doubts(evidence: Evidence, setting: Setting, name: str) -> Iterator[str]:
 
 
 def _usual_task(
-    evidence: Evidence, setting: Setting, name: str, kind: Kind, packed: bool, declared: bool
+    evidence: TableStats,
+    setting: Setting,
+    name: str,
+    column_type: ColumnType,
+    packed: bool,
+    declared: bool,
 ) -> Task:
     recipe = setting.recipe
     if packed and not declared:
@@ -157,12 +172,12 @@ def _usual_task(
     if holds_lists(evidence, name) and not recipe.classes:
         return "multilabel"
     classes = recipe.classes or recipe.label_as_id or recipe.one_hot or recipe.label_separator
-    if (packed or kind.dtype.startswith("float")) and not classes:
+    if (packed or column_type.dtype.startswith("float")) and not classes:
         return "regress"
-    return "multilabel" if kind.shape or packed or recipe.label_separator else "classify"
+    return "multilabel" if column_type.shape or packed or recipe.label_separator else "classify"
 
 
-def _unlabelled(evidence: Evidence, setting: Setting, roles: Roles) -> frozenset[str]:
+def _unlabelled(evidence: TableStats, setting: Setting, roles: Roles) -> frozenset[str]:
     """The held-out splits in which no row has a label."""
     labelled: dict[str, bool] = {}
     splits = splits_by_cell(evidence, setting)
@@ -174,7 +189,7 @@ def _unlabelled(evidence: Evidence, setting: Setting, roles: Roles) -> frozenset
     return frozenset(split for split, found in labelled.items() if not found)
 
 
-def splits_by_cell(evidence: Evidence, setting: Setting) -> dict[str | None, str | None]:
+def splits_by_cell(evidence: TableStats, setting: Setting) -> dict[str | None, str | None]:
     """The split that each value of the split column stands for.
 
     With --split-column, a value that can name a split is kept as it is written.
@@ -194,7 +209,7 @@ def named_split(cell: str | None) -> str | None:
         return None
 
 
-def class_labels(cells: Any, kind: Kind, labelling: Labelling) -> Any:
+def class_labels(cells: Any, column_type: ColumnType, labelling: Labelling) -> Any:
     """Null where a row has none."""
     if is_list(cells.type):
         items = iter(as_names(cells.flatten()).to_pylist())
@@ -205,9 +220,9 @@ def class_labels(cells: Any, kind: Kind, labelling: Labelling) -> Any:
         texts = [None if s is None else label_text(map(_composed, filter(None, s))) for s in sets]
         return pa.array(texts, pa.string())
     names = as_names(cells)
-    if kind.dtype != "string" and is_text(cells):
-        names = pc.if_else(pc.is_in(names, KIN), None, names)
-        if kind.dtype != "bool":  # 1.0 is the class 1
+    if column_type.dtype != "string" and is_text(cells):
+        names = pc.if_else(pc.is_in(names, NA_SPELLINGS), None, names)
+        if column_type.dtype != "bool":  # 1.0 is the class 1
             names = pc.replace_substring_regex(names, r"^(-?[0-9]+)\.0*$", r"\1")
     if labelling.task == "classify" and pc.all(pc.string_is_ascii(names)).as_py():
         return names

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from ..._errors import DataError
 from ..._images import HEAD_BYTES, sniff
 from ..._model.source import Chunk, Layout, Setting
-from .evidence import Evidence
 from .hugging_face import class_names
 from .image_cells import TableWithImages
 from .names import LABEL_NAMES, find, fold
 from .parquet import schema_of
 from .rows import Rows
+from .table_stats import TableStats
 from .typed import is_list
 
 _SAMPLE_CELLS = 32
@@ -75,7 +75,7 @@ class ParquetTables(TableWithImages):
                     chunk = Chunk(chunk.note, rows.to_block())
             yield chunk
 
-    def resolve(self, evidence: Evidence) -> Layout:
+    def resolve(self, evidence: TableStats) -> Layout:
         # A file's name beside its bytes is never the label, and is kept only if all rows have it.
         kept, rows = self._kept(evidence), evidence.counts["rows"]
         paths = [n for n in kept if n.endswith(".path") and n[:-4] + "bytes" in kept]

@@ -12,7 +12,7 @@ MARKS = (".", ",")
 EXACT = 2**53  # a float64 holds every whole number below it
 
 # Missing values, but only in a column that otherwise holds numbers or truth values.
-KIN = pa.array(
+NA_SPELLINGS = pa.array(
     [
         *("", "NA", "na", "N/A", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "-nan"),
         *("NULL", "null", "Null", "None", "none", "\\N", "?", "-", "--", "."),
@@ -20,7 +20,7 @@ KIN = pa.array(
     ]
 )
 TRUE = pa.array(["true", "True", "TRUE"])
-TRUTHS = pa.array(["true", "True", "TRUE", "false", "False", "FALSE"])
+BOOLEANS = pa.array(["true", "True", "TRUE", "false", "False", "FALSE"])
 
 _SPACES = "\u00a0\u202f\u2009'\u2019"
 
@@ -46,14 +46,14 @@ _STARTS[list(b"0123456789+-.,iI\xe2")] = True
 def plain(cells: Any) -> Any:
     """The cells as int64 or float64 if all are spelled in the plainest way. Otherwise None."""
     # A cast is slow to fail, so it is tried on a few cells first.
-    for kind in (pa.int64(), pa.float64()):
+    for arrow_type in (pa.int64(), pa.float64()):
         with suppress(pa.ArrowInvalid):
-            cells.slice(0, 16).cast(kind)
-            values = cells.cast(kind)
+            cells.slice(0, 16).cast(arrow_type)
+            values = cells.cast(arrow_type)
             break
     else:
         return None
-    if kind == pa.float64():
+    if arrow_type == pa.float64():
         present = values.drop_null().to_numpy()
         if not np.abs(present).max(initial=0) < EXACT:  # NaN fails too
             return None
@@ -61,11 +61,11 @@ def plain(cells: Any) -> Any:
     if not len(starts):
         return values
     first = data.take(starts)
-    signed = first == ord("-")
-    digits = starts + signed
+    negative = first == ord("-")
+    digits = starts + negative
     lead, following = data.take(digits), data.take(digits + 1, mode="clip")
     longer = digits + 1 < ends
-    odd = (lead == ord("0")) & ((longer & (following != ord("."))) | (signed & ~longer))
+    odd = (lead == ord("0")) & ((longer & (following != ord("."))) | (negative & ~longer))
     return None if odd.any() or (first == ord("+")).any() else values
 
 

@@ -6,8 +6,8 @@ from ..._model.source import Layout, Setting
 from ..._versions import is_ours
 from ..listing import Glimpse
 from . import described
-from .evidence import Evidence
 from .source import Tables
+from .table_stats import TableStats
 
 
 class _Outdated(Tables):
@@ -15,7 +15,7 @@ class _Outdated(Tables):
         super().__init__(setting, tables)
         self._better = better
 
-    def resolve(self, evidence: Evidence) -> Layout:
+    def resolve(self, evidence: TableStats) -> Layout:
         layout = super().resolve(evidence)
         doubt = (
             f"This dataset reads its source as a plain table. Build a new one to get {self._better}"

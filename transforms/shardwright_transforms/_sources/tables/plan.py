@@ -11,41 +11,41 @@ from ..._model.recipe import FeatureOptions
 from ..._model.schema import Feature, Role, Task, default_encoding
 from ..._model.source import Layout, Setting
 from ..._model.wording import counted, some
-from .cargo import Cargo
+from .column_stats import ColumnStats
+from .column_types import ColumnType, TypeInference, common_dtype, shape_of
 from .doubts import column_doubts, unit_of
-from .evidence import Evidence
-from .facts import Facts
-from .kinds import Judge, Kind, common_dtype, shape_of
 from .labels import Labelling, choose_labelling, splits_by_cell
 from .names import find, select
+from .packed_columns import PackedColumns
 from .roles import Roles, assign, check_present, passed_over_split_column
+from .table_stats import TableStats
 
 
 @dataclass(frozen=True)
-class Plan:
+class TablePlan:
     spellings: dict[str, str]
     roles: Roles
-    kinds: dict[str, Kind]
+    types: dict[str, ColumnType]
     flags: frozenset[str]  # the features that have a `_missing` beside them
     labelling: Labelling
-    inputs: Cargo
-    others: Cargo
-    target: Cargo
+    inputs: PackedColumns
+    others: PackedColumns
+    target: PackedColumns
     splits: dict[str | None, str | None]  # by the value in the split column
 
     def needs_text(self, spelling: str, parsed: Any) -> bool:
         """Whether a column's plain numbers, of the Arrow type `parsed`, do not tell all."""
         name = self.spellings[spelling]
-        kind = self.kinds.get(name)
-        if kind is None or kind.shape or kind.dtype == "bool":
-            return kind is not None
+        column_type = self.types.get(name)
+        if column_type is None or column_type.shape or column_type.dtype == "bool":
+            return column_type is not None
         if parsed == pa.int64():  # it has one spelling
             return False
-        stored = name in self.inputs.kinds or name in self.target.kinds
-        return not (stored and kind.dtype.startswith("float") and kind.mark == ".")
+        stored = name in self.inputs.types or name in self.target.types
+        return not (stored and column_type.dtype.startswith("float") and column_type.mark == ".")
 
 
-def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids: bool) -> Layout:
+def make_layout(evidence: TableStats, setting: Setting, image: str | None, has_ids: bool) -> Layout:
     """`image` is a manifest's column of paths."""
     recipe, previous = setting.recipe, setting.previous
     earlier = Roles(**previous["roles"]) if previous else None
@@ -56,26 +56,32 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
         roles = _inputs_of(earlier, has_ids, set(evidence.columns if recipe.steps else ()))
     else:
         roles = earlier or assign(evidence, recipe, image, warnings)
-        known = {*roles.used, *roles.left_out, *evidence.signed("unnamed")}
+        known = {*roles.used, *roles.left_out, *evidence.tagged("unnamed")}
         if new := [name for name in evidence.columns if name not in known]:
             warnings.append(
                 f"The source has the new column {some(new)}, which was left out so that the "
                 "dataset keeps its features. A new dataset would hold it."
             )
     check_present(evidence, roles, bool(previous) and not setting.predicting)
-    commas = "," in evidence.signed("delimiter")
-    judge = Judge((evidence.columns[name] for name in roles.used), recipe.decimal_mark, commas)
-    kinds = _kinds(evidence, setting, roles, judge)
-    labelling = choose_labelling(evidence, setting, roles, kinds, warnings)
-    flags = _flags(evidence, setting, roles, kinds, warnings)
+    commas = "," in evidence.tagged("delimiter")
+    inference = TypeInference(
+        (evidence.columns[name] for name in roles.used), recipe.decimal_mark, commas
+    )
+    types = _column_types(evidence, setting, roles, inference)
+    labelling = choose_labelling(evidence, setting, roles, types, warnings)
+    flags = _flags(evidence, setting, roles, types, warnings)
     stored = {name: key for key, names in roles.features.items() for name in names}
     carried = set(roles.carried)
-    inputs = {name: kinds[name] for name, key in stored.items() if key not in carried}
-    others = {name: kinds[name] for name in stored if name not in inputs}
-    target = {name: kinds[name] for name in roles.label if labelling.task == "regress"}
-    cargoes = Cargo("inputs", inputs), Cargo("others", others), Cargo("target", target)
+    inputs = {name: types[name] for name, key in stored.items() if key not in carried}
+    others = {name: types[name] for name in stored if name not in inputs}
+    target = {name: types[name] for name in roles.label if labelling.task == "regress"}
+    packings = (
+        PackedColumns("inputs", inputs),
+        PackedColumns("others", others),
+        PackedColumns("target", target),
+    )
     splits = splits_by_cell(evidence, setting)
-    plan = Plan(spellings, roles, kinds, frozenset(flags), labelling, *cargoes, splits)
+    plan = TablePlan(spellings, roles, types, frozenset(flags), labelling, *packings, splits)
     if not inputs and not image:
         raise DataError(
             f"No column of {recipe.source} is left to store beside the label. It has "
@@ -83,7 +89,7 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
         )
     detected = {
         "roles": roles.to_json(),
-        "columns": {name: kind.to_json() for name, kind in kinds.items()},
+        "columns": {name: column_type.to_json() for name, column_type in types.items()},
         "flags": list(flags),
         "task": labelling.task,
         "label_separator": labelling.separator,
@@ -94,7 +100,7 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
         tuple(_features(plan, setting)),
         labelling.task,
         tuple(roles.label) if labelling.task != "regress" and labelling.packed else (),
-        (*warnings, *judge.warnings),
+        (*warnings, *inference.warnings),
         detected,
         plan,
         labelling.doubts
@@ -102,7 +108,7 @@ def make_layout(evidence: Evidence, setting: Setting, image: str | None, has_ids
         + tuple(passed_over_split_column(evidence, setting, roles)),
         with_gaps=tuple(key for key in flags if key not in roles.packed),
         label_name=roles.label[0] if len(roles.label) == 1 else None,
-        label_is_number=len(roles.label) == 1 and "int" in kinds[roles.label[0]].dtype,
+        label_is_number=len(roles.label) == 1 and "int" in types[roles.label[0]].dtype,
     )
 
 
@@ -113,49 +119,51 @@ def _inputs_of(roles: Roles, has_ids: bool, for_steps: set[str]) -> Roles:
     return Roles([], roles.id if has_ids else None, None, None, roles.image, features, roles.packed)
 
 
-def _kinds(evidence: Evidence, setting: Setting, roles: Roles, judge: Judge) -> dict[str, Kind]:
+def _column_types(
+    evidence: TableStats, setting: Setting, roles: Roles, inference: TypeInference
+) -> dict[str, ColumnType]:
     declared = _declared(evidence, setting, roles)
     if setting.recipe.task == "regress":
         declared = dict.fromkeys(roles.label, "float32") | declared
     earlier = setting.previous["columns"] if setting.previous else {}
-    kinds: dict[str, Kind] = {}
+    types: dict[str, ColumnType] = {}
     rows, labels = evidence.counts["rows"], set(roles.label)
     was_classes = setting.previous is not None and setting.previous["task"] != "regress"
     for name in roles.used:
-        facts = evidence.columns[name]
-        if name in (*roles.keys, roles.image) and shape_of(name, facts):
+        stats = evidence.columns[name]
+        if name in (*roles.keys, roles.image) and shape_of(name, stats):
             raise DataError(
                 f"The column {name!r} holds lists, so it cannot identify or place a row."
             )
         if name in earlier:
-            was = Kind.from_json(earlier[name])
+            was = ColumnType.from_json(earlier[name])
             if roles.label == [name] and was_classes:  # any value may be a new class
-                kinds[name] = replace(was, dtype="string") if "word" in facts.spots else was
+                types[name] = replace(was, dtype="string") if "word" in stats.first_cells else was
             elif setting.predicting:
-                kinds[name] = was
+                types[name] = was
             else:
-                kinds[name] = judge.kept(name, facts, was, name in declared)
+                types[name] = inference.kept(name, stats, was, name in declared)
         elif name in declared:
             sample, dtype = evidence.samples.get(name), declared[name]
             is_number = dtype not in ("string", "bool") and not dtype.endswith("[]")
-            if is_number and sample and (unit := unit_of(facts, sample)):
-                kinds[name] = judge.with_unit(name, sample.amounts, dtype, unit)
+            if is_number and sample and (unit := unit_of(stats, sample)):
+                types[name] = inference.with_unit(name, sample.amounts, dtype, unit)
             else:
-                kinds[name] = judge.declared(name, facts, dtype)
+                types[name] = inference.declared(name, stats, dtype)
         elif name in (*roles.keys, roles.image):
-            kinds[name] = Kind("string")
+            types[name] = ColumnType("string")
         else:
-            kinds[name] = judge.inferred(
-                name, facts, quiet=name in labels and _has_classes(setting)
+            types[name] = inference.inferred(
+                name, stats, quiet=name in labels and _has_classes(setting)
             )
-        if name not in earlier and (facts.counts["present"] < rows or name in labels):
-            loose = name not in labels or not kinds[name].dtype.startswith("float")
-            shape = tuple(None if loose else side for side in kinds[name].shape)
-            kinds[name] = replace(kinds[name], shape=shape)
+        if name not in earlier and (stats.counts["present"] < rows or name in labels):
+            loose = name not in labels or not types[name].dtype.startswith("float")
+            shape = tuple(None if loose else side for side in types[name].shape)
+            types[name] = replace(types[name], shape=shape)
     packs = [roles.features[key] for key in roles.packed]
     for members in [*packs, roles.label] if len(roles.label) > 1 else packs:
-        _unify(members, kinds, evidence.columns, judge)
-    return kinds
+        _unify(members, types, evidence.columns, inference)
+    return types
 
 
 def _has_classes(setting: Setting) -> bool:
@@ -163,7 +171,7 @@ def _has_classes(setting: Setting) -> bool:
     return bool(recipe.task or recipe.classes or recipe.label_separator)
 
 
-def _declared(evidence: Evidence, setting: Setting, roles: Roles) -> dict[str, str]:
+def _declared(evidence: TableStats, setting: Setting, roles: Roles) -> dict[str, str]:
     recipe, declared = setting.recipe, dict[str, str]()
     if setting.predicting:
         return declared
@@ -182,32 +190,41 @@ def _declared(evidence: Evidence, setting: Setting, roles: Roles) -> dict[str, s
 
 
 def _unify(
-    names: list[str], kinds: dict[str, Kind], columns: dict[str, Facts], judge: Judge
+    names: list[str],
+    types: dict[str, ColumnType],
+    columns: dict[str, ColumnStats],
+    inference: TypeInference,
 ) -> None:
     """Columns that are packed together get one dtype."""
-    for name in (name for name in names if kinds[name].shape):
+    for name in (name for name in names if types[name].shape):
         raise DataError(f"The column {name!r} holds lists, so it cannot be packed with others.")
-    dtypes = {kinds[name].dtype for name in names if columns[name].counts["values"]}
+    dtypes = {types[name].dtype for name in names if columns[name].counts["values"]}
     if "string" in dtypes and len(dtypes) > 1:
-        name = next(n for n in names if kinds[n].dtype == "string" and columns[n].counts["values"])
-        spots = columns[name].spots
-        found = spots.get("word") or spots.get("code") or spots.get("text.") or "text"
+        name = next(n for n in names if types[n].dtype == "string" and columns[n].counts["values"])
+        first_cells = columns[name].first_cells
+        found = (
+            first_cells.get("word") or first_cells.get("code") or first_cells.get("text.") or "text"
+        )
         raise DataError(
             f"The column {name!r} holds {found}, so it cannot be packed with numbers. Leave it "
             "out, or give the feature a `dtype`, which makes rejects of the rows that do not fit."
         )
-    dtype = common_dtype(dtypes or {kinds[name].dtype for name in names})
+    dtype = common_dtype(dtypes or {types[name].dtype for name in names})
     for name in names:
-        spot = columns[name].spots.get("rounded") or columns[name].spots.get("long")
-        if spot and dtype == "float32" != kinds[name].dtype:
-            judge.warnings.append(
-                f"float32 rounds {spot} in the column {name!r}. Pack it as float64 to keep it."
+        cell = columns[name].first_cells.get("rounded") or columns[name].first_cells.get("long")
+        if cell and dtype == "float32" != types[name].dtype:
+            inference.warnings.append(
+                f"float32 rounds {cell} in the column {name!r}. Pack it as float64 to keep it."
             )
-        kinds[name] = replace(kinds[name], dtype=dtype)
+        types[name] = replace(types[name], dtype=dtype)
 
 
 def _flags(
-    evidence: Evidence, setting: Setting, roles: Roles, kinds: dict[str, Kind], warnings: list[str]
+    evidence: TableStats,
+    setting: Setting,
+    roles: Roles,
+    types: dict[str, ColumnType],
+    warnings: list[str],
 ) -> tuple[str, ...]:
     earlier = set(setting.previous["flags"] if setting.previous else ())
     if setting.predicting:
@@ -216,9 +233,9 @@ def _flags(
     for key, names in roles.features.items():
         gaps[key] = 0
         for name in names if key not in roles.keys else ():
-            counts, kind = evidence.columns[name].counts, kinds[name]
-            kin = counts["kin"] if kind.dtype != "string" and not kind.shape else 0
-            gaps[key] += evidence.counts["rows"] - counts["present"] + kin
+            counts, column_type = evidence.columns[name].counts, types[name]
+            na = counts["na"] if column_type.dtype != "string" and not column_type.shape else 0
+            gaps[key] += evidence.counts["rows"] - counts["present"] + na
     options = setting.recipe.features
     gaps = {key: n for key, n in gaps.items() if n and not (key in options and options[key].drop)}
     if gaps:
@@ -236,21 +253,21 @@ def _flags(
     return flags
 
 
-def _features(plan: Plan, setting: Setting) -> list[Feature]:
+def _features(plan: TablePlan, setting: Setting) -> list[Feature]:
     roles, features, carried = plan.roles, [], set(plan.roles.carried)
 
     def feature(key: str, names: list[str], packed: bool, role: Role) -> Feature:
-        kind = plan.kinds[names[0]]
-        shape = (len(names),) if packed else kind.shape
+        column_type = plan.types[names[0]]
+        shape = (len(names),) if packed else column_type.shape
         asked = setting.recipe.features.get(key, FeatureOptions()).shape
         if packed and asked and -1 not in asked and math.prod(asked) != len(names):
             raise UsageError(
                 f"[features.{key}] packs {len(names):,} columns ({some(names, 3)}), but the shape "
                 f"{list(asked)} holds {math.prod(asked):,} values. Correct one of them."
             )
-        varies = None in shape and not kind.dtype.endswith(("float64", "float16"))
-        encoding = "list" if varies else default_encoding(kind.dtype, shape)
-        return Feature(key, kind.dtype, shape, encoding, role)
+        varies = None in shape and not column_type.dtype.endswith(("float64", "float16"))
+        encoding = "list" if varies else default_encoding(column_type.dtype, shape)
+        return Feature(key, column_type.dtype, shape, encoding, role)
 
     for key, names in roles.features.items():
         role: Role = "id" if key == roles.id else "meta" if key in carried else "input"
@@ -263,7 +280,7 @@ def _features(plan: Plan, setting: Setting) -> list[Feature]:
     return features
 
 
-def _describe(evidence: Evidence, roles: Roles, task: Task | None) -> str:
+def _describe(evidence: TableStats, roles: Roles, task: Task | None) -> str:
     count = len(evidence.columns)
     parts: list[Any] = [
         f"Images listed in the column {roles.image!r}"

@@ -10,8 +10,8 @@ from ..._model.recipe import Recipe
 from ..._model.recipe.amounts import everyday_splits
 from ..._model.source import Setting
 from ..._model.wording import some
-from .evidence import Evidence, split_column_in
 from .names import LABEL_NAMES, find, fold, require, select
+from .table_stats import TableStats, split_column_in
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Roles:
         return asdict(self)
 
 
-def assign(evidence: Evidence, recipe: Recipe, image: str | None, warnings: list[str]) -> Roles:
+def assign(evidence: TableStats, recipe: Recipe, image: str | None, warnings: list[str]) -> Roles:
     columns = evidence.columns
     roles = Roles(image=image and require(image, columns, "--image-column"))
     roles.id = recipe.id_column and require(recipe.id_column, columns, "--id-column")
@@ -60,7 +60,7 @@ def assign(evidence: Evidence, recipe: Recipe, image: str | None, warnings: list
     if (
         not recipe.label_column
         and len(roles.label) == 1
-        and roles.label[0] in evidence.signed("paths")
+        and roles.label[0] in evidence.tagged("paths")
     ):
         raise DataError(second_images(roles.label[0]))
     if roles.split in roles.label and not recipe.split_column:
@@ -89,7 +89,7 @@ def second_images(name: str) -> str:
     )
 
 
-def check_present(evidence: Evidence, roles: Roles, refresh: bool) -> None:
+def check_present(evidence: TableStats, roles: Roles, refresh: bool) -> None:
     """Every file has every column that is needed from it."""
     carried = set(roles.carried)
     inputs = [n for key, names in roles.features.items() if key not in carried for n in names]
@@ -115,7 +115,7 @@ def check_present(evidence: Evidence, roles: Roles, refresh: bool) -> None:
             )
 
 
-def passed_over_split_column(evidence: Evidence, setting: Setting, roles: Roles) -> Iterator[str]:
+def passed_over_split_column(evidence: TableStats, setting: Setting, roles: Roles) -> Iterator[str]:
     """A doubt, when a refresh keeps as a feature what a new build would split by."""
     settled = roles.split or setting.recipe.columns or setting.predicting
     name = None if settled else _split_column(evidence, setting.recipe)
@@ -126,7 +126,7 @@ def passed_over_split_column(evidence: Evidence, setting: Setting, roles: Roles)
         )
 
 
-def _split_column(evidence: Evidence, recipe: Recipe) -> str | None:
+def _split_column(evidence: TableStats, recipe: Recipe) -> str | None:
     if recipe.split_column:
         return require(recipe.split_column, evidence.columns, "--split-column")
     cells = {cell for _, cell in evidence.filled if cell}
@@ -135,15 +135,15 @@ def _split_column(evidence: Evidence, recipe: Recipe) -> str | None:
     return split_column_in(evidence.columns, recipe) if usual else None
 
 
-def _unwanted(evidence: Evidence, chosen: list[str] | None, warnings: list[str]) -> Iterator[str]:
+def _unwanted(evidence: TableStats, chosen: list[str] | None, warnings: list[str]) -> Iterator[str]:
     if chosen:
         return
-    unnamed, index = evidence.signed("unnamed"), evidence.signed("index")
+    unnamed, index = evidence.tagged("unnamed"), evidence.tagged("index")
     for name in sorted(unnamed & evidence.columns.keys()):
-        facts = evidence.columns[name]
-        if name in index or not facts.counts["values"]:
+        stats = evidence.columns[name]
+        if name in index or not stats.counts["values"]:
             yield name
-            if facts.spots.keys() & {"text.", "fraction."}:
+            if stats.first_cells.keys() & {"text.", "fraction."}:
                 warnings.append(
                     "The first column has no name, so it was taken for an index and left out. "
                     f"--columns '*' keeps it as {name!r}."
@@ -157,7 +157,7 @@ def _unwanted(evidence: Evidence, chosen: list[str] | None, warnings: list[str])
             warnings.append(f"Only held-out files have {some(extra)}, which was left out.")
 
 
-def _label(evidence: Evidence, recipe: Recipe, free: list[str], manifest: bool) -> list[str]:
+def _label(evidence: TableStats, recipe: Recipe, free: list[str], manifest: bool) -> list[str]:
     if (options := recipe.features.get("label")) and options.columns:
         if recipe.label_column or recipe.label_value or recipe.unlabelled:
             raise UsageError("[features.label] has `columns`. Leave out the other label options.")
@@ -179,18 +179,18 @@ def _label(evidence: Evidence, recipe: Recipe, free: list[str], manifest: bool) 
     return named or (_manifest_label(evidence, recipe, free) if manifest else [])
 
 
-def _manifest_label(evidence: Evidence, recipe: Recipe, free: list[str]) -> list[str]:
+def _manifest_label(evidence: TableStats, recipe: Recipe, free: list[str]) -> list[str]:
     """The one column beside the paths, or a column of 0 and 1 for each class."""
     if len(free) > 1:
         packs = any(options.columns for options in recipe.features.values())
         return free if not packs and marks_classes(evidence, free) else []
     asked = recipe.task or recipe.classes or recipe.label_separator or recipe.label_as_id
-    return [name for name in free if asked or name not in evidence.signed("captions")]
+    return [name for name in free if asked or name not in evidence.tagged("captions")]
 
 
-def marks_classes(evidence: Evidence, names: Collection[str]) -> bool:
+def marks_classes(evidence: TableStats, names: Collection[str]) -> bool:
     """Whether these columns of a manifest say yes or no in every row."""
-    marked = evidence.signed("marks") & evidence.columns.keys()
+    marked = evidence.tagged("marks") & evidence.columns.keys()
     whole = all(evidence.columns[name].counts["values"] for name in names)
     return len(names) > 1 and set(names) <= marked and whole and not evidence.counts["no marks"]
 

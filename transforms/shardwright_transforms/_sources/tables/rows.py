@@ -65,9 +65,9 @@ def whole(column: Any) -> Any:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def mask_of(truths: Any) -> NDArray[np.bool_]:
+def mask_of(booleans: Any) -> NDArray[np.bool_]:
     """Null is false."""
-    filled = truths.fill_null(False) if truths.null_count else truths
+    filled = booleans.fill_null(False) if booleans.null_count else booleans
     result: NDArray[np.bool_] = filled.to_numpy(zero_copy_only=False, writable=True)
     return result
 

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from . import units
-from .facts import Facts, Spot, facts_of
-from .kinds import Kind
+from .column_stats import ColumnStats, SampleCell, stats_of
+from .column_types import ColumnType
 from .numbers import MARKS
 from .rows import is_text, mask_of
 from .values import convert
@@ -30,12 +30,12 @@ class ColumnSample:
     texts: frozenset[str] | None = frozenset()
     # How many cells have each unit, and what their numbers are like without it.
     units: Counter[str] = field(default_factory=Counter)
-    amounts: Facts = field(default_factory=Facts)
-    first_amount: Spot | None = None
+    amounts: ColumnStats = field(default_factory=ColumnStats)
+    first_amount: SampleCell | None = None
     # Of text that JSON or Parquet declares as such: the cells that are numbers without a unit.
-    quoted: Facts = field(default_factory=Facts)
+    quoted: ColumnStats = field(default_factory=ColumnStats)
     # By a sign and a file, the first cell such as 1.250, which either decimal mark can explain.
-    ambiguous: dict[tuple[str, str], Spot] = field(default_factory=dict)
+    ambiguous: dict[tuple[str, str], SampleCell] = field(default_factory=dict)
 
     def __add__(self, other: "ColumnSample") -> "ColumnSample":
         floats, ambiguous = self.floats | other.floats, self.ambiguous | other.ambiguous
@@ -57,18 +57,18 @@ class ColumnSample:
 
 
 def sample_of(
-    cells: Any, plain: Any, facts: Facts, file: str, lines: NDArray[np.int64]
+    cells: Any, plain: Any, stats: ColumnStats, file: str, lines: NDArray[np.int64]
 ) -> ColumnSample:
     """`plain` is what `numbers.plain` makes of the cells."""
     if pa.types.is_floating(cells.type) or plain is not None:
         numbers = cells if plain is None else plain
         floats = _floats(numbers.drop_null().to_numpy()) if numbers.type == pa.float64() else {}
-        return ColumnSample(floats, ambiguous=ambiguous_cells(facts, file))
+        return ColumnSample(floats, ambiguous=ambiguous_cells(stats, file))
     if not is_text(cells):
         return ColumnSample()
-    if marks := [mark for mark in MARKS if "text" + mark not in facts.spots]:
-        floats = _floats(convert(cells, Kind("float64", mark=marks[0])).flat)
-        return ColumnSample(floats, ambiguous=ambiguous_cells(facts, file))
+    if marks := [mark for mark in MARKS if "text" + mark not in stats.first_cells]:
+        floats = _floats(convert(cells, ColumnType("float64", mark=marks[0])).flat)
+        return ColumnSample(floats, ambiguous=ambiguous_cells(stats, file))
     declared, cells = cells.type != pa.string(), cells.cast(pa.string())
     texts, likely = _texts(cells), mask_of(units.are_amounts(cells))
     if not likely.any():
@@ -76,7 +76,7 @@ def sample_of(
     cells, lines = cells.filter(likely), lines[likely]
     number, unit = units.split(cells)
     bare = mask_of(pc.equal(unit, "")) & declared
-    quoted = facts_of(number.filter(bare), file, lines[bare]) if bare.any() else Facts()
+    quoted = stats_of(number.filter(bare), file, lines[bare]) if bare.any() else ColumnStats()
     chosen = mask_of(pc.not_equal(unit, ""))
     if not chosen.any():
         return ColumnSample(texts=texts, quoted=quoted)
@@ -85,8 +85,8 @@ def sample_of(
     return ColumnSample(
         texts=texts,
         units=_first_units(Counter(dict(zip(names, counts, strict=True)))),
-        amounts=facts_of(number.filter(chosen), file, lines[chosen]),
-        first_amount=Spot(file, int(lines[row]), cells[row].as_py()),
+        amounts=stats_of(number.filter(chosen), file, lines[chosen]),
+        first_amount=SampleCell(file, int(lines[row]), cells[row].as_py()),
         quoted=quoted,
     )
 
@@ -100,10 +100,10 @@ def _floats(values: NDArray[np.float64]) -> dict[int, tuple[float, float]]:
     keys = np.unique(likely)
     keys = (keys if len(keys) >= SAMPLED_FLOATS else np.unique(hashes))[:SAMPLED_FLOATS]
     chosen = hashes <= keys.max(initial=0)
-    places, values = keys.searchsorted(hashes[chosen]), values[chosen]
+    indices, values = keys.searchsorted(hashes[chosen]), values[chosen]
     lows, highs = np.full(len(keys), np.inf), np.full(len(keys), -np.inf)
-    np.minimum.at(lows, places, values)
-    np.maximum.at(highs, places, values)
+    np.minimum.at(lows, indices, values)
+    np.maximum.at(highs, indices, values)
     return dict(zip(keys.tolist(), zip(lows.tolist(), highs.tolist(), strict=True), strict=True))
 
 
@@ -115,11 +115,15 @@ def _texts(cells: Any) -> frozenset[str] | None:
     return frozenset(found.to_pylist())
 
 
-def ambiguous_cells(facts: Facts, file: str) -> dict[tuple[str, str], Spot]:
-    if any("text" + mark in facts.spots for mark in MARKS):
+def ambiguous_cells(stats: ColumnStats, file: str) -> dict[tuple[str, str], SampleCell]:
+    if any("text" + mark in stats.first_cells for mark in MARKS):
         return {}
-    signs = {".": "point", ",": "comma"}
-    return {(sign, file): facts.spots[kind] for sign, kind in signs.items() if kind in facts.spots}
+    traits = {".": "point", ",": "comma"}
+    return {
+        (sign, file): stats.first_cells[key]
+        for sign, key in traits.items()
+        if key in stats.first_cells
+    }
 
 
 def _first_units(counts: Counter[str]) -> Counter[str]:

@@ -16,20 +16,20 @@ from ..._model.wording import some
 from ..._records.columns import Column
 from ..._storage import Entry
 from ..listing import entries, printable
-from . import pieces
-from .cargo import Unloaded
-from .evidence import Evidence, gather
+from . import segments
 from .files import is_table, is_workbook, split_by_name, split_in, table_split
-from .label_cells import label_signs
+from .label_cells import label_tags
 from .names import find
-from .pieces import Piece
-from .plan import Plan, make_layout
-from .reading import Reading
+from .packed_columns import UnpackedColumns
+from .plan import TablePlan, make_layout
+from .reference_builder import ReferenceBuilder
 from .rows import Rows
+from .segments import Segment
 from .table_formats import check_no_table_format
+from .table_stats import TableStats, gather
 from .trained_columns import trained_columns
 
-_MAX_LANES = 16
+_MAX_PARTITIONS = 16
 _IGNORED_PER_CHUNK = 4096
 _SAMPLE_BYTES = 1 << 18
 
@@ -45,7 +45,7 @@ class Tables(Source):
         unfit += [] if self.may_have_files else ["image_column", "image_root"]
         for name in (name for name in unfit if name in recipe._declared()):
             raise UsageError(f"{flag(name)} does not apply to a {self.kind}. Leave it out.")
-        self._lanes = max(1, min(len(tables), _MAX_LANES))
+        self._partitions = max(1, min(len(tables), _MAX_PARTITIONS))
         self._by_name = split_by_name(setting.roots[0], self._own(tables))
         self._has_train = "train" in map(split_in, tables)
         self._tables = tables
@@ -73,8 +73,10 @@ class Tables(Source):
 
     def sample(self, root: int, name: str) -> Rows:
         """The first rows of a file."""
-        for chunk in pieces.cut(self._piece(root, name), self.recipe, self._known, _SAMPLE_BYTES):
-            if len(rows := pieces.rows_of(chunk, self.recipe)) or chunk.note.last:
+        for chunk in segments.cut(
+            self._segment(root, name), self.recipe, self._known, _SAMPLE_BYTES
+        ):
+            if len(rows := segments.rows_of(chunk, self.recipe)) or chunk.note.last:
                 return rows
         return Rows({}, pa.array([], pa.int64()).to_numpy())
 
@@ -82,26 +84,30 @@ class Tables(Source):
         check_no_table_format(self.setting, self._tables)  # before any of it is read
         # A file is cut from its start, so files are dealt into lanes that run side by side.
         added = [(root, 0, 1) for root in range(1, len(self.setting.roots))]
-        return [(0, lane, self._lanes) for lane in range(self._lanes)] + added
+        return [(0, partition, self._partitions) for partition in range(self._partitions)] + added
 
     def chunks(self, start: tuple[int, int, int]) -> Iterator[Chunk]:
-        root, lane, lanes = start
+        root, partition, partitions = start
         found = entries(self.setting.roots[root], self.setting)
-        mine = (e for e in found if zlib.crc32(printable(e.name).encode()) % lanes == lane)
+        mine = (
+            e for e in found if zlib.crc32(printable(e.name).encode()) % partitions == partition
+        )
         return self._chunks(root, mine)
 
     def _chunks(self, root: int, found: Iterable[Entry]) -> Iterator[Chunk]:
         ignored: dict[str, str] = {}
         for entry in found:
-            piece = self._piece(root, entry.name)
+            segment = self._segment(root, entry.name)
             reason = entry.problem or self._why_not(root, entry.name)
             if not reason:
                 reason = "an empty table"
-                for chunk in pieces.cut(piece, self.recipe, self._known, pieces.PIECE_BYTES):
+                for chunk in segments.cut(
+                    segment, self.recipe, self._known, segments.SEGMENT_BYTES
+                ):
                     reason = None
                     yield chunk
             if reason:
-                ignored[piece.file] = reason
+                ignored[segment.file] = reason
             if len(ignored) == _IGNORED_PER_CHUNK:
                 yield _ignoring(ignored)
                 ignored = {}
@@ -111,39 +117,39 @@ class Tables(Source):
     def survey(self, chunk: Chunk) -> Survey:
         if chunk.note is None:
             return Survey(chunk, _about_ignored(chunk.block), len(chunk.block))
-        rows = pieces.rows_of(chunk, self.recipe)
+        rows = segments.rows_of(chunk, self.recipe)
         evidence = self._gather(rows, chunk.note)
         # Numbers stand in for their text where the file can give that again.
         numbers = rows.numbers if chunk.note.span else {}
         rows = replace(rows, cells=rows.cells | numbers)
-        piece, block = replace(chunk.note, as_numbers=tuple(numbers)), rows.to_block()
+        segment, block = replace(chunk.note, as_numbers=tuple(numbers)), rows.to_block()
         # A number takes 8 bytes however short its text is.
         size = sum(
             max(cells.nbytes - 4 * len(rows), 8 * len(rows)) for cells in rows.cells.values()
         )
-        return Survey(Chunk(piece, block), evidence, len(rows) + len(rows.faults), size)
+        return Survey(Chunk(segment, block), evidence, len(rows) + len(rows.faults), size)
 
-    def _gather(self, rows: Rows, piece: Piece) -> Evidence:
-        evidence = gather(rows, piece, self.recipe)
-        signs = {("root", str(piece.root)), *label_signs(rows, piece.split, self.recipe)}
-        if not piece.root and not self._by_name and self.setting.roots[0].files.kind != "file":
-            signs.add(("named", split_in(piece.name) or ""))
-        return replace(evidence, signs=evidence.signs | signs)
+    def _gather(self, rows: Rows, segment: Segment) -> TableStats:
+        evidence = gather(rows, segment, self.recipe)
+        tags = {("root", str(segment.root)), *label_tags(rows, segment.split, self.recipe)}
+        if not segment.root and not self._by_name and self.setting.roots[0].files.kind != "file":
+            tags.add(("named", split_in(segment.name) or ""))
+        return replace(evidence, tags=evidence.tags | tags)
 
-    def resolve(self, evidence: Evidence) -> Layout:
+    def resolve(self, evidence: TableStats) -> Layout:
         for number, root in enumerate(self.setting.roots):
-            if str(number) not in evidence.signed("root"):
+            if str(number) not in evidence.tagged("root"):
                 raise DataError(
                     f"{root.files.path(root.files.pattern).rstrip('/')} is empty, or holds no "
                     "table (CSV, TSV, Parquet, JSON or Excel). Check the path and the export."
                 )
         doubts = check_no_table_format(self.setting, self._tables)
-        if pages := sorted(evidence.signed("web page")):
+        if pages := sorted(evidence.tagged("web page")):
             problem = f"A web page or a server's error stands in place of a table in {some(pages)}."
             if not evidence.counts["rows"]:
                 raise DataError(f"{problem} Download it again.")
             doubts += (f"{problem} Its rows are missing: download it again, and refresh.",)
-        sheets = sorted(evidence.signed("sheet"))
+        sheets = sorted(evidence.tagged("sheet"))
         if self.recipe.sheet and not sheets and not self.setting.previous:
             raise UsageError(f"{self.recipe.source} has no sheet with data. Check --sheet.")
         if not evidence.counts["rows"] and not (evidence.counts["faults"] and evidence.columns):
@@ -151,7 +157,7 @@ class Tables(Source):
             raise DataError(f"{self.recipe.source} has {found}. Check the export.")
         layout = make_layout(evidence, self.setting, self._image, self._has_ids)
         warnings, description = layout.warnings, layout.description
-        if len(evidence.signed("named")) > 1 and not self.setting.predicting:
+        if len(evidence.tagged("named")) > 1 and not self.setting.predicting:
             warnings += (
                 "Some files are named like splits, but none is `train`, so all were read as one "
                 "table. Give the training file as SOURCE, and the others with --add-split.",
@@ -173,41 +179,41 @@ class Tables(Source):
             count = len(names)
             yield References.of(count, id=names, file=names, reason=reasons, ignored=[True] * count)
         else:
-            yield from self._reading(chunk, layout.private).references()
+            yield from self._builder(chunk, layout.private).references()
 
-    def _reading(self, chunk: Chunk, plan: Plan) -> Reading:
-        piece, rows = chunk.note, Rows.from_block(chunk.block)
-        if any(plan.needs_text(name, rows.cells[name].type) for name in piece.as_numbers):
-            rows = pieces.rows_of(Chunk(piece), self.recipe)
-        return Reading(rows, piece, plan, self.setting)
+    def _builder(self, chunk: Chunk, plan: TablePlan) -> ReferenceBuilder:
+        segment, rows = chunk.note, Rows.from_block(chunk.block)
+        if any(plan.needs_text(name, rows.cells[name].type) for name in segment.as_numbers):
+            rows = segments.rows_of(Chunk(segment), self.recipe)
+        return ReferenceBuilder(rows, segment, plan, self.setting)
 
     def load(self, block: References, layout: Layout) -> dict[str, Column]:
-        plan: Plan = layout.private
+        plan: TablePlan = layout.private
         roles, columns, carried = plan.roles, {}, set(plan.roles.carried)
         inputs, others, target = (
-            Unloaded(cargo, block) if cargo.kinds else None
-            for cargo in (plan.inputs, plan.others, plan.target)
+            UnpackedColumns(packing, block) if packing.types else None
+            for packing in (plan.inputs, plan.others, plan.target)
         )
         for key, names in roles.features.items():
             held, packed = others if key in carried else inputs, key in roles.packed
             assert held is not None
-            columns[key] = held.packed(names) if packed else held.column(key)
+            columns[key] = held.as_vectors(names) if packed else held.column(key)
             if key in plan.flags:
                 gaps = held.gaps(names)
                 columns[f"{key}_missing"] = Column.from_numpy(gaps if packed else gaps[:, 0])
         if target and not block.label.null_count:
             packed = plan.labelling.packed
             columns["label"] = (
-                target.packed(roles.label) if packed else target.column(roles.label[0])
+                target.as_vectors(roles.label) if packed else target.column(roles.label[0])
             )
         return columns
 
-    def _piece(self, root: int, name: str) -> Piece:
+    def _segment(self, root: int, name: str) -> Segment:
         place, shown = self.setting.roots[root], printable(name)
         split = place.split or (table_split(name) if self._by_name else None)
         file = f"{place.split}/{shown}" if place.split else shown
         guessed = not (root or self.setting.previous or self.recipe.source_type)
-        return Piece(
+        return Segment(
             *(root, shown, place.files.path(name), split, file),
             trained=self._trained,
             predicting=self.setting.predicting,
@@ -253,11 +259,11 @@ def _ignoring(reasons: dict[str, str]) -> Chunk:
     return Chunk(None, pa.table({"file": list(reasons), "reason": list(reasons.values())}))
 
 
-def _about_ignored(block: Any) -> Evidence:
+def _about_ignored(block: Any) -> TableStats:
     pairs = zip(block["file"].to_pylist(), block["reason"].to_pylist(), strict=True)
     notes = [
         f"{file} was left out: it is {reason}." + _RENAME * (reason == _NO_SPLIT)
         for file, reason in pairs
         if reason in (_NO_SPLIT, "an empty table")
     ]
-    return Evidence() + Evidence(notes=tuple(notes))
+    return TableStats() + TableStats(notes=tuple(notes))

@@ -125,7 +125,7 @@ def _is_utf8(data: bytes) -> bool:
     return True
 
 
-def mended(data: bytes) -> tuple[bytes, list[int]]:
+def repair_utf8(data: bytes) -> tuple[bytes, list[int]]:
     """Valid UTF-8 with the same lines, and which of them, from 0, had to be changed."""
     if _is_utf8(data):
         return data, []

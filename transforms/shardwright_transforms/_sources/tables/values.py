@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from . import numbers, units
-from .kinds import Kind
+from .column_types import ColumnType
 from .rows import is_text, mask_of, nulls_of
 from .typed import is_list, unnest
 
@@ -27,24 +27,26 @@ class Values(NamedTuple):
     shapes: NDArray[np.int64] | None = None  # of a list column
 
 
-def convert(cells: Any, kind: Kind) -> Values:
-    if not kind.shape:
-        return _scalars(cells, kind)
+def convert(cells: Any, column_type: ColumnType) -> Values:
+    if not column_type.shape:
+        return _scalars(cells, column_type)
     if is_text(cells):
         cells = _split(cells)
-    gaps, rank = nulls_of(cells), len(kind.shape)
+    gaps, rank = nulls_of(cells), len(column_type.shape)
     if not is_list(cells.type):
-        empty = _scalars(pa.nulls(0), kind).flat
+        empty = _scalars(pa.nulls(0), column_type).flat
         return Values(empty, gaps, ~gaps, np.zeros((len(cells), rank), np.int64))
     flat, found, owners, bad = unnest(cells)
     shapes = np.zeros((len(cells), rank), np.int64)
     shapes[:, : found.shape[1]] = found[:, :rank]
-    inner = _scalars(flat, kind)
+    inner = _scalars(flat, column_type)
     # Only a float can show a gap inside a list.
-    bad[owners[inner.bad if kind.dtype.startswith("float") else inner.bad | inner.gaps]] = True
+    bad[owners[inner.bad if column_type.dtype.startswith("float") else inner.bad | inner.gaps]] = (
+        True
+    )
     sizes = np.bincount(owners, minlength=len(cells))
     bad |= shapes.prod(axis=1) != sizes
-    for axis, side in enumerate(kind.shape):
+    for axis, side in enumerate(column_type.shape):
         if side is not None:
             bad |= shapes[:, axis] != side
     shapes[bad] = 1  # so that the shapes still say where each row's values are
@@ -78,56 +80,58 @@ def _split(cells: Any) -> Any:
     return pa.LargeListArray.from_arrays(pa.array(offsets), items, mask=cells.is_null())
 
 
-def _scalars(cells: Any, kind: Kind) -> Values:
+def _scalars(cells: Any, column_type: ColumnType) -> Values:
     gaps, fine = nulls_of(cells), np.zeros(len(cells), np.bool_)
     if pa.types.is_nested(cells.type) or (
-        cells.type == pa.large_binary() and kind.dtype != "string"
+        cells.type == pa.large_binary() and column_type.dtype != "string"
     ):
-        return _scalars(pa.nulls(len(cells)), kind)._replace(gaps=gaps, bad=~gaps)
-    if kind.dtype == "string":
+        return _scalars(pa.nulls(len(cells)), column_type)._replace(gaps=gaps, bad=~gaps)
+    if column_type.dtype == "string":
         texts = cells if cells.type == pa.large_binary() else cells.cast(pa.string())
         return Values(texts.cast(pa.binary()).fill_null(b""), gaps, fine)
     if cells.type == pa.null():
         cells = cells.cast(pa.int8())
     elif is_text(cells):
-        cells, gaps = _parsed(cells.cast(pa.string()), kind)
+        cells, gaps = _parsed(cells.cast(pa.string()), column_type)
     unread = nulls_of(cells)
     if cells.null_count:
         cells = cells.fill_null(False if cells.type == pa.bool_() else 0)
     given = cells.to_numpy(zero_copy_only=False)
     with np.errstate(all="ignore"):
-        if kind.dtype.startswith("float"):
-            values = given.astype(np.float64, copy=False).astype(kind.dtype)
+        if column_type.dtype.startswith("float"):
+            values = given.astype(np.float64, copy=False).astype(column_type.dtype)
             lost = np.isinf(values) & ~np.isinf(given)
             values[gaps] = np.nan
         else:
-            values = given.astype(kind.dtype, copy=False)
+            values = given.astype(column_type.dtype, copy=False)
             lost = fine
             if values is not given:
                 lost = (values.astype(given.dtype) != given) | (values != given)
     return Values(values, gaps, lost | (unread & ~gaps))
 
 
-def _parsed(cells: Any, kind: Kind) -> tuple[Any, Mask]:
+def _parsed(cells: Any, column_type: ColumnType) -> tuple[Any, Mask]:
     """Text as numbers, with null for a gap or a cell that is none; and the gaps."""
-    if (values := _plain(cells, kind)) is not None:
+    if (values := _plain(cells, column_type)) is not None:
         return values, nulls_of(cells)
-    cells = pc.ascii_trim_whitespace(units.without(cells, kind.unit) if kind.unit else cells)
-    cells = pc.if_else(pc.is_in(cells, numbers.KIN), None, cells)
+    cells = pc.ascii_trim_whitespace(
+        units.without(cells, column_type.unit) if column_type.unit else cells
+    )
+    cells = pc.if_else(pc.is_in(cells, numbers.NA_SPELLINGS), None, cells)
     gaps = nulls_of(cells)
-    if (values := _plain(cells, kind)) is not None:
+    if (values := _plain(cells, column_type)) is not None:
         return values, gaps
-    if kind.dtype == "bool":
+    if column_type.dtype == "bool":
         lower = pc.ascii_lower(cells)
         yes = pc.is_in(lower, _YES)
         return pc.if_else(pc.or_(yes, pc.is_in(lower, _NO)), yes, None), gaps
     # A column of truth values may be packed among numbers.
-    truths = pc.is_in(cells, numbers.TRUE).cast(pa.int8()).cast(pa.string())
-    cells = pc.if_else(pc.is_in(cells, numbers.TRUTHS), truths, cells)
-    valid = pc.match_substring_regex(cells, numbers.NUMBER[kind.mark])
-    spelled = numbers.standard(pc.if_else(valid, cells, None), kind.mark)
+    booleans = pc.is_in(cells, numbers.TRUE).cast(pa.int8()).cast(pa.string())
+    cells = pc.if_else(pc.is_in(cells, numbers.BOOLEANS), booleans, cells)
+    valid = pc.match_substring_regex(cells, numbers.NUMBER[column_type.mark])
+    spelled = numbers.standard(pc.if_else(valid, cells, None), column_type.mark)
     floats = spelled.cast(pa.float64())
-    if kind.dtype.startswith("float"):
+    if column_type.dtype.startswith("float"):
         overflows = pc.and_(pc.is_inf(floats), pc.match_substring_regex(spelled, "[0-9]"))
         return pc.if_else(overflows, None, floats), gaps
     # 3.0 and 1e3 are whole numbers too.
@@ -136,9 +140,11 @@ def _parsed(cells: Any, kind: Kind) -> tuple[Any, Mask]:
     )
     rewritten = pc.if_else(exact, floats, None).cast(pa.int64()).cast(pa.string())
     whole = mask_of(pc.match_substring_regex(spelled, numbers.WHOLE))
-    return numbers.fitting(pc.if_else(whole, spelled, rewritten), kind.dtype), gaps
+    return numbers.fitting(pc.if_else(whole, spelled, rewritten), column_type.dtype), gaps
 
 
-def _plain(cells: Any, kind: Kind) -> Any:
-    values = None if kind.dtype == "bool" else numbers.plain(cells)
-    return values if values is None or kind.mark == "." or values.type == pa.int64() else None
+def _plain(cells: Any, column_type: ColumnType) -> Any:
+    values = None if column_type.dtype == "bool" else numbers.plain(cells)
+    return (
+        values if values is None or column_type.mark == "." or values.type == pa.int64() else None
+    )

@@ -19,7 +19,7 @@ from .typed import dtype_of, innermost, is_numeric, unnest
 _FLOAT32 = np.finfo(np.float32)
 
 
-class Spot(NamedTuple):
+class SampleCell(NamedTuple):
     file: str
     line: int
     text: str
@@ -29,11 +29,11 @@ class Spot(NamedTuple):
 
 
 @dataclass
-class Facts:
-    """`counts` has the rows that are `present`; and of single values, the `kin` of NA, the other
-    `values`, and among those the `numbers` and `truths`.
+class ColumnStats:
+    """`counts` has the rows that are `present`; and of single values, the `na` of NA, the other
+    `values`, and among those the `numbers` and `booleans`.
 
-    `spots` has the first value of each kind that occurs:
+    `first_cells` has the first value of each kind that occurs:
         kin, comma, point       a spelling of NA; a number with that sign in it
         text. text,             no number, with that decimal mark
         word                    no number with either
@@ -46,42 +46,46 @@ class Facts:
     """
 
     counts: Counter[str] = field(default_factory=Counter)
-    spots: dict[str, Spot] = field(default_factory=dict)
+    first_cells: dict[str, SampleCell] = field(default_factory=dict)
     dtypes: frozenset[str] = frozenset()  # that files declare
     shapes: dict[int, Shape] = field(default_factory=dict)  # by rank
 
-    def __add__(self, other: "Facts") -> "Facts":
-        spots, shapes = self.spots | other.spots, self.shapes | other.shapes
-        for kind in self.spots.keys() & other.spots.keys():
-            spots[kind] = min(self.spots[kind], other.spots[kind])
+    def __add__(self, other: "ColumnStats") -> "ColumnStats":
+        first_cells, shapes = self.first_cells | other.first_cells, self.shapes | other.shapes
+        for trait in self.first_cells.keys() & other.first_cells.keys():
+            first_cells[trait] = min(self.first_cells[trait], other.first_cells[trait])
         for rank in self.shapes.keys() & other.shapes.keys():
             sides = zip(self.shapes[rank], other.shapes[rank], strict=True)
             shapes[rank] = tuple(a if a == b else None for a, b in sides)
-        return Facts(self.counts + other.counts, spots, self.dtypes | other.dtypes, shapes)
+        return ColumnStats(
+            self.counts + other.counts, first_cells, self.dtypes | other.dtypes, shapes
+        )
 
 
-def facts_of(column: Any, file: str, lines: NDArray[np.int64], plain: Any = None) -> Facts:
+def stats_of(column: Any, file: str, lines: NDArray[np.int64], plain: Any = None) -> ColumnStats:
     """`plain` is what `numbers.plain` makes of a column of cells."""
-    facts = Facts(Counter(present=len(column) - column.null_count))
-    kind, rank = innermost(column.type)
-    dtype = dtype_of(kind)
-    if (dtype is None and kind != pa.null()) or rank > MAX_NESTING:
-        facts.spots["unusable"] = Spot(file, 0, "" if kind == pa.struct([]) else str(kind))
-        return facts
-    if dtype and kind != pa.string():
-        facts.dtypes = frozenset([dtype])
-    if not facts.counts["present"]:
-        return facts
-    facts.shapes[rank] = ()
+    stats = ColumnStats(Counter(present=len(column) - column.null_count))
+    arrow_type, rank = innermost(column.type)
+    dtype = dtype_of(arrow_type)
+    if (dtype is None and arrow_type != pa.null()) or rank > MAX_NESTING:
+        stats.first_cells["unusable"] = SampleCell(
+            file, 0, "" if arrow_type == pa.struct([]) else str(arrow_type)
+        )
+        return stats
+    if dtype and arrow_type != pa.string():
+        stats.dtypes = frozenset([dtype])
+    if not stats.counts["present"]:
+        return stats
+    stats.shapes[rank] = ()
     if rank:
         present = ~nulls_of(column)
         column, shapes, owners, _ = unnest(column)
         lows, highs = shapes[present].min(axis=0).tolist(), shapes[present].max(axis=0).tolist()
-        facts.shapes[rank] = tuple(a if a == b else None for a, b in zip(lows, highs, strict=True))
+        stats.shapes[rank] = tuple(a if a == b else None for a, b in zip(lows, highs, strict=True))
         lines = lines[owners]
     if column.null_count < len(column):
-        _Cells(column, lines, file, facts).examine(plain)
-    return facts
+        _Cells(column, lines, file, stats).examine(plain)
+    return stats
 
 
 @dataclass(frozen=True)
@@ -89,52 +93,54 @@ class _Cells:
     values: Any
     lines: NDArray[np.int64]
     file: str
-    facts: Facts
+    stats: ColumnStats
 
     def __len__(self) -> int:
         return int(len(self.values) - self.values.null_count)
 
     def examine(self, plain: Any) -> None:
-        kind, counts = self.values.type, self.facts.counts
-        if is_numeric(kind):
+        arrow_type, counts = self.values.type, self.stats.counts
+        if is_numeric(arrow_type):
             counts.update(values=len(self), numbers=len(self))
-            if pa.types.is_floating(kind):
-                self._spot_first(pc.is_valid, "fraction.", "fraction,")
-            self._sizes(self.values, written_whole=pa.types.is_integer(kind))
-        elif kind in (pa.bool_(), pa.large_binary()):
-            counts.update(values=len(self), truths=len(self) * (kind == pa.bool_()))
-            self._spot_first(pc.is_valid, "text.", "text,")
+            if pa.types.is_floating(arrow_type):
+                self._note_first_match(pc.is_valid, "fraction.", "fraction,")
+            self._sizes(self.values, written_whole=pa.types.is_integer(arrow_type))
+        elif arrow_type in (pa.bool_(), pa.large_binary()):
+            counts.update(values=len(self), booleans=len(self) * (arrow_type == pa.bool_()))
+            self._note_first_match(pc.is_valid, "text.", "text,")
         elif not self._plain(plain):
             trimmed = self._with(pc.ascii_trim_whitespace(self.values))
-            kin = mask_of(pc.is_in(trimmed.values, numbers.KIN.cast(kind)))
-            counts["kin"] += int(kin.sum())
-            trimmed._spot(kin & mask_of(pc.not_equal(trimmed.values, "")), "kin")
-            rest = trimmed._only(~kin & ~nulls_of(self.values))
-            if kind != pa.string():
+            na = mask_of(pc.is_in(trimmed.values, numbers.NA_SPELLINGS.cast(arrow_type)))
+            counts["na"] += int(na.sum())
+            trimmed._note_first(na & mask_of(pc.not_equal(trimmed.values, "")), "na")
+            rest = trimmed._only(~na & ~nulls_of(self.values))
+            if arrow_type != pa.string():
                 counts["values"] += len(rest)
-                rest._spot_first(pc.is_valid, "text.", "text,")
+                rest._note_first_match(pc.is_valid, "text.", "text,")
             elif len(rest) and not rest._plain(numbers.plain(rest.values)):
                 rest._mixed()
 
     def _plain(self, values: Any) -> bool:
         if values is None:
             return False
-        self.facts.counts.update(values=len(self), numbers=len(self))
+        self.stats.counts.update(values=len(self), numbers=len(self))
         if values.type == pa.float64():
-            self._spot_first(_matching("[.eE]"), "fraction.")
-            self._spot_first(_matching("[.]"), "point")
-            self._spot_first(lambda some: pc.invert(_matching(numbers.NUMBER[","])(some)), "text,")
-            if "text," not in self.facts.spots:
-                self._spot_first(_matching("[eE]"), "fraction,")
+            self._note_first_match(_matching("[.eE]"), "fraction.")
+            self._note_first_match(_matching("[.]"), "point")
+            self._note_first_match(
+                lambda some: pc.invert(_matching(numbers.NUMBER[","])(some)), "text,"
+            )
+            if "text," not in self.stats.first_cells:
+                self._note_first_match(_matching("[eE]"), "fraction,")
         self._sizes(values, written_whole=values.type == pa.int64())
         return True
 
     def _mixed(self) -> None:
-        counts = self.facts.counts
+        counts = self.stats.counts
         counts["values"] += len(self)
         # Only whether all are counts, so the first can settle it.
-        if pc.is_in(self.values[:1], numbers.TRUTHS)[0].as_py():
-            counts["truths"] += pc.sum(pc.is_in(self.values, numbers.TRUTHS)).as_py()
+        if pc.is_in(self.values[:1], numbers.BOOLEANS)[0].as_py():
+            counts["booleans"] += pc.sum(pc.is_in(self.values, numbers.BOOLEANS)).as_py()
         likely = numbers.may_be_numbers(self.values)
         candidates = self._only(likely)
         # One pass rules out dates and the like.
@@ -144,61 +150,63 @@ class _Cells:
         for mark in numbers.MARKS:
             valid = likely.copy()
             valid[likely] = mask_of(_matching(numbers.NUMBER[mark])(candidates.values))
-            self._spot(~valid, "text" + mark)
+            self._note_first(~valid, "text" + mark)
             if valid.any():
                 self._only(valid)._numbers(mark)
             either |= valid
         counts["numbers"] += int(either.sum())
-        self._spot(~either, "word")
+        self._note_first(~either, "word")
 
     def _numbers(self, mark: str) -> None:
-        for kind, pattern in (("code", numbers.CODE), ("comma", ","), ("point", "[.]")):
-            self._spot_first(_matching(pattern), kind)
+        for trait, pattern in (("code", numbers.CODE), ("comma", ","), ("point", "[.]")):
+            self._note_first_match(_matching(pattern), trait)
         spelled = numbers.standard(self.values, mark)
         whole = mask_of(_matching(numbers.WHOLE)(spelled))
-        self._spot(~whole, "fraction" + mark)
+        self._note_first(~whole, "fraction" + mark)
         integers = numbers.fitting(spelled.filter(whole), "int64")
-        self._only(whole)._spot(nulls_of(integers), "code")
+        self._only(whole)._note_first(nulls_of(integers), "code")
         self._only(whole)._sizes(integers, written_whole=True)
         others = self._only(~whole)
         floats = spelled.filter(~whole).cast(pa.float64())
         others._sizes(floats, written_whole=False)
         if (infinite := mask_of(pc.is_inf(floats))).any():
-            others._spot(infinite & mask_of(_matching("[0-9]")(others.values)), "huge")
+            others._note_first(infinite & mask_of(_matching("[0-9]")(others.values)), "huge")
 
     def _sizes(self, values: Any, written_whole: bool) -> None:
         sizes = np.abs(values.to_numpy(zero_copy_only=False).astype(np.float64, copy=False))
         if not written_whole:
-            self._spot(np.floor(sizes) < sizes, "part")
-            self._spot((sizes < _FLOAT32.smallest_subnormal) & (sizes > 0), "tiny")
+            self._note_first(np.floor(sizes) < sizes, "part")
+            self._note_first((sizes < _FLOAT32.smallest_subnormal) & (sizes > 0), "tiny")
         if (large := sizes > 2**24).any():
             with np.errstate(over="ignore"):
                 narrow = sizes.astype(np.float32)
-            self._spot(np.isinf(narrow) & np.isfinite(sizes), "huge")
+            self._note_first(np.isinf(narrow) & np.isfinite(sizes), "huge")
             exact = sizes < numbers.EXACT
-            self._spot(large & exact & (narrow != sizes) & (sizes == np.floor(sizes)), "rounded")
-            self._spot(large & ~exact & written_whole, "long")
+            self._note_first(
+                large & exact & (narrow != sizes) & (sizes == np.floor(sizes)), "rounded"
+            )
+            self._note_first(large & ~exact & written_whole, "long")
 
     def _with(self, values: Any) -> "_Cells":
-        return _Cells(values, self.lines, self.file, self.facts)
+        return _Cells(values, self.lines, self.file, self.stats)
 
     def _only(self, mask: NDArray[np.bool_]) -> "_Cells":
         if mask.all():
             return self
-        return _Cells(self.values.filter(mask), self.lines[mask], self.file, self.facts)
+        return _Cells(self.values.filter(mask), self.lines[mask], self.file, self.stats)
 
-    def _spot(self, mask: NDArray[np.bool_], *kinds: str) -> None:
+    def _note_first(self, mask: NDArray[np.bool_], *traits: str) -> None:
         if mask.any():
             row = int(mask.argmax())
-            spot = Spot(self.file, int(self.lines[row]), str(self.values[row].as_py())[:60])
-            for kind in kinds:
-                self.facts.spots[kind] = min(self.facts.spots.get(kind, spot), spot)
+            cell = SampleCell(self.file, int(self.lines[row]), str(self.values[row].as_py())[:60])
+            for trait in traits:
+                self.stats.first_cells[trait] = min(self.stats.first_cells.get(trait, cell), cell)
 
-    def _spot_first(self, test: Callable[[Any], Any], *kinds: str) -> None:
+    def _note_first_match(self, test: Callable[[Any], Any], *traits: str) -> None:
         """What occurs at all mostly occurs early."""
         for values in (self.values.slice(0, 64), self.values):
             if (mask := mask_of(test(values))).any():
-                self._spot(mask, *kinds)
+                self._note_first(mask, *traits)
                 return
 
 

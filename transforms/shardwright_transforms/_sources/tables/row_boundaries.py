@@ -33,7 +33,7 @@ def line_ends(data: bytes) -> Positions:
     return np.union1d(feeds, alone) if len(alone) else feeds
 
 
-def last_border(data: bytes, delimiter: str | None) -> int:
+def last_boundary(data: bytes, delimiter: str | None) -> int:
     """The length of the whole rows in text that goes on. Without a delimiter, rows are lines."""
     # A final CR may be half of a CRLF.
     end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, len(data) - 1)) + 1

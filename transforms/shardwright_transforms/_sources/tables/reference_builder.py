@@ -13,17 +13,17 @@ from ..._model.references import References
 from ..._model.source import Setting
 from ..._runtime.arrays import categories
 from .labels import class_labels, marked_class, marked_labels, named_split
-from .pieces import Piece
-from .plan import Plan
+from .plan import TablePlan
 from .rows import Rows, is_text, mask_of, nulls_of
+from .segments import Segment
 from .values import Mask, Values, as_names, convert, trimmed
 
 
-class Reading:
+class ReferenceBuilder:
     """A row's first fault is its reason."""
 
-    def __init__(self, rows: Rows, piece: Piece, plan: Plan, setting: Setting) -> None:
-        self.rows, self.piece, self.plan, self.setting = rows, piece, plan, setting
+    def __init__(self, rows: Rows, segment: Segment, plan: TablePlan, setting: Setting) -> None:
+        self.rows, self.segment, self.plan, self.setting = rows, segment, plan, setting
         self._cells = {plan.spellings[name]: cells for name, cells in rows.cells.items()}
         self._faults: dict[int, tuple[str, str]] = {}
         self.splits = self._splits()
@@ -41,7 +41,7 @@ class Reading:
 
     def references(self) -> Iterator[References]:
         plan, rows = self.plan, self.rows
-        names = [*plan.inputs.kinds, *plan.others.kinds]
+        names = [*plan.inputs.types, *plan.others.types]
         values = {name: self._values(name, "bad-value") for name in names}
         if self.setting.predicting:
             self._refuse_unmarked_gaps(values)
@@ -53,27 +53,27 @@ class Reading:
         if not keep.any():
             return
         values = {name: _only(each, keep) for name, each in (values | targets).items()}
-        carried, marks = plan.inputs.load(values)
-        others, other_marks = plan.others.load(values)
-        target, target_marks = plan.target.load(values)
-        if target_marks is not None:
+        carried, hashes = plan.inputs.pack(values)
+        others, other_hashes = plan.others.pack(values)
+        target, target_hashes = plan.target.pack(values)
+        if target_hashes is not None:
             flat, _, _, shapes = values[plan.roles.label[0]]
             single = len(targets) == 1 and shapes is None and flat.dtype != np.float16
-            text = pa.array(flat if single else halves(target_marks)[0])
+            text = pa.array(flat if single else halves(target_hashes)[0])
             labels = pc.if_else(labels.filter(keep).is_valid(), text.cast(pa.string()), None)
         elif not keep.all():
             labels = labels.filter(keep)
-        extra = None if other_marks is None else halves(other_marks)[0]
-        if plan.roles.image and marks is not None:  # the image alone is what makes rows identical
-            extra, marks = mix(halves(marks)[0], 0 if extra is None else extra), None
+        extra = None if other_hashes is None else halves(other_hashes)[0]
+        if plan.roles.image and hashes is not None:  # the image alone is what makes rows identical
+            extra, hashes = mix(halves(hashes)[0], 0 if extra is None else extra), None
         group = as_names(self.cells(plan.roles.group)) if plan.roles.group else None
         columns = {"id": self.ids, "split": self.splits, "group": group, **self.more}
         yield References.of(
             int(keep.sum()),
-            file=self.piece.file,
+            file=self.segment.file,
             row=rows.lines[keep],
             label=labels,
-            fingerprint=marks,
+            fingerprint=hashes,
             metadata_hash=extra,
             **{name: column.filter(keep) for name, column in columns.items() if column is not None},
         ).carrying(carried | others | target)
@@ -81,31 +81,33 @@ class Reading:
     def gaps(self) -> tuple[dict[str, Any], Any]:
         """What to carry for inputs that have no cells at all, and its `extra`."""
         plan = self.plan
-        values = {name: convert(self.cells(name), kind) for name, kind in plan.kinds.items()}
-        others, marks = plan.others.load(values)
-        return others | plan.target.load(values)[0], None if marks is None else halves(marks)[0]
+        values = {
+            name: convert(self.cells(name), column_type) for name, column_type in plan.types.items()
+        }
+        others, hashes = plan.others.pack(values)
+        return others | plan.target.pack(values)[0], None if hashes is None else halves(hashes)[0]
 
     def _values(self, name: str, reason: str, among: Mask | bool = True) -> Values:
-        cells, kind = self.cells(name), self.plan.kinds[name]
+        cells, column_type = self.cells(name), self.plan.types[name]
         if self.setting.recipe.trim_spaces and is_text(cells):
             cells = trimmed(cells)
-        values = convert(cells, kind)
-        fix = "give it even sides and no gaps" if kind.shape else "mend it, or see --missing"
+        values = convert(cells, column_type)
+        fix = "give it even sides and no gaps" if column_type.shape else "mend it, or see --missing"
         self.reject(
-            values.bad & among, reason, f"in the column {name!r} is not {kind}; {fix}", cells
+            values.bad & among, reason, f"in the column {name!r} is not {column_type}; {fix}", cells
         )
         return values
 
     def _refuse_unmarked_gaps(self, values: dict[str, Values]) -> None:
         for key, names in self.plan.roles.features.items():
             for name in names if key not in self.plan.flags else ():
-                kind = self.plan.kinds[name]
-                if not kind.dtype.startswith(("float", "string")) and not kind.shape:
+                column_type = self.plan.types[name]
+                if not column_type.dtype.startswith(("float", "string")) and not column_type.shape:
                     detail = f"the column {name!r} is empty, as it never was in training; fill it"
                     self.reject(values[name].gaps, "missing-value", detail)
 
     def _splits(self) -> Any:
-        own, name, count = self.piece.split, self.plan.roles.split, len(self.rows)
+        own, name, count = self.segment.split, self.plan.roles.split, len(self.rows)
         if name is None or name not in self._cells or own in self.setting.recipe.add_split:
             return pa.repeat(pa.scalar(own, pa.string()), count)
         cells = as_names(self._cells[name])
@@ -118,7 +120,7 @@ class Reading:
         return splits
 
     def _ids(self) -> Any:
-        name, own = self.plan.roles.id, self.piece.split
+        name, own = self.plan.roles.id, self.segment.split
         if name is None or name == self.plan.roles.image:
             return None
         ids = as_names(self.cells(name))
@@ -139,7 +141,7 @@ class Reading:
             gaps = {name: each.gaps for name, each in values.items()}
             labels = pa.repeat("", count) if labelling.task == "regress" else marked_labels(values)
         else:
-            labels = class_labels(self.cells(names[0]), self.plan.kinds[names[0]], labelling)
+            labels = class_labels(self.cells(names[0]), self.plan.types[names[0]], labelling)
             gaps = {names[0]: nulls_of(labels)}
         has_classes = labelling.task == "multilabel" or (
             labelling.packed and labelling.task != "regress"
@@ -157,7 +159,7 @@ class Reading:
         return labels, values if labelling.task == "regress" else {}
 
     def _rejects(self) -> References:
-        file, lines = self.piece.file, self.rows.lines
+        file, lines = self.segment.file, self.rows.lines
         ids = [None] * len(self.rows.faults)
         ids += [None if self.ids is None else self.ids[row].as_py() for row in self._faults]
         faults = [

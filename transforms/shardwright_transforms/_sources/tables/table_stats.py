@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 from ..._errors import DataError
 from ..._model.recipe import Recipe
 from ..._runtime.arrays import categories
-from .facts import Facts, facts_of
+from .column_stats import ColumnStats, stats_of
 from .limits import MAX_SPLITS, check_width
 from .names import LABEL_NAMES, SPLIT_NAMES, find, fold
-from .numbers import KIN, MARKS
-from .pieces import Piece
+from .numbers import MARKS, NA_SPELLINGS
 from .rows import Rows, is_text, mask_of, nulls_of
 from .samples import ColumnSample, sample_of
+from .segments import Segment
 from .typed import is_list
 from .values import as_names
 
@@ -36,55 +36,57 @@ class Header(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class TableStats:
     counts: Counter[str] = field(default_factory=Counter)  # "rows", and files by format
-    columns: dict[str, Facts] = field(default_factory=dict)  # by each spelling of a name
-    places: dict[str, tuple[bool, str, int, int]] = field(default_factory=dict)  # where first seen
+    columns: dict[str, ColumnStats] = field(default_factory=dict)  # by each spelling of a name
+    first_seen: dict[str, tuple[bool, str, int, int]] = field(
+        default_factory=dict
+    )  # where first seen
     headers: dict[Header, str] = field(default_factory=dict)  # with the first file that has it
     # By the split of the file and the cell of the split column, the columns that hold anything.
     filled: dict[tuple[str | None, str | None], frozenset[str]] = field(default_factory=dict)
     # Pairs: ("unnamed" or "index", column), ("delimiter", sign), ("separator", sign), and others.
-    signs: frozenset[tuple[str, str]] = frozenset()
+    tags: frozenset[tuple[str, str]] = frozenset()
     notes: tuple[str, ...] = ()
     samples: dict[str, ColumnSample] = field(default_factory=dict)
 
-    def __add__(self, other: "Evidence") -> "Evidence":
+    def __add__(self, other: "TableStats") -> "TableStats":
         filled = _merged(self.filled, other.filled, frozenset.union)
-        columns = _merged(self.columns, other.columns, Facts.__add__)
+        columns = _merged(self.columns, other.columns, ColumnStats.__add__)
         check_width(len(columns), "The source")
-        return Evidence(
+        return TableStats(
             self.counts + other.counts,
             columns,
-            _merged(self.places, other.places, min),
+            _merged(self.first_seen, other.first_seen, min),
             _merged(self.headers, other.headers, min),
             dict(sorted(filled.items(), key=str)[: 2 * MAX_SPLITS]),
-            self.signs | other.signs,
+            self.tags | other.tags,
             tuple(sorted({*self.notes, *other.notes})[:_MAX_NOTES]),
             _merged(self.samples, other.samples, ColumnSample.__add__),
         )
 
-    def signed(self, sort: str) -> set[str]:
-        return {value for kind, value in self.signs if kind == sort}
+    def tagged(self, tag: str) -> set[str]:
+        return {value for name, value in self.tags if name == tag}
 
     def spellings(self, preferred: Iterable[str]) -> dict[str, str]:
         """The one name for each spelling. Names that one file tells apart by case stay apart."""
         loose = {name for header in self.headers if not header.fixed for name in header.names}
-        loose |= self.signed("key")
+        loose |= self.tagged("key")
         apart: set[str] = set()
         for names in [loose, *(header.names for header in self.headers)]:
             apart |= {name for name, count in Counter(map(fold, names)).items() if count > 1}
         chosen = {fold(name): name for name in preferred}
         return {
             name: name if fold(name) in apart else chosen.setdefault(fold(name), name)
-            for name in sorted(self.places, key=lambda name: (self.places[name], name))
+            for name in sorted(self.first_seen, key=lambda name: (self.first_seen[name], name))
         }
 
-    def renamed(self, names: dict[str, str]) -> "Evidence":
+    def renamed(self, names: dict[str, str]) -> "TableStats":
         """With its columns in the order of the first file."""
-        columns: dict[str, Facts] = {}
+        columns: dict[str, ColumnStats] = {}
         for spelling, name in names.items():
-            facts = self.columns[spelling]
-            columns[name] = columns[name] + facts if name in columns else facts
+            stats = self.columns[spelling]
+            columns[name] = columns[name] + stats if name in columns else stats
         headers: dict[Header, str] = {}
         for header, file in sorted(self.headers.items(), key=lambda pair: pair[1]):
             headers.setdefault(header._replace(names=tuple(names[n] for n in header.names)), file)
@@ -95,47 +97,47 @@ class Evidence:
         return replace(self, columns=columns, headers=headers, filled=filled, samples=samples)
 
 
-def gather(rows: Rows, piece: Piece, recipe: Recipe) -> Evidence:
+def gather(rows: Rows, segment: Segment, recipe: Recipe) -> TableStats:
     columns = {
-        name: facts_of(cells, piece.file, rows.lines, rows.numbers.get(name))
+        name: stats_of(cells, segment.file, rows.lines, rows.numbers.get(name))
         for name, cells in rows.cells.items()
     }
-    held_out, fixed = piece.split not in (None, "train"), piece.format != "jsonl"
-    first = 0 if fixed else piece.line
-    places = {name: (held_out, piece.file, first, n) for n, name in enumerate(columns)}
-    header = Header(piece.split, tuple(columns) if fixed else (), fixed)
-    signs = {("key", name) for name in columns if not fixed}
-    if dialect := piece.dialect:
-        signs |= {("delimiter", dialect.delimiter)} if piece.format == "delimited" else set()
-        signs |= {("unnamed", name) for name in dialect.unnamed}
-        signs |= {("index", name) for name in dialect.names[:1] if name in dialect.unnamed}
-    signs |= {("decimal mark " + mark, piece.file) for mark in _marks_shown(columns.values())}
-    signs |= {("sheet", piece.sheet)} if piece.sheet else set()
-    signs |= {("web page", piece.file)} if piece.format == "web page" else set()
+    held_out, fixed = segment.split not in (None, "train"), segment.format != "jsonl"
+    first = 0 if fixed else segment.line
+    first_seen = {name: (held_out, segment.file, first, n) for n, name in enumerate(columns)}
+    header = Header(segment.split, tuple(columns) if fixed else (), fixed)
+    tags = {("key", name) for name in columns if not fixed}
+    if dialect := segment.dialect:
+        tags |= {("delimiter", dialect.delimiter)} if segment.format == "delimited" else set()
+        tags |= {("unnamed", name) for name in dialect.unnamed}
+        tags |= {("index", name) for name in dialect.names[:1] if name in dialect.unnamed}
+    tags |= {("decimal mark " + mark, segment.file) for mark in _marks_shown(columns.values())}
+    tags |= {("sheet", segment.sheet)} if segment.sheet else set()
+    tags |= {("web page", segment.file)} if segment.format == "web page" else set()
     if recipe.task == "multilabel" and not recipe.label_separator:
-        signs |= {("separator", sign) for sign in _separators(rows, recipe)}
-    filled = _filled(rows, columns, piece, recipe) if len(rows) else {}
-    headers = {header: piece.file} if len(rows) or not fixed else {}
-    notes = [*piece.notes]
+        tags |= {("separator", sign) for sign in _separators(rows, recipe)}
+    filled = _filled(rows, columns, segment, recipe) if len(rows) else {}
+    headers = {header: segment.file} if len(rows) or not fixed else {}
+    notes = [*segment.notes]
     for fault in (fault for fault in rows.faults if fault.reason == "a row of totals"):
-        notes.append(f"Line {fault.line} of {piece.file} was taken for totals, and left out.")
+        notes.append(f"Line {fault.line} of {segment.file} was taken for totals, and left out.")
     counts = Counter(rows=len(rows), faults=len(rows.faults))
     samples = {
         name: sample_of(
-            rows.cells[name], rows.numbers.get(name), columns[name], piece.file, rows.lines
+            rows.cells[name], rows.numbers.get(name), columns[name], segment.file, rows.lines
         )
         for name in islice(columns, _SAMPLED_COLUMNS)
     }
-    return Evidence(
-        counts, columns, places, headers, filled, frozenset(signs), tuple(notes), samples
+    return TableStats(
+        counts, columns, first_seen, headers, filled, frozenset(tags), tuple(notes), samples
     )
 
 
-def _marks_shown(columns: Iterable[Facts]) -> Iterator[str]:
+def _marks_shown(columns: Iterable[ColumnStats]) -> Iterator[str]:
     """The decimal marks that some column can only be read with."""
-    for facts in columns:
-        marks = [mark for mark in MARKS if "text" + mark not in facts.spots]
-        if len(marks) == 1 and facts.spots.keys() & {"point", "comma"}:
+    for stats in columns:
+        marks = [mark for mark in MARKS if "text" + mark not in stats.first_cells]
+        if len(marks) == 1 and stats.first_cells.keys() & {"point", "comma"}:
             yield marks[0]
 
 
@@ -147,33 +149,36 @@ def split_column_in(names: Any, recipe: Recipe) -> str | None:
 
 
 def _filled(
-    rows: Rows, columns: dict[str, Facts], piece: Piece, recipe: Recipe
+    rows: Rows, columns: dict[str, ColumnStats], segment: Segment, recipe: Recipe
 ) -> dict[tuple[str | None, str | None], frozenset[str]]:
-    some = frozenset(name for name, facts in columns.items() if _has_values(facts))
+    some = frozenset(name for name, stats in columns.items() if _has_values(stats))
     name = split_column_in(rows.cells, recipe)
-    if name is None or columns[name].spots.get("unusable") or is_list(rows.cells[name].type):
-        return {(piece.split, None): some}
+    if name is None or columns[name].first_cells.get("unusable") or is_list(rows.cells[name].type):
+        return {(segment.split, None): some}
     splits, codes = categories(as_names(rows.cells[name]))
     if len(splits) > MAX_SPLITS:
         if recipe.split_column:
             raise DataError(
-                f"The column {name!r} has more than {MAX_SPLITS} different values in {piece.file}, "
-                "too many for --split-column. To keep rows together, use --group-by."
+                f"The column {name!r} has more than {MAX_SPLITS} different values in "
+                f"{segment.file}, too many for --split-column. To keep rows together, use "
+                "--group-by."
             )
-        return {(piece.split, "?"): some}
+        return {(segment.split, "?"): some}
     found: list[set[str]] = [set() for _ in splits]
     for name in some:
-        cells, facts = rows.cells[name], columns[name]
+        cells, stats = rows.cells[name], columns[name]
         gaps = nulls_of(cells)
-        if facts.counts["kin"] and is_text(cells):
-            gaps |= mask_of(pc.is_in(pc.ascii_trim_whitespace(cells), KIN.cast(cells.type)))
+        if stats.counts["na"] and is_text(cells):
+            gaps |= mask_of(
+                pc.is_in(pc.ascii_trim_whitespace(cells), NA_SPELLINGS.cast(cells.type))
+            )
         for code in np.unique(codes[~gaps]).tolist() if gaps.any() else range(len(splits)):
             found[code].add(name)
-    return {(piece.split, split): frozenset(n) for split, n in zip(splits, found, strict=True)}
+    return {(segment.split, split): frozenset(n) for split, n in zip(splits, found, strict=True)}
 
 
-def _has_values(facts: Facts) -> bool:
-    return bool(facts.counts["values"] or any(facts.shapes))
+def _has_values(stats: ColumnStats) -> bool:
+    return bool(stats.counts["values"] or any(stats.shapes))
 
 
 def _separators(rows: Rows, recipe: Recipe) -> set[str]:

@@ -18,7 +18,7 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Seen:
+class ArrayStats:
     """Of the arrays in one slot."""
 
     dtypes: dict[str, Origin]
@@ -28,9 +28,9 @@ class Seen:
     addressable: bool = False
     nbytes: int = 0
 
-    def __add__(self, other: "Seen") -> "Seen":
+    def __add__(self, other: "ArrayStats") -> "ArrayStats":
         shapes, ragged = _least(self.shapes, other.shapes), self.ragged or other.ragged
-        return Seen(
+        return ArrayStats(
             _least(self.dtypes, other.dtypes),
             by_rank(shapes) if ragged else shapes,
             min(self.origin, other.origin),
@@ -41,20 +41,20 @@ class Seen:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SourceStats:
     rows: int = 0
-    slots: dict[str, Seen] = field(default_factory=dict)
+    roles: dict[str, ArrayStats] = field(default_factory=dict)
     sets: dict[tuple[str, ...], Origin] = field(default_factory=dict)  # of slots, less the label
     names: frozenset[str] = frozenset()  # of all arrays
     traits: frozenset[str] = frozenset()  # see `labels.traits_of`
     labelled: frozenset[str | None] = frozenset()  # splits
     problem: str | None = None  # of one of the files that could not be read
 
-    def __add__(self, other: "Evidence") -> "Evidence":
-        both = {s: self.slots[s] + other.slots[s] for s in self.slots.keys() & other.slots.keys()}
-        return Evidence(
+    def __add__(self, other: "SourceStats") -> "SourceStats":
+        both = {s: self.roles[s] + other.roles[s] for s in self.roles.keys() & other.roles.keys()}
+        return SourceStats(
             self.rows + other.rows,
-            self.slots | other.slots | both,
+            self.roles | other.roles | both,
             _least(self.sets, other.sets),
             self.names | other.names,
             self.traits | other.traits,

@@ -15,7 +15,7 @@ from ..._errors import DataError
 from ..._model.hashing import fingerprint
 from ..._model.recipe import Recipe
 from ..._model.source import Chunk
-from . import borders, delimited, json_arrays, path_lists
+from . import delimited, json_arrays, path_lists, row_boundaries
 from .dialect import Dialect, sniff
 from .files import Format, ending, format_of, is_workbook
 from .limits import MAX_COLUMNS, MAX_ROW_BYTES
@@ -24,7 +24,7 @@ from .text import Text
 from .trained_columns import TrainedColumns
 from .typed import with_gaps
 
-PIECE_BYTES = 8 << 20
+SEGMENT_BYTES = 8 << 20
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 8
 _WIDE = 1000  # columns
@@ -38,7 +38,7 @@ _WEB_PAGE = re.compile(
 
 
 @dataclass(frozen=True)
-class Piece:
+class Segment:
     """The note of a chunk. Text is in the chunk's block, or else still in the file, at `span`."""
 
     root: int
@@ -62,38 +62,42 @@ class Piece:
     of_manifest: bool = False
 
 
-def cut(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -> Iterator[Chunk]:
+def cut(segment: Segment, recipe: Recipe, known: Collection[str], size: int) -> Iterator[Chunk]:
     """A whole file as chunks of about `size` bytes."""
     try:
-        if format_of(piece.name) == "parquet" or storage.read(piece.path, 0, 5) == b"PAR1\x15":
+        if format_of(segment.name) == "parquet" or storage.read(segment.path, 0, 5) == b"PAR1\x15":
             from .parquet import batches
 
-            for rows in batches(piece.path, size):
-                yield Chunk(replace(piece, format="parquet"), rows.to_block())
-        elif is_workbook(piece.name):
-            yield from _cut_workbook(piece, recipe, known, size)
+            for rows in batches(segment.path, size):
+                yield Chunk(replace(segment, format="parquet"), rows.to_block())
+        elif is_workbook(segment.name):
+            yield from _cut_workbook(segment, recipe, known, size)
         else:
-            yield from _cut_text(piece, recipe, known, size)
+            yield from _cut_text(segment, recipe, known, size)
     except PermissionError:
-        raise DataError(f"{piece.path} cannot be read: permission denied. Grant access.") from None
+        raise DataError(
+            f"{segment.path} cannot be read: permission denied. Grant access."
+        ) from None
 
 
 def rows_of(chunk: Chunk, recipe: Recipe) -> Rows:
-    piece: Piece = chunk.note
-    if piece.format == "jsonl":
+    segment: Segment = chunk.note
+    if segment.format == "jsonl":
         from .jsonl import parse
 
-        rows = parse(_text_of(chunk), piece.line, piece.path)
-    elif piece.dialect:
-        text, by_row = _text_of(chunk), piece.format == "workbook"
-        if piece.dialect.is_path_list:
-            text = path_lists.with_tabs(text, len(piece.dialect.names))
-        rows = delimited.parse(text, piece.dialect, piece.line, piece.path, piece.last, by_row)
+        rows = parse(_text_of(chunk), segment.line, segment.path)
+    elif segment.dialect:
+        text, by_row = _text_of(chunk), segment.format == "workbook"
+        if segment.dialect.is_path_list:
+            text = path_lists.with_tabs(text, len(segment.dialect.names))
+        rows = delimited.parse(
+            text, segment.dialect, segment.line, segment.path, segment.last, by_row
+        )
     else:
         rows = Rows.from_block(chunk.block)
     # Spark and Hive keep a column in the names of folders.
-    for name, equals, value in (part.partition("=") for part in piece.name.split("/")[:-1]):
-        if name and equals and piece.format and unquote(name) not in rows.cells:
+    for name, equals, value in (part.partition("=") for part in segment.name.split("/")[:-1]):
+        if name and equals and segment.format and unquote(name) not in rows.cells:
             cell = None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
             rows.cells[unquote(name)] = pa.repeat(pa.scalar(cell, pa.string()), len(rows))
     rows.cells = {name: with_gaps(cells, recipe.missing) for name, cells in rows.cells.items()}
@@ -101,12 +105,12 @@ def rows_of(chunk: Chunk, recipe: Recipe) -> Rows:
 
 
 def _cut_workbook(
-    piece: Piece, recipe: Recipe, known: Collection[str], size: int
+    segment: Segment, recipe: Recipe, known: Collection[str], size: int
 ) -> Iterator[Chunk]:
     from .workbooks import read_sheet
 
     mark = recipe.decimal_mark or "."
-    sheet = read_sheet(piece.path, recipe.sheet, piece.earlier_sheets, mark, piece.predicting)
+    sheet = read_sheet(segment.path, recipe.sheet, segment.earlier_sheets, mark, segment.predicting)
     if sheet is None:
         return
     wanted = max(recipe.header_line or 0, recipe.data_line or 0) + _SHEET_HEAD_ROWS
@@ -114,161 +118,173 @@ def _cut_workbook(
     # With one line for each row, line numbers in options and messages are the sheet's own.
     head = b"".join(b" ".join(row.splitlines()) + b"\n" for row in first)
     as_csv = recipe.model_copy(update={"delimiter": ",", "quotes": True})
-    dialect = sniff(head, piece.file, as_csv, known, piece.trained)
+    dialect = sniff(head, segment.file, as_csv, known, segment.trained)
     if dialect is None:
         return
     line, notes = dialect.data_line, sheet.notes + dialect.notes
-    piece = replace(piece, format="workbook", dialect=dialect, sheet=sheet.name, notes=notes)
+    segment = replace(segment, format="workbook", dialect=dialect, sheet=sheet.name, notes=notes)
     size *= max(1, len(dialect.names) // _WIDE)
     held, length = list[bytes](), 0
     for row in islice(chain(first, sheet.rows), line - 1, None):
         if length >= size and row.strip(b",\n"):
-            yield _with_text(replace(piece, line=line), b"".join(held))
+            yield _with_text(replace(segment, line=line), b"".join(held))
             line, held, length = line + len(held), [], 0
         held.append(row)
         length += len(row)
-    yield _with_text(replace(piece, line=line, last=True), b"".join(held))
+    yield _with_text(replace(segment, line=line, last=True), b"".join(held))
 
 
-def _with_text(piece: Piece, text: bytes) -> Chunk:
-    return Chunk(piece, pa.table({"text": pa.array([text], pa.large_binary())}))
+def _with_text(segment: Segment, text: bytes) -> Chunk:
+    return Chunk(segment, pa.table({"text": pa.array([text], pa.large_binary())}))
 
 
-def _blocks_of(text: Text, piece: Piece) -> Iterator[bytes]:
+def _blocks_of(text: Text, segment: Segment) -> Iterator[bytes]:
     """With the rows of a JSON array as lines."""
     blocks = filter(None, text)
     first = next(blocks, b"")
-    kind = format_of(piece.name)
-    is_json = kind == "jsonl" or ending(piece.name) == ".json"
+    kind = format_of(segment.name)
+    is_json = kind == "jsonl" or ending(segment.name) == ".json"
     if re.match(rb"\s*\[" if is_json else rb'\s*\[\s*\{\s*"', first) and kind != "delimited":
         text.offset = None
-        return json_arrays.as_lines(chain([first], blocks), piece.path)
-    if piece.alone and ending(piece.name) == ".json":
+        return json_arrays.as_lines(chain([first], blocks), segment.path)
+    if segment.alone and ending(segment.name) == ".json":
         # A full block without a line end is the start of a long document.
-        json_arrays.check_not_a_document(first, piece.path)
+        json_arrays.check_not_a_document(first, segment.path)
     return chain([first] if first else [], blocks)
 
 
-def _cut_text(piece: Piece, recipe: Recipe, known: Collection[str], size: int) -> Iterator[Chunk]:
-    text = Text(piece.path, recipe.text_encoding, size)
-    blocks, data = _blocks_of(text, piece), b""
+def _cut_text(
+    segment: Segment, recipe: Recipe, known: Collection[str], size: int
+) -> Iterator[Chunk]:
+    text = Text(segment.path, recipe.text_encoding, size)
+    blocks, data = _blocks_of(text, segment), b""
     wanted = max(recipe.header_line or 0, recipe.data_line or 0) + _HEAD_LINES
     ended = True
     for block in blocks:
         data += block
-        if len(data) > 2 * _HEAD_BYTES and borders.count_lines(data) > wanted:
+        if len(data) > 2 * _HEAD_BYTES and row_boundaries.count_lines(data) > wanted:
             ended = False
             break
         if len(data) > MAX_ROW_BYTES:
             ended = False
             break
-    ends = borders.line_ends(data) + 1
-    _check_row(len(data) if not len(ends) else int(ends[0]), piece, 1)
+    ends = row_boundaries.line_ends(data) + 1
+    _check_row(len(data) if not len(ends) else int(ends[0]), segment, 1)
     reach = max(int(ends.searchsorted(_HEAD_BYTES)), wanted)
     head = data if ended and reach >= len(ends) else data[: ends[min(reach, len(ends) - 1)]]
     if _WEB_PAGE.match(head) and recipe.header is None and not recipe.column_names:
         fault = Fault(1, "not-a-table", "it is a web page or a server's error; download it again")
         rows = Rows({}, np.zeros(0, np.int64), [fault])
-        yield Chunk(replace(piece, format="web page", last=True), rows.to_block())
+        yield Chunk(replace(segment, format="web page", last=True), rows.to_block())
         return
-    piece = _described(piece, head, recipe, known)
-    if piece.format is None:
+    segment = _described(segment, head, recipe, known)
+    if segment.format is None:
         return
-    done = 0 if piece.line == 1 else int([*ends[piece.line - 2 : piece.line - 1], len(data)][0])
-    data, line = data[done:], piece.line
-    quoted = piece.dialect.delimiter if piece.dialect and piece.dialect.quoted else None
+    done = (
+        0 if segment.line == 1 else int([*ends[segment.line - 2 : segment.line - 1], len(data)][0])
+    )
+    data, line = data[done:], segment.line
+    quoted = segment.dialect.delimiter if segment.dialect and segment.dialect.quoted else None
     # Each column of a piece has a fixed cost, so pieces grow with the table's width.
-    least = size * (_width(piece, head) // _WIDE)
+    least = size * (_width(segment, head) // _WIDE)
     for block in chain(blocks, [b""]):
         # Blank lines at the end stay with the last row, which may be one of totals.
         blank = len(data) < 2 * size and not block.strip(b" \t\r\n,;")
         if block and (blank or len(data) < least):
             data += block
             continue
-        end = borders.last_border(data, quoted) if block else len(data)
+        end = row_boundaries.last_boundary(data, quoted) if block else len(data)
         if end or not block:
             whole = data[:end]
-            _check_rows(whole, quoted, piece, line)
-            notes = _encoding_notes(piece, text)
-            note = replace(piece, line=line, last=not block, notes=piece.notes + notes)
+            _check_rows(whole, quoted, segment, line)
+            notes = _encoding_notes(segment, text)
+            note = replace(segment, line=line, last=not block, notes=segment.notes + notes)
             if text.offset is None:
                 yield _with_text(note, whole)
             else:
                 yield Chunk(replace(note, span=(text.offset + done, end, fingerprint(whole))))
-            done, line = done + end, line + borders.count_lines(whole)
-        _check_row(len(data) - end, piece, line)
+            done, line = done + end, line + row_boundaries.count_lines(whole)
+        _check_row(len(data) - end, segment, line)
         data = data[end:] + block
 
 
-def _described(piece: Piece, head: bytes, recipe: Recipe, known: Collection[str]) -> Piece:
+def _described(segment: Segment, head: bytes, recipe: Recipe, known: Collection[str]) -> Segment:
     """With its format, which stays None for a file with nothing in it."""
-    kind = format_of(piece.name)
+    kind = format_of(segment.name)
     if not head.strip():
-        return piece
-    if kind == "jsonl" or ending(piece.name) == ".json" or (not kind and head.lstrip()[:1] == b"{"):
-        json_arrays.check_one_object_a_line(head, piece.path)
-        return replace(piece, format="jsonl")
+        return segment
+    if (
+        kind == "jsonl"
+        or ending(segment.name) == ".json"
+        or (not kind and head.lstrip()[:1] == b"{")
+    ):
+        json_arrays.check_one_object_a_line(head, segment.path)
+        return replace(segment, format="jsonl")
     dialect = None
-    if piece.of_manifest:
-        dialect = path_lists.sniff_list(head, piece.file, recipe, piece.trained)
-    dialect = dialect or sniff(head, piece.file, recipe, known, piece.trained)
+    if segment.of_manifest:
+        dialect = path_lists.sniff_list(head, segment.file, recipe, segment.trained)
+    dialect = dialect or sniff(head, segment.file, recipe, known, segment.trained)
     if dialect is None:
-        return piece
+        return segment
     line, notes = dialect.data_line, dialect.notes
     if recipe.trim_spaces is False:
         dialect = replace(dialect, padded=False)
-    elif dialect.padded and dialect.tight_header and piece.keeps_padding:
+    elif dialect.padded and dialect.tight_header and segment.keeps_padding:
         dialect = replace(dialect, padded=False)
         notes += (
-            f"The rows of {piece.file} have a space after each delimiter, which this dataset "
+            f"The rows of {segment.file} have a space after each delimiter, which this dataset "
             "keeps in its text. A new dataset would leave it out.",
         )
-    return replace(piece, format="delimited", dialect=dialect, line=line, notes=notes)
+    return replace(segment, format="delimited", dialect=dialect, line=line, notes=notes)
 
 
-def _width(piece: Piece, head: bytes) -> int:
+def _width(segment: Segment, head: bytes) -> int:
     """About how many columns the file has."""
-    if piece.dialect:
-        return len(piece.dialect.names)
+    if segment.dialect:
+        return len(segment.dialect.names)
     return min(len(set(_JSON_KEY.findall(head.lstrip().partition(b"\n")[0]))), MAX_COLUMNS)
 
 
-def _encoding_notes(piece: Piece, text: Text) -> tuple[str, ...]:
+def _encoding_notes(segment: Segment, text: Text) -> tuple[str, ...]:
     if not (text.encoding and text.encoding.guessed):
         return ()
     name = "Windows-1252" if text.encoding.name == "cp1252" else "UTF-16"
-    return (f"{piece.file} is not UTF-8, and was read as {name}. --text-encoding overrides that.",)
+    return (
+        f"{segment.file} is not UTF-8, and was read as {name}. --text-encoding overrides that.",
+    )
 
 
-def _check_rows(data: bytes, delimiter: str | None, piece: Piece, line: int) -> None:
+def _check_rows(data: bytes, delimiter: str | None, segment: Segment, line: int) -> None:
     """Hold some whole rows to the limit. Without a delimiter, rows are lines."""
     if len(data) <= MAX_ROW_BYTES:
         return
     data += b"" if data.endswith((b"\n", b"\r")) else b"\n"
-    regular = borders.regular(data, delimiter)[0] if delimiter else data
-    firsts = borders.first_lines(regular, bool(delimiter))
-    starts = np.concatenate(([0], borders.line_ends(data) + 1))[firsts]
+    regular = row_boundaries.regular(data, delimiter)[0] if delimiter else data
+    firsts = row_boundaries.first_lines(regular, bool(delimiter))
+    starts = np.concatenate(([0], row_boundaries.line_ends(data) + 1))[firsts]
     lengths = np.diff(starts, append=len(data)) - 1
     longest = int(lengths.argmax())
-    _check_row(int(lengths[longest]), piece, line + int(firsts[longest]))
+    _check_row(int(lengths[longest]), segment, line + int(firsts[longest]))
 
 
-def _check_row(length: int, piece: Piece, line: int) -> None:
+def _check_row(length: int, segment: Segment, line: int) -> None:
     if length > MAX_ROW_BYTES:
         raise DataError(
-            f"The row on line {line} of {piece.path} is longer than {MAX_ROW_BYTES >> 20} MiB, "
+            f"The row on line {line} of {segment.path} is longer than {MAX_ROW_BYTES >> 20} MiB, "
             "which is the limit. Look there for a quote that is never closed, or see --no-quotes."
         )
 
 
 def _text_of(chunk: Chunk) -> bytes:
-    piece: Piece = chunk.note
+    segment: Segment = chunk.note
     data: Any
-    if piece.span is None:
+    if segment.span is None:
         data = chunk.block["text"][0].as_py()
     else:
-        offset, length, mark = piece.span
-        data = storage.read(piece.path, offset, length) if length else b""
+        offset, length, mark = segment.span
+        data = storage.read(segment.path, offset, length) if length else b""
         if fingerprint(data) != mark:
-            raise DataError(f"{piece.path} changed while it was being read. Run the command again.")
+            raise DataError(
+                f"{segment.path} changed while it was being read. Run the command again."
+            )
     return bytes(data)

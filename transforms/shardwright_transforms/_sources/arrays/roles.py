@@ -16,8 +16,8 @@ OPTIONS = {LABEL: "label_column", "id": "id_column", "split": "split_column", "g
 _MOST_ARRAYS = 1000
 
 
-def is_input(slot: str) -> bool:
-    return slot.startswith(ONLY_INPUT)
+def is_input(role: str) -> bool:
+    return role.startswith(ONLY_INPUT)
 
 
 def assign(names: Collection[str], setting: Setting, place: str, per_file: bool) -> dict[str, str]:
@@ -28,13 +28,13 @@ def assign(names: Collection[str], setting: Setting, place: str, per_file: bool)
             f"{place} has {len(names):,} arrays, and an example can have {_MOST_ARRAYS:,}. If each "
             "is an example, save them as files of their own, or pass a list to shardwright.build."
         )
-    slots = {}
-    for slot, option in OPTIONS.items():
-        wanted = None if per_file and slot == "group" else getattr(recipe, option)
+    roles = {}
+    for role, option in OPTIONS.items():
+        wanted = None if per_file and role == "group" else getattr(recipe, option)
         if wanted and (found := matching(names, [wanted])):
-            slots[slot] = found[0]
+            roles[role] = found[0]
     dropped = matching(names, recipe.drop_columns)
-    rest = [name for name in sorted(names) if name not in (*slots.values(), *dropped)]
+    rest = [name for name in sorted(names) if name not in (*roles.values(), *dropped)]
     chosen = matching(rest, recipe.columns or ())
     if not recipe.label_column:
         labels = label_names([name for name in rest if name not in chosen], masks=per_file)
@@ -45,17 +45,17 @@ def assign(names: Collection[str], setting: Setting, place: str, per_file: bool)
             )
         rest = [name for name in rest if name not in labels]
         if labels:
-            slots[LABEL] = labels[0]
+            roles[LABEL] = labels[0]
     inputs = chosen if recipe.columns else rest
     if setting.predicting:
-        ids = {"id": slots["id"]} if "id" in slots else {}
+        ids = {"id": roles["id"]} if "id" in roles else {}
         return _as_trained(rest, setting, place) | ids
     if len(inputs) == 1:
-        return {ONLY_INPUT: inputs[0]} | slots
-    by_slot = {ONLY_INPUT + name.casefold(): name for name in inputs}
-    if len(by_slot) < len(inputs):
+        return {ONLY_INPUT: inputs[0]} | roles
+    by_role = {ONLY_INPUT + name.casefold(): name for name in inputs}
+    if len(by_role) < len(inputs):
         raise DataError(f"In {place}, two of {listed(inputs)} differ only in case. Rename one.")
-    return by_slot | slots
+    return by_role | roles
 
 
 def has_other_labels(setting: Setting) -> bool:
@@ -109,12 +109,12 @@ def _as_trained(names: Sequence[str], setting: Setting, place: str) -> dict[str,
     inputs = setting.previous["inputs"]
     if ONLY_INPUT in inputs and len(names) == 1:
         return {ONLY_INPUT: names[0]}
-    slots = {}
-    for slot, known in inputs.items():
+    roles = {}
+    for role, known in inputs.items():
         if not (found := matching(names, [known["array"], known["name"]])):
             raise DataError(
                 f"The model needs the array {known['array']!r}, but {place} has "
                 f"{listed(names) or 'no input'}. Add it."
             )
-        slots[slot] = found[0]
-    return slots
+        roles[role] = found[0]
+    return roles
