@@ -27,7 +27,8 @@ def detect(setting: Setting, seen: Glimpse) -> Source | None:
 
 def _is_per_file(setting: Setting, arrays: list[str]) -> bool:
     before = setting.previous or {}
-    if setting.predicting:  # a single file may be a stack, whatever the model was trained on
+    # In a prediction, one file may hold many examples even if training had one for each.
+    if setting.predicting:
         alike = before["per_file"] and len(before["inputs"]) == 1 and len(arrays) > 1
         return bool(alike) or looks_per_file(arrays)
     if setting.recipe.per_file is not None:
@@ -36,7 +37,7 @@ def _is_per_file(setting: Setting, arrays: list[str]) -> bool:
 
 
 def _is_ours(setting: Setting, names: list[str], arrays: list[str]) -> bool:
-    """A few arrays among images or tables are by-products of those."""
+    """Whether to read the source as arrays: they must outnumber its images and tables."""
     rivals = sum(os.path.splitext(n.lower().removesuffix(".gz"))[1] in _RIVALS for n in names)
     files = setting.roots[0].files
     if files.kind == "file" and not arrays and not rivals:

@@ -1,4 +1,8 @@
-"""Values on their way through the shuffle: in the references, or as a place to read them from."""
+"""Carry array values through the shuffle.
+
+Small values travel in the references. Large ones stay in their file, and the references carry only
+the path and offset to read them from.
+"""
 
 from typing import Any
 
@@ -24,7 +28,7 @@ def by_value(role: str, feature: Feature, column: Column) -> dict[str, Any]:
 
 
 def by_place(role: str, feature: Feature, column: Column, array: Array, row: int) -> dict[str, Any]:
-    """`row` is where the column starts in the array."""
+    """Columns that say where in the file each example is. `row` is the first example's row."""
     assert array.offset is not None
     offsets = array.offset + row * array.row_bytes + column.offsets[:-1] * array.dtype.itemsize
     return _shapes(role, feature, column) | {
@@ -35,7 +39,7 @@ def by_place(role: str, feature: Feature, column: Column, array: Array, row: int
 
 
 def absent(role: str, feature: Feature, count: int, in_place: bool) -> dict[str, Any]:
-    """The same columns for examples that lack this array."""
+    """Null columns for examples that lack this array, so that all blocks have one schema."""
     values = pa.large_list(pa.large_binary()) if feature.dtype == "string" else pa.large_binary()
     place = {"path": pa.string(), "offset": pa.int64(), "swapped": pa.bool_()}
     kinds = place if in_place else {"values": values}

@@ -1,4 +1,4 @@
-"""Where an array's values are, from the headers of .npy and .npz files. Nothing is unpickled."""
+"""Read the headers and values of .npy and .npz files. Nothing is unpickled."""
 
 import gzip
 import io
@@ -21,11 +21,11 @@ from numpy.typing import NDArray
 from ... import _storage as storage
 from ..._errors import BadInput
 
-FROM_MEMORY = "in-memory.npz"  # its path would mean nothing to the user
+FROM_MEMORY = "in-memory.npz"  # a copy of in-memory arrays; messages leave out its path
 
 _GZIP = b"\x1f\x8b"
 _ZIP = b"PK"
-_MOST_BYTES = 1 << 30  # of one example; a record cannot pass 2 GiB
+_MOST_BYTES = 1 << 30  # the limit for one example, since a record cannot pass 2 GiB
 _STEP = 1 << 22
 _MAX_HEADER_BYTES = 1 << 16  # NumPy refuses a long header too, but only after reading it
 _MAX_DEFLATE_RATIO = 1032
@@ -52,8 +52,8 @@ class Array:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     fortran: bool
-    start: int  # of the values, in the stream that `opened` gives
-    offset: int | None  # of the values in the file itself, unless they are compressed
+    start: int  # where the values begin in the stream that `opened` gives
+    offset: int | None  # where they begin in the file itself; None if they are compressed
 
     @property
     def nbytes(self) -> int:
@@ -65,7 +65,7 @@ class Array:
 
     @property
     def addressable(self) -> bool:
-        """Whether each row is one range of the file."""
+        """Whether any row can be read on its own, as one byte range of the file."""
         return self.offset is not None and not self.fortran
 
 
@@ -89,7 +89,7 @@ def reading(place: ArrayPath) -> Iterator[None]:
 
 @contextmanager
 def opened(place: ArrayPath) -> Iterator[IO[bytes]]:
-    """The uncompressed bytes. Their checksum, if they have one, is checked at their end."""
+    """Open the uncompressed bytes. A checksum is verified only when they are read to the end."""
     if place.member:
         with archive_of(place.path) as archive, unpacked(archive, place) as member:
             yield member
@@ -163,7 +163,10 @@ def header(place: ArrayPath) -> Array:
 
 
 def located(array: Array, file: IO[bytes]) -> Array:
-    """An array that has a file to itself. Gzip tells its length only once it has been read."""
+    """Check the length of an array that fills a whole file, and set its `offset`.
+
+    A gzip file has no offset, and its length is unknown until it has been read.
+    """
     if isinstance(file, gzip.GzipFile):
         _check_claim(array, array.place.path)
         return array
@@ -232,7 +235,7 @@ def parse_header(file: IO[bytes], place: ArrayPath) -> Array:
     length = file.read(2 if magic[6] == 1 else 4)
     text = file.read(min(int.from_bytes(length, "little"), _MAX_HEADER_BYTES))
     try:
-        with warnings.catch_warnings(action="ignore"):  # about files from Python 2
+        with warnings.catch_warnings(action="ignore"):  # NumPy warns about files from Python 2
             shape, fortran, dtype = read(io.BytesIO(length + text))
         if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 2**60 or dtype.shape:
             raise ValueError(shape)

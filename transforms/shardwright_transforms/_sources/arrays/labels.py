@@ -1,4 +1,4 @@
-"""A label array as classes, one-hot or multi-hot rows, or a target to keep as it is."""
+"""Interpret a label array: as classes, one-hot or multi-hot rows, or a regression target."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,11 +31,11 @@ _NO_TEXT = pa.scalar(None, pa.string())
 @dataclass(frozen=True)
 class Labelling:
     form: Form
-    names: tuple[str, ...] = ()  # of the classes that numbers or positions stand for
+    names: tuple[str, ...] = ()  # class names, by class number or by position in a row
     separator: str | None = None
 
     def texts(self, column: Column) -> tuple[Any, Any]:
-        """Each example's label text, or null and why it has none."""
+        """Return each example's label as text or null, and for each null the reason."""
         if self.form == "target" and column.shapes.shape[1]:
             marks = halves(fingerprint_rows({"label": column}))[0]
             return pa.array(marks).cast(pa.string()), pa.nulls(len(column), pa.string())
@@ -105,7 +105,7 @@ def depends_on_values(shape: Shape, dtype: np.dtype[Any]) -> bool:
 
 
 def traits_of(column: Column) -> frozenset[str]:
-    """What rules out a meaning of labels of one shape."""
+    """Properties of some labels that `_guess` uses to choose the task. All have one shape."""
     values = column.values
     ones = (values == 1).reshape(len(column), len(values) // len(column))
     with np.errstate(invalid="ignore"):
@@ -121,7 +121,10 @@ def traits_of(column: Column) -> frozenset[str]:
 def choose(
     stats: ArrayStats, traits: frozenset[str], inputs: Sequence[Shape], recipe: Recipe, before: Any
 ) -> tuple[Labelling, list[str]]:
-    """What the label array means, and warnings. `before` is the form of the previous version."""
+    """Decide how to read the label array, and return that with any warnings.
+
+    `before` is the `Form` of the previous version, in a refresh.
+    """
     shapes = list(by_rank(stats.shapes))
     single = all(shape in ((), (1,)) for shape in shapes)
     text = "string" in stats.dtypes

@@ -1,4 +1,4 @@
-"""From the evidence to features and labels."""
+"""Decide the features and labels from the statistics of all the arrays."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -27,18 +27,19 @@ _FORMS = {
 
 @dataclass(frozen=True)
 class ArrayPlan:
-    """The `private` part of the layout."""
+    """The decisions that reading needs. It is stored as `Layout.private`."""
 
-    features: dict[str, Feature]  # by slot
+    features: dict[str, Feature]  # by role
     labelling: Labelling | None  # None unless the label is an array
-    labelled: frozenset[str | None]  # splits
-    left_in_place: frozenset[str] = field(default_factory=frozenset)  # slots; the rest are carried
+    labelled: frozenset[str | None]  # the splits that have labels
+    # Roles whose values stay in their files, and do not travel through the shuffle.
+    left_in_place: frozenset[str] = field(default_factory=frozenset)
 
 
 def lay_out(
     evidence: SourceStats, setting: Setting, per_file: bool, title: str, *, named: bool
 ) -> Layout:
-    """With `named`, the labels come from paths or the recipe if no array holds them."""
+    """Make the layout. With `named`, file paths or the recipe give the labels if no array does."""
     recipe, before = setting.recipe, setting.previous or {}
     _check_complete(evidence, setting, per_file)
     inputs = {role: stats for role, stats in sorted(evidence.roles.items()) if is_input(role)}
@@ -196,7 +197,7 @@ def _as_trained(name: str, stats: ArrayStats, known: dict[str, Any]) -> Feature:
 
 
 def suits(shape: Shape, wanted: Shape) -> bool:
-    """A grey image is the same with or without its one channel."""
+    """Whether `shape` fits `wanted`. A grey image may lack its channel axis."""
     return fits(shape, wanted) or (len(shape) == 2 and fits((*shape, 1), wanted))
 
 
@@ -212,7 +213,10 @@ def is_image(name: str, dtype: str, shape: Shape, setting: Setting) -> bool:
 
 
 def _images_on_request(features: dict[str, Feature], options: PixelOptions) -> dict[str, Feature]:
-    """Arrays that are images only because the options ask for some: deep, or channels first."""
+    """The arrays that count as images only when pixel options are given.
+
+    Those are arrays of another dtype than uint8, or with their channels first.
+    """
 
     def suits_options(feature: Feature) -> bool:
         if options._uses_samples:

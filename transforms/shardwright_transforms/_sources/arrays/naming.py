@@ -1,4 +1,4 @@
-"""What the names of files and arrays say: the split, the feature, and which belong together."""
+"""Read splits, feature names and groupings from the names of files and arrays."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -18,7 +18,7 @@ UNNAMED = "data"
 _LABELS = frozenset({"y", "label", "labels", "target", "targets"})
 _MASKS = frozenset({"mask", "masks"})
 _INPUTS = frozenset({"x", "data", "input", "inputs", "features", "image", "images", "img", "imgs"})
-# A class may well be called "target", "mask" or "y", but hardly any of these.
+# Names that always mean a label array. "target", "mask" and "y" could also be classes.
 _NEVER_CLASSES = frozenset({"label", "labels", "targets", "masks"})
 _MOST_NAMED_FILES = 16
 _SPLITS = "train|test|valid|val"
@@ -28,13 +28,13 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 
 
 class Named(NamedTuple):
-    """Arrays of one split and key are the parts of the same examples."""
+    """What an array's name says. Arrays with one split and key describe the same examples."""
 
     split: str | None
     key: str
     name: str
     folder: str | None = None  # the class, if folders are classes
-    whole: str | None = None  # the name with its split left in
+    whole: str | None = None  # the name before its split was removed
 
 
 def is_array_file(name: str) -> bool:
@@ -64,7 +64,7 @@ def without_split(name: str) -> tuple[str | None, str]:
 
 
 def label_names(names: Iterable[str], masks: bool) -> list[str]:
-    """Those that are called like a label. A whole name counts for more than its last word."""
+    """The names that suggest a label. A match of the whole name wins over one of the last word."""
     names = list(names)
     for known in (_LABELS, _MASKS) if masks else (_LABELS,):
         if found := [name for name in names if name.lower() in known]:
@@ -90,7 +90,7 @@ def looks_per_file(names: Sequence[str]) -> bool:
 
 
 class Namer:
-    """Reads the names of one source's files, which only make sense together."""
+    """Interprets file names. It needs all of a source's names, since they explain each other."""
 
     def __init__(self, names: Sequence[str], setting: Setting, per_file: bool) -> None:
         self._recipe = setting.recipe
@@ -106,14 +106,15 @@ class Namer:
         self._by_folder = self._are_parts({folders[0] for _, folders, _ in paths if folders})
         self._words = {_last_word(name).lower() for _, _, name in paths}
         self._by_word = self._are_parts(self._words)
-        # What every name in a folder has, such as `img` or `gt`, tells no example from another.
+        # For each folder, the words that all its file names share, such as `img` or `gt`. They are
+        # removed before files are paired into examples.
         self._usual: dict[str, set[str]] = {}
         for _, folders, name in paths if self._by_folder else ():
             own = set(_LETTERS.findall(name.lower()))
             self._usual.setdefault(folders[0] if folders else "", own).intersection_update(own)
 
     def file(self, name: str) -> Named:
-        """An .npy file."""
+        """Interpret the name of an .npy file."""
         split, folders, own = _path(name, self._top, self._splits)
         if self._by_folder and folders:
             inner, rest = (None, own) if self._per_file else without_split(own)
@@ -133,8 +134,8 @@ class Namer:
         return Named(split or inner, "/".join([*folders, key]), own or UNNAMED, whole=whole)
 
     def member(self, name: str, member: str, alone: bool) -> Named:
-        """An array in an .npz file."""
-        if alone and stem(member) == "arr_0":  # saved without a name, so it has the file's
+        """Interpret the name of an array in an .npz file. `alone` says that it is the only one."""
+        if alone and stem(member) == "arr_0":  # saved without a name, so use the file's
             return self.file(name)
         split, _, own = _path(name, self._top, self._splits)
         inner, rest = without_split(stem(member))
@@ -142,7 +143,7 @@ class Namer:
         return Named(split, name, rest or UNNAMED, whole=stem(member))
 
     def archive(self, name: str) -> Named:
-        """An .npz file that is one example."""
+        """Interpret the name of an .npz file that holds one example."""
         split, folders, _ = _path(name, self._top, self._splits)
         return Named(split, name, "", folders[0] if folders else None)
 
@@ -158,7 +159,11 @@ class Namer:
 
 
 def settled(found: Sequence[Named]) -> Sequence[Named]:
-    """Beside `x_test`, a plain `x` is `train`. Beside `age`, `test_score` is just a name."""
+    """Correct each array's split in the light of the other arrays.
+
+    Beside `x_test`, a plain `x` is in `train`. Beside `age`, `test_score` is in no split: the word
+    is part of its name.
+    """
     plain = {each.name.casefold() for each in found if not each.split}
     held = {each.name.casefold() for each in found if each.split}
     splits = {each.split for each in found if each.split}
@@ -172,21 +177,22 @@ def settled(found: Sequence[Named]) -> Sequence[Named]:
 
 
 def natural_order(text: str) -> str:
-    """Text that sorts `9` before `10`."""
+    """A sort key that puts `9` before `10`."""
     return _NUMBER.sub(lambda number: number[0].zfill(20), text)
 
 
 def takes_everyday_splits(setting: Setting) -> bool:
-    """A dataset from before these names were known keeps its reading.
+    """Whether names such as `training_set` count as splits.
 
-    A pattern about the whole path says what the folders mean.
+    They do not for a dataset built before such names were recognised, nor when --label-pattern
+    matches folders, since it then says what they mean.
     """
     known = not setting.previous or setting.previous.get("everyday_splits", False)
     return known and "/" not in (setting.recipe.label_pattern or "")
 
 
 def passed_over_splits(setting: Setting) -> Iterator[str]:
-    """A doubt, when a refresh keeps a reading from before everyday names were known."""
+    """Warn when a refresh ignores split names that a new build would recognise."""
     if setting.predicting or takes_everyday_splits(setting):
         return
     seen = glimpse(setting.roots[0], setting)
@@ -202,14 +208,17 @@ def passed_over_splits(setting: Setting) -> Iterator[str]:
 
 
 def _everyday(names: Sequence[str], top: int) -> dict[str, str]:
-    """The folders such as `training_set`, or else the files such as `trainset.npz`."""
+    """Map folders such as `training_set`, or else files such as `trainset.npz`, to their splits."""
     folders = {folder for name in names for folder in name.split("/")[top:-1][:2]}
     stems = everyday_splits(map(stem, names)) if len(names) <= _MOST_NAMED_FILES else {}
     return everyday_splits(folders) or {n: s for n, s in stems.items() if not without_split(n)[0]}
 
 
 def _path(name: str, top: int, splits: dict[str, str]) -> tuple[str | None, list[str], str]:
-    """The split folder, the other folders below those that all files share, and the stem."""
+    """Divide a path into its split, its other folders and its stem.
+
+    The first `top` folders, which all files share, are left out.
+    """
     folders, own = name.split("/")[top:-1], stem(name)
     for number, folder in enumerate(folders[:2]):
         if split := standard_split(folder) or splits.get(folder):

@@ -26,16 +26,16 @@ from .stats import ArrayStats, Origin, SourceStats, dtype_name
 
 _CHUNK_EXAMPLES = 256
 _FEW_FILES = 20
-# Traits of the examples, beside those of their labels.
+# Added to `SourceStats.traits`, beside those from `traits_of`.
 _STACK_LIKE, _SINGLE, _GROUPED = "stack-like", "single", "grouped"
 
 
 class _Example(NamedTuple):
     id: str
-    rank: int  # in the order of names, with 9 before 10
+    rank: int  # its position when sorted by name, with 9 before 10
     split: str | None
     label: str | None  # from its path
-    paths: dict[str, str]  # by array; an .npz file, which names its own, is under ""
+    paths: dict[str, str]  # by array name; an .npz file has the key ""
     fault: tuple[str, str] | None = None
 
 
@@ -157,7 +157,7 @@ class ArrayFiles(ArraySource):
         return examples
 
     def _arrays(self, paths: dict[str, str]) -> tuple[dict[str, tuple[str, Array]], list[str]]:
-        """An example's arrays with their names, by slot, and all the names that it has."""
+        """Return an example's name and header for each role, and the names of all its arrays."""
         places = {name: ArrayPath(path) for name, path in paths.items()}
         if archive := places.pop("", None):
             inside = files.members(archive.path) or []
@@ -201,7 +201,7 @@ class ArrayFiles(ArraySource):
                 raise BadInput(*example.fault)
             columns = self._load(example.paths, layout.private, stored_only=False)
         except BadInput as error:
-            # Rejects are part of a version, which does not depend on where the source is.
+            # The detail is stored in the dataset, so it must not show where the source is.
             detail = error.detail
             for path in example.paths.values():
                 detail = detail.replace(path, storage.basename(path))

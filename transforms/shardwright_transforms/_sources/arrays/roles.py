@@ -1,4 +1,4 @@
-"""What each array is for. A slot is `label`, `id`, `split`, `group`, or an input's."""
+"""Give each array a role: `label`, `id`, `split`, `group`, or `input:NAME`."""
 
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
@@ -9,7 +9,8 @@ from ..._model.source import Setting
 from .naming import label_names, without_split
 
 LABEL = "label"
-# The only input needs no name to be matched with that of another split, file or refresh.
+# The role of a sole input. It has no name, so that it matches across splits, files and refreshes
+# that call the array differently.
 ONLY_INPUT = "input:"
 OPTIONS = {LABEL: "label_column", "id": "id_column", "split": "split_column", "group": "group_by"}
 
@@ -21,7 +22,7 @@ def is_input(role: str) -> bool:
 
 
 def assign(names: Collection[str], setting: Setting, place: str, per_file: bool) -> dict[str, str]:
-    """The arrays of some examples, by slot. Those that the recipe leaves out have none."""
+    """Map roles to array names. An array that the recipe leaves out gets no role."""
     recipe = setting.recipe
     if len(names) > _MOST_ARRAYS:
         raise DataError(
@@ -65,7 +66,7 @@ def has_other_labels(setting: Setting) -> bool:
 
 
 def check_asked(names: Collection[str], setting: Setting, per_file: bool) -> None:
-    """Every array that the recipe names is somewhere in the source."""
+    """Raise unless every array that the recipe names is somewhere in the source."""
     for option in (*OPTIONS.values(), "columns", "drop_columns"):
         value = None if per_file and option == "group_by" else getattr(setting.recipe, option)
         for wanted in [value] if isinstance(value, str) else value or ():
@@ -91,7 +92,7 @@ def feature_name(name: str, setting: Setting, inputs: Sequence[str]) -> str:
 
 
 def matching(names: Collection[str], patterns: Sequence[str]) -> list[str]:
-    """A pattern is a name in any case, with or without its split, or a glob."""
+    """The names that match a pattern: a name in any case, with or without its split, or a glob."""
     found: set[str] = set()
     for pattern in patterns:
         loose = {pattern.casefold(), without_split(pattern)[1].casefold()}

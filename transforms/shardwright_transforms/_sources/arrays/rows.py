@@ -1,4 +1,7 @@
-"""Runs of rows of a stored array, in bounded memory. Mapped pages would count as memory too."""
+"""Read ranges of an array's rows in bounded memory.
+
+Files are not memory-mapped, because mapped pages count towards a worker's memory.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,14 +15,15 @@ from ... import _storage as storage
 from ..._errors import BadInput
 from .files import Array, ArrayPath, check_end, opened, read_exactly, reading
 
-# Each window of a Fortran-ordered array is one pass over its file, so it is large.
+# A Fortran-ordered array is read in windows of rows. Each costs a pass over the file, so they are
+# large.
 _WINDOW_BYTES = 128 << 20
 _SLAB_BYTES = 8 << 20
 _GAP_BYTES = 16 << 10
 
 
 def read_rows(array: Array, start: int, stop: int) -> bytes:
-    """Of an addressable array."""
+    """The bytes of some rows of an addressable array."""
     assert array.offset is not None
     length = (stop - start) * array.row_bytes
     with reading(array.place):
@@ -34,7 +38,7 @@ def changed(path: str) -> BadInput:
 
 
 def stream_rows(array: Array, bounds: Sequence[int]) -> Iterator[Any]:
-    """The bytes of each run of rows in C order, for an array that can only be read in turn."""
+    """Yield the bytes of each range of rows in C order, for an array that is not addressable."""
     if array.fortran:
         yield from _transposed(array, bounds)
         return
@@ -48,7 +52,7 @@ def stream_rows(array: Array, bounds: Sequence[int]) -> Iterator[Any]:
 
 
 def verify(array: Array) -> None:
-    """Check the checksum of an .npz member that will be read past its archive."""
+    """Verify an .npz member's checksum, which reading its bytes by offset would skip."""
     if array.place.member:
         with opened(array.place) as file:
             check_end(file, array)
@@ -69,7 +73,10 @@ def _transposed(array: Array, bounds: Sequence[int]) -> Iterator[Any]:
 
 
 def _window(array: Array, first: int, last: int) -> NDArray[Any]:
-    """In the file, the first value of every row comes first, then the second, and so on."""
+    """Read some rows of a Fortran-ordered array.
+
+    The file has the first value of every row, then the second of every row, and so on.
+    """
     rows, size = array.shape[0], array.dtype.itemsize
     lines = np.empty((math.prod(array.shape[1:]), last - first), array.dtype)
     gap = (rows - (last - first)) * size

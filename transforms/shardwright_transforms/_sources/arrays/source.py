@@ -1,4 +1,4 @@
-"""What stacks of examples and folders of examples have in common."""
+"""The base class of the sources with many examples in a file, and with one."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -69,7 +69,7 @@ class ArraySource(Source):
         return sorted(names), ignored
 
     def _ignoring(self, root: Root, reasons: Mapping[str, str]) -> Iterator[Chunk]:
-        """Chunks without a note, which are already references."""
+        """Chunks for the ignored files. They have no note, and their blocks are references."""
         names = sorted(reasons)
         for start in range(0, len(names), _IGNORED_PER_CHUNK):
             some = names[start : start + _IGNORED_PER_CHUNK]
@@ -79,7 +79,10 @@ class ArraySource(Source):
             )
 
     def _together(self, names: Mapping[str, str], origin: Origin) -> dict[tuple[str, ...], Origin]:
-        """The slots that all examples must share. Labels, splits and groups may be absent."""
+        """The roles that all examples must share, for `SourceStats.sets`.
+
+        Labels, splits and groups may be absent, so they are left out.
+        """
         roles = sorted(set(names) - {LABEL, "split", "group"})
         return {tuple(roles): origin._replace(name=listed([names[role] for role in roles]))}
 
@@ -142,7 +145,10 @@ class ArraySource(Source):
     def _finished(
         self, block: References, layout: Layout, columns: dict[str, Column]
     ) -> dict[str, Column]:
-        """Columns by slot as columns by feature, with a target from a file's name, and blanks."""
+        """Key the columns by feature name instead of by role, and add those that no array gave.
+
+        Those are a target that comes from the file's name, and blanks for absent metadata.
+        """
         plan: ArrayPlan = layout.private
         if LABEL in plan.features and not plan.labelling and not block.label.null_count:
             columns[LABEL] = Column.from_numpy(np.array(block.label.to_pylist(), np.float64))
@@ -155,7 +161,7 @@ class ArraySource(Source):
 
 
 def first_changed(block: References, plan: ArrayPlan, columns: Mapping[str, Column]) -> int | None:
-    """A row whose values, read again, are not those that were fingerprinted and split."""
+    """The first row whose values have changed since they were fingerprinted, if any."""
     same = pc.equal(fingerprint_of(columns), block.fingerprint)
     if plan.labelling and LABEL in columns:
         labels = pc.equal(plan.labelling.texts(columns[LABEL])[0], block.label)
@@ -169,7 +175,7 @@ def fingerprint_of(columns: Mapping[str, Column]) -> Any:
 
 
 def column_of(values: NDArray[Any], shapes: NDArray[np.int64], feature: Feature | None) -> Column:
-    """Stored values in native order, and in their feature's type and shape if they have one."""
+    """Make a column in native byte order. With a `feature`, convert to its dtype and shape."""
     try:
         column = Column(Column.from_numpy(values.reshape(-1)).values, shapes)
     except (UnicodeError, SystemError, pa.ArrowException):
@@ -183,7 +189,7 @@ def column_of(values: NDArray[Any], shapes: NDArray[np.int64], feature: Feature 
 
 
 def own_splits(root: Root, splits: Sequence[str | None], places: Sequence[str]) -> list[str | None]:
-    """The splits that names give. A source with only one is not split yet."""
+    """Check the splits that names gave. If all name the same one, the source counts as unsplit."""
     if root.split or len(set(splits)) == 1:
         return [root.split] * len(splits)
     if None in splits:
@@ -208,7 +214,7 @@ def check_group_pattern(pattern: str) -> None:
 
 @contextmanager
 def stopping() -> Iterator[None]:
-    """Where a file holds many examples, a fault in it is the end of the build."""
+    """Make `BadInput` stop the build, for files that hold too many examples to be one reject."""
     try:
         yield
     except BadInput as error:

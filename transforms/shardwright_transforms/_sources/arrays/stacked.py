@@ -24,8 +24,8 @@ from .stacks import RowRange, Stack, StackedArray, as_one_example, row_ranges, s
 from .stats import ArrayStats, Origin, SourceStats, dtype_name
 from .unnamed import examples_among
 
-# Reading an example from its place costs a system call or a request. For smaller ones, and for
-# small arrays, it is cheaper to send the values through the shuffle.
+# Reading an example back from its file costs a system call or a request. Below these sizes it is
+# cheaper to send the values through the shuffle.
 _LEAST_LOCAL_BYTES = 4 << 10
 _LEAST_REMOTE_BYTES = 256 << 10
 _LEAST_ARRAY_BYTES = 16 << 20
@@ -186,7 +186,7 @@ class StackedArrays(ArraySource):
         return Stack(relative(root, file), parts, frozenset([*names, *dropped]), split, label)
 
     def _as_trained(self, stack: Stack) -> Stack:
-        """For prediction, a file may also be one example."""
+        """In a prediction, add a first axis to an array that has the shape of a single example."""
         if not (self.setting.predicting and self.setting.previous):
             return stack
         parts = dict(stack.parts)
@@ -199,7 +199,7 @@ class StackedArrays(ArraySource):
 
 
 def in_splits(stacks: list[Stack], root: Root) -> list[Stack]:
-    """Stacks in their final splits, with file names that sort in the order given."""
+    """Give stacks their final splits, and file names that sort in the order of the list."""
     places = [str(next(iter(stack.parts.values())).array.place) for stack in stacks]
     splits = own_splits(root, [stack.split for stack in stacks], places)
     names = [stack.file for stack in stacks]

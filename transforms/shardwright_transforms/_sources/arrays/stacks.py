@@ -1,4 +1,7 @@
-"""Arrays whose first axis counts examples, side by side, and how they are cut into runs."""
+"""Stacks, and how they are cut into ranges of rows.
+
+A stack is a set of arrays, such as x and y, that have one row for each of the same examples.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -24,12 +27,15 @@ _MAX_EMPTY_EXAMPLES = 10_000
 
 @dataclass(frozen=True)
 class StackedArray:
-    """One array of a stack. With `shapes`, it is the values of all examples end to end."""
+    """One array of a stack.
+
+    If examples differ in shape, `array` has their values end to end, and `shapes` their shapes.
+    """
 
     name: str
     array: Array
     shapes: Array | None = None
-    unnamed: bool = False  # whether both stand for the unnamed members of an .npz file
+    unnamed: bool = False  # the examples are the members arr_0, arr_1, ... of an .npz file
 
     @property
     def count(self) -> int:
@@ -38,21 +44,22 @@ class StackedArray:
 
 @dataclass(frozen=True)
 class Stack:
-    file: str  # for the order, and for naming a row
-    parts: dict[str, StackedArray]  # by slot
-    names: frozenset[str]  # with those of the arrays that are left out
+    file: str  # orders the stacks, and names their rows in messages
+    parts: dict[str, StackedArray]  # by role
+    names: frozenset[str]  # of all its arrays, including those that are left out
     split: str | None = None
-    label: str | None = None  # of all its examples
+    label: str | None = None  # one label for all its examples, from its file's name or the recipe
 
 
 @dataclass(frozen=True)
 class RowRange:
-    """Some rows of a stack. What cannot be read on its own comes with them, in a block."""
+    """Some rows of a stack. Arrays that are not addressable come in the chunk's block."""
 
     stack: Stack
     start: int
     stop: int
-    bounds: dict[str, tuple[int, int]]  # along the first axis of each slot's array
+    # For each role, the start and stop on its array's first axis.
+    bounds: dict[str, tuple[int, int]]
 
     def shapes(self, role: str, block: Any) -> NDArray[np.int64]:
         part, count = self.stack.parts[role], self.stop - self.start
@@ -62,7 +69,7 @@ class RowRange:
         return np.broadcast_to(np.array(shape, np.int64), (count, len(shape)))
 
     def shape(self, role: str, block: Any) -> Shape:
-        """One that every example fits."""
+        """A shape that every example fits, with None for the sides that vary."""
         if not self.stack.parts[role].shapes:
             return self.stack.parts[role].array.shape[1:]
         shapes = self.shapes(role, block)
@@ -150,7 +157,7 @@ def _check_lengths(parts: Mapping[str, StackedArray]) -> None:
 
 
 def _check_holds_values(parts: Mapping[str, StackedArray], count: int) -> None:
-    """Empty examples take no bytes, so the file's size puts no bound on their number."""
+    """Refuse a huge count of empty examples, which a tiny file could claim to hold."""
     if count > _MAX_EMPTY_EXAMPLES and not any(
         (p.shapes or p.array).nbytes for p in parts.values()
     ):

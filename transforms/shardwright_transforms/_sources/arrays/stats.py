@@ -1,4 +1,4 @@
-"""What a survey learns about the arrays, in a size that does not follow their number."""
+"""Statistics of the arrays. They are summed over chunks, and stay small for any source."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,7 +9,10 @@ from ..._model.schema import Shape
 
 
 class Origin(NamedTuple):
-    """The least of several is the one that a message, or a feature's name, is taken from."""
+    """Where an array was found.
+
+    Messages and feature names use the lowest origin, which prefers SOURCE and training data.
+    """
 
     added: bool  # through --add-split
     held_out: bool
@@ -19,10 +22,10 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class ArrayStats:
-    """Of the arrays in one slot."""
+    """Statistics of all the arrays that have one role."""
 
     dtypes: dict[str, Origin]
-    shapes: dict[Shape, Origin]  # of an example: one for each rank, if ragged
+    shapes: dict[Shape, Origin]  # the examples' shapes; if ragged, one for each rank
     origin: Origin
     ragged: bool = True  # whether examples may differ in shape
     addressable: bool = False
@@ -44,11 +47,12 @@ class ArrayStats:
 class SourceStats:
     rows: int = 0
     roles: dict[str, ArrayStats] = field(default_factory=dict)
-    sets: dict[tuple[str, ...], Origin] = field(default_factory=dict)  # of slots, less the label
+    # The sets of roles that examples have.
+    sets: dict[tuple[str, ...], Origin] = field(default_factory=dict)
     names: frozenset[str] = frozenset()  # of all arrays
     traits: frozenset[str] = frozenset()  # see `labels.traits_of`
-    labelled: frozenset[str | None] = frozenset()  # splits
-    problem: str | None = None  # of one of the files that could not be read
+    labelled: frozenset[str | None] = frozenset()  # the splits that have labels
+    problem: str | None = None  # why a file could not be read, if any could not
 
     def __add__(self, other: "SourceStats") -> "SourceStats":
         both = {s: self.roles[s] + other.roles[s] for s in self.roles.keys() & other.roles.keys()}
@@ -68,7 +72,7 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
 
 
 def covering(first: Shape, second: Shape) -> Shape:
-    """The shape that both fit."""
+    """The shape that both fit, with None for the sides that differ."""
     return tuple(a if a == b else None for a, b in zip(first, second, strict=True))
 
 
@@ -77,7 +81,7 @@ def fits(shape: Shape, wanted: Shape) -> bool:
 
 
 def by_rank(shapes: dict[Shape, Origin]) -> dict[Shape, Origin]:
-    """One shape for each rank."""
+    """Merge the shapes of equal rank, with `covering`."""
     ranks: dict[int, tuple[Shape, Origin]] = {}
     for shape, origin in shapes.items():
         before, first = ranks.get(len(shape), (shape, origin))

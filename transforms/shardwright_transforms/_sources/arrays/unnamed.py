@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..._errors import DataError
 from .files import Array, ArrayPath, archive_of, parse_header, read_values, unpacked
 
-# Up to this many are more likely x and y, perhaps of two splits.
+# So few unnamed arrays are more likely x and y, perhaps of two splits, than examples.
 _MOST_SEPARATE = 4
 _UNNAMED = re.compile(r"arr_([0-9]{1,12})\.npy")
 
@@ -24,7 +24,7 @@ def examples_among(members: Sequence[str]) -> list[str]:
 
 
 def scan(path: str) -> tuple[Array, NDArray[np.int64]]:
-    """The examples as one flat array, and their shapes."""
+    """Describe the examples as one flat array, and return it with their shapes."""
     shapes: list[tuple[int, ...]] = []
     model: Array | None = None
     for array, _ in _examples(path):
@@ -49,7 +49,7 @@ def scan(path: str) -> tuple[Array, NDArray[np.int64]]:
 
 
 def stream_examples(flat: Array, cuts: Sequence[int]) -> Iterator[bytes]:
-    """The values of each run of examples."""
+    """Yield the values of the examples between each two cuts."""
     examples = _examples(flat.place.path)
     for start, stop in pairwise(cuts):
         some = islice(examples, stop - start)

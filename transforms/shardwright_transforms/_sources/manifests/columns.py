@@ -18,7 +18,7 @@ _FEWEST_CELLS = 5
 
 
 def column_tags(rows: Rows, image: str) -> Iterator[tuple[str, str]]:
-    """For the evidence: which columns hold "marks", "paths" or "captions"."""
+    """Tag the columns that hold "marks" (0 or 1 for a class), image "paths" or "captions"."""
     for name, cells in rows.cells.items():
         if name == image or not len(rows):
             continue
@@ -35,7 +35,7 @@ def column_tags(rows: Rows, image: str) -> Iterator[tuple[str, str]]:
 
 
 def count_marks(rows: Rows, names: list[str]) -> Counter[str]:
-    """How many rows mark none, one or several of these columns."""
+    """Count the rows that mark exactly one of these columns, and those that do not."""
     present = [name for name in names if name in rows.cells]
     marks = [_marks(rows, name) for name in present]
     usable = [each for each in marks if each is not None]
@@ -45,7 +45,8 @@ def count_marks(rows: Rows, names: list[str]) -> Counter[str]:
         return Counter()
     table = np.stack(usable)
     totals = (table > 0).sum(axis=0)
-    totals = totals[(totals > 0) | ~np.isnan(table).any(axis=0)]  # a blank may hide the mark
+    # Skip rows in which a blank may be the missing mark.
+    totals = totals[(totals > 0) | ~np.isnan(table).any(axis=0)]
     return Counter({"one mark": int((totals == 1).sum()), "other marks": int((totals != 1).sum())})
 
 

@@ -1,4 +1,4 @@
-"""From a manifest's cell to an image file."""
+"""Find the image file that a manifest's cell names."""
 
 import os
 import posixpath
@@ -26,16 +26,19 @@ ImageFolders = dict[str, list[str]]
 
 @dataclass(frozen=True)
 class ImageLocator:
-    """Where one table's images are: in `folders` under `base`, the likeliest first."""
+    """Finds one table's images, by trying each of `folders` under `base` in turn."""
 
     base: str
     folders: tuple[str, ...] = ("",)
     endings: tuple[str, ...] = _USUAL_ENDINGS
     by_split: tuple[str, ...] = ()  # all the folders that are named for a split
-    cut: int = 0  # leading folders of a path that were another machine's
+    cut: int = 0  # how many leading folders to drop from paths that were written on another machine
 
     def find(self, cell: str, split: str | None) -> tuple[str, str, storage.Stat | None]:
-        """The image's id and path. Without a `Stat` it is missing, and those are the usual ones."""
+        """Return the image's id, path and `Stat`.
+
+        For a missing image the `Stat` is None, and the id and path are the first that were tried.
+        """
         first = None
         for name in self._names(cell, split):
             path = name if _is_absolute(name) else _joined(self.base, name)
@@ -53,14 +56,14 @@ class ImageLocator:
         if not storage.is_remote(name):
             name = posixpath.normpath(name)
         folders = list(self.folders)
-        # train/1.jpg and test/1.jpg are different pictures, so one never stands in for the other.
+        # train/1.jpg and test/1.jpg are different images, so skip the folders of other splits.
         if own := [folder for folder in self.by_split if split and split_in(folder) == split]:
             neutral = [folder for folder in folders if not split_in(folder)]
             folders = [f for f in folders if f in own or f in neutral] + own
         for folder in [""] if _is_absolute(name) else dict.fromkeys(folders):
             for ending in [""] if is_image(name) else [*self.endings, ""]:
                 yield folder + name + ending
-                if not name.isascii():  # macOS stores accents in another way than they are typed
+                if not name.isascii():  # macOS may store accented names in another Unicode form
                     yield from (folder + normalize(form, name) + ending for form in ("NFC", "NFD"))
 
 
@@ -108,7 +111,7 @@ def outer_folders(base: str, split: str) -> ImageFolders:
 def locate(
     cells: Sequence[str], base: str, image_folders: ImageFolders, split: str | None, rooted: bool
 ) -> tuple[ImageLocator, int]:
-    """The place that some cells point to, and how many of them have a file there."""
+    """Make the locator that finds these cells' images, and count how many it finds."""
     home = split or "train"
     order = sorted(
         {"", *image_folders}, key=lambda f: (split_in(f) != home, bool(split_in(f)), len(f), f)

@@ -16,7 +16,11 @@ _MAX_LISTS = 24
 
 
 def from_lists(setting: Setting, seen: Glimpse, tables: list[str], sure: bool) -> Manifest | None:
-    """Tables that list the images come first, and so do class folders that label them all."""
+    """Read the folder through its list files, or return None.
+
+    A table that lists the images wins over list files, and so do class folders that label every
+    image. `sure` says that the recipe or the previous version calls for a manifest.
+    """
     recipe, previous = setting.recipe, setting.previous
     by_folders = recipe.unlabelled or recipe.label_pattern or recipe.label_value is not None
     if previous:
@@ -54,7 +58,7 @@ def _read_lists(setting: Setting, names: list[str]) -> Manifest | None:
 
 
 def _label_a_flat_split(names: list[str], seen: Glimpse) -> bool:
-    """Whether some held-out images are in no class folder, and have a list, as train has."""
+    """Whether a held-out split has no class folders, and both it and train have a list file."""
     folders = {name.rpartition("/")[0] for name in seen.deeper_files if is_image(name)}
     flat = {split_in(f) for f in folders if names_no_class(f.rpartition("/")[2])}
     listed = set(map(split_in, names))
@@ -62,7 +66,7 @@ def _label_a_flat_split(names: list[str], seen: Glimpse) -> bool:
 
 
 def _examine(probe: Manifest, name: str) -> tuple[str, str, bool] | None:
-    """The folder that a list's paths start from, their column, and whether labels follow."""
+    """Return the folder that a list's paths start from, their column, and whether it has labels."""
     try:
         rows = probe.sample(0, name)
     except ShardwrightError:
@@ -77,7 +81,7 @@ def _examine(probe: Manifest, name: str) -> tuple[str, str, bool] | None:
         if probe.hits(0, name, cells, bare=False):
             break
     else:
-        # A split whose images are all gone gives rejects, so that its loss is noticed.
+        # Keep a held-out list whose images are all missing, so that they show up as rejects.
         if split_in(name) in (None, "train"):
             return None
     return probe.list_folders[name], column, len(rows.cells) > 1

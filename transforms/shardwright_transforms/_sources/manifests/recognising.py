@@ -21,7 +21,7 @@ _FEW_COLUMNS = 4
 def recognise(setting: Setting, seen: Glimpse, tables: list[str], sure: bool) -> Manifest | None:
     recipe, folder = setting.recipe, setting.roots[0].files.kind == "folder"
     source = Manifest(setting, tables)
-    # Class folders stay class folders, whatever notes lie among them.
+    # Among class folders, a table counts as a manifest only on stronger evidence.
     stray = folder and not sure and not asks_for_table(recipe) and has_class_folders(seen)
     shallow = min(name.count("/") for name in tables)
     listing: dict[str, str] = {}

@@ -52,10 +52,11 @@ class Manifest(LooseImages, Tables):
         self._image_folders: dict[tuple[str, bool], ImageFolders] = {}
         self._locators: dict[tuple[int, str], ImageLocator] = {}
         self._listing: set[str] = set()  # the tables in a folder that list images
-        self._loose: dict[int, bool] = {}  # roots of images alone, and whether in class folders
+        # The --add-split roots that hold only images, and whether each has class folders.
+        self._loose: dict[int, bool] = {}
         # For each text file in SOURCE that is read as a list, the folder that its paths start from.
         self.list_folders: dict[str, str] = {}
-        self._tags: frozenset[tuple[str, str]] = frozenset()  # of `column_tags`
+        self._tags: frozenset[tuple[str, str]] = frozenset()  # from `column_tags`
 
     def base_of(self, root: int, name: str) -> str:
         working = None if root else self.setting.working_folder
@@ -64,7 +65,7 @@ class Manifest(LooseImages, Tables):
         return self.recipe.image_root or working or beside
 
     def cells_of(self, rows: Rows, column: str) -> list[str]:
-        """Some paths, from all over the rows."""
+        """A sample of a column's cells, spread evenly over the rows."""
         cells = rows.cells[column]
         if not (is_text(cells) or pa.types.is_integer(cells.type)):
             return []
@@ -73,21 +74,24 @@ class Manifest(LooseImages, Tables):
         return [cell for cell in some if self._can_reach(cell)]
 
     def hits(self, root: int, name: str, cells: list[str], bare: bool) -> int:
-        """How many cells have a file. `bare` ones could be any ids, so they need images nearby."""
+        """Count the cells that name an existing file.
+
+        `bare` cells have no extension and could be any ids, so they count only if images are near.
+        """
         # Images that happen to lie in the working directory say nothing about a table in memory.
         if bare and (self.setting.working_folder or not self._near(root, name)):
             return 0
         return self._locate(root, name, cells)[1]
 
     def settle(self, listing: dict[str, str]) -> None:
-        """`listing` has the column of paths for each table that has one."""
+        """Record which tables list images. `listing` maps each to its column of paths."""
         self._image, self._listing = next(iter(listing.values())), set(listing)
         self._known.append(self._image)
         self._tags = frozenset(column_tags(self.sample(0, next(iter(listing))), self._image))
         if self.setting.previous is None:
             self._by_name = split_by_name(self.setting.roots[0], self._own(listing))
         if self.setting.roots[0].files.kind == "folder":
-            self._partitions = 1  # each lane would list all the images
+            self._partitions = 1  # every partition would have to list all the images
         for number, root in enumerate(self.setting.roots[1:], 1):
             near = glimpse(root, self.setting)
             if not tables_in(root, near):
@@ -95,7 +99,11 @@ class Manifest(LooseImages, Tables):
                 self._loose[number] = len(folders) > 1
 
     def _chunks(self, root: int, found: Iterable[Entry]) -> Iterator[Chunk]:
-        """Images that a table lists are no clutter. Those of a held-out folder may be inputs."""
+        """Chunk the tables, and deal with the image files beside them.
+
+        Most images are only counted, since the rows bring them in. Those in a test folder or an
+        --add-split root may have no rows, so they get chunks of names.
+        """
         others, loose, images = list[Entry](), dict[str | None, list[str]](), 0
 
         def flush(split: str | None) -> Chunk:
@@ -176,7 +184,7 @@ class Manifest(LooseImages, Tables):
         loose &= bool(evidence.counts["test images"]) and not self.setting.predicting
         by_folder = "train" in tops and len(tops) > 1 and "" not in tops
         by_folder = previous["image_folders"]["split"] if previous else by_folder
-        # Images without a row lack every column, so each needs its flag.
+        # Count images without a row as rows with no values, so each column gets a `_missing` flag.
         extra = evidence.counts["loose"] + loose * evidence.counts["test images"]
         rows = evidence.counts["rows"]
         counts = evidence.counts + Counter(rows=extra if rows else 0)
@@ -255,7 +263,7 @@ class Manifest(LooseImages, Tables):
         }
 
     def _id(self, segment: Segment, name: str) -> str:
-        """Tables in different folders may list the same relative path."""
+        """An image's id. It starts with the table's folder, as two tables may list one path."""
         own = segment.name.rpartition("/")[0] if segment.root else self._folder_of(segment.name)
         own = "" if self.recipe.image_root else own
         added = self.setting.roots[segment.root].split
@@ -288,7 +296,7 @@ class Manifest(LooseImages, Tables):
         ).carrying(carried)
 
     def _locator(self, segment: Segment) -> ImageLocator:
-        """By the first rows of the file, so that every piece of it agrees."""
+        """The locator for a file, made from its first rows so that all its segments agree."""
         key = segment.root, segment.name
         if key not in self._locators:
             rows = self.sample(*key)
@@ -326,5 +334,5 @@ def _is_loose(chunk: Chunk) -> bool:
 
 
 def _folder_split(path: str) -> str | None:
-    """By the outermost folder that is named for one."""
+    """The split of the outermost folder in a path that is named for one."""
     return next(filter(None, map(split_in, path.split("/")[:-1])), None)

@@ -1,8 +1,8 @@
 """Tables: delimited text, JSON, Parquet and workbooks.
 
-    files -> pieces -> rows of cells -> facts -> plan -> typed values -> references
+    files -> segments -> rows of cells -> statistics -> plan -> typed values -> references
 
-Every build asks `detect`, so the modules that read tables are imported only when there is one.
+Every build calls `detect`, so the modules that read tables are imported only when there is one.
 """
 
 from typing import Any

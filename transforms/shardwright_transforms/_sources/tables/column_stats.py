@@ -1,4 +1,4 @@
-"""What the cells of one column have been seen to hold. Facts add up in any order."""
+"""Statistics of one column's cells. They can be added up in any order."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -30,24 +30,30 @@ class SampleCell(NamedTuple):
 
 @dataclass
 class ColumnStats:
-    """`counts` has the rows that are `present`; and of single values, the `na` of NA, the other
-    `values`, and among those the `numbers` and `booleans`.
+    """What a column holds, from which its type is inferred.
 
-    `first_cells` has the first value of each kind that occurs:
-        kin, comma, point       a spelling of NA; a number with that sign in it
-        text. text,             no number, with that decimal mark
-        word                    no number with either
-        fraction. fraction,     a number that is not written as a whole one
-        part                    a number that is not whole
-        code                    digits that no number would keep
-        long, rounded           a whole number that float64, or float32, may change
-        huge, tiny              beyond the range of float32
-        unusable                of a type that cannot be stored
+    `counts` has:
+          present                 rows that are not null
+          na                      values spelled like a missing one, such as NA
+          values                  all other values
+          numbers, booleans       those among `values`
+
+    `first_cells` has the first cell with each of these traits, if there is one:
+          na                      spelled like a missing value
+          comma, point            a number with that character in it
+          "text." and "text,"     not a number, if that is the decimal mark
+          word                    not a number with either decimal mark
+          "fraction." "fraction," a number not written as an integer, with that decimal mark
+          part                    a number with a fractional part
+          code                    digits that a number would not keep, such as 007
+          long, rounded           an integer that float64, or float32, may change
+          huge, tiny              beyond the range of float32
+          unusable                of a type that cannot be stored
     """
 
     counts: Counter[str] = field(default_factory=Counter)
     first_cells: dict[str, SampleCell] = field(default_factory=dict)
-    dtypes: frozenset[str] = frozenset()  # that files declare
+    dtypes: frozenset[str] = frozenset()  # the types that the files declare
     shapes: dict[int, Shape] = field(default_factory=dict)  # by rank
 
     def __add__(self, other: "ColumnStats") -> "ColumnStats":
@@ -63,7 +69,7 @@ class ColumnStats:
 
 
 def stats_of(column: Any, file: str, lines: NDArray[np.int64], plain: Any = None) -> ColumnStats:
-    """`plain` is what `numbers.plain` makes of a column of cells."""
+    """Examine a column. `plain` is the result of `numbers.plain` for it, if that is known."""
     stats = ColumnStats(Counter(present=len(column) - column.null_count))
     arrow_type, rank = innermost(column.type)
     dtype = dtype_of(arrow_type)
@@ -138,7 +144,7 @@ class _Cells:
     def _mixed(self) -> None:
         counts = self.stats.counts
         counts["values"] += len(self)
-        # Only whether all are counts, so the first can settle it.
+        # The count matters only if every cell is a boolean, so skip it unless the first is.
         if pc.is_in(self.values[:1], numbers.BOOLEANS)[0].as_py():
             counts["booleans"] += pc.sum(pc.is_in(self.values, numbers.BOOLEANS)).as_py()
         likely = numbers.may_be_numbers(self.values)
@@ -203,7 +209,7 @@ class _Cells:
                 self.stats.first_cells[trait] = min(self.stats.first_cells.get(trait, cell), cell)
 
     def _note_first_match(self, test: Callable[[Any], Any], *traits: str) -> None:
-        """What occurs at all mostly occurs early."""
+        """Note the first cell that passes a test. Trying the first few alone is quicker."""
         for values in (self.values.slice(0, 64), self.values):
             if (mask := mask_of(test(values))).any():
                 self._note_first(mask, *traits)

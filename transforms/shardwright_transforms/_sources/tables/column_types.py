@@ -1,4 +1,4 @@
-"""One type for each column, from the facts about all its cells."""
+"""Infer each column's type from the statistics of all its cells."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -34,12 +34,16 @@ class ColumnType:
 
 
 class TypeInference:
-    """`commas` says that commas divide the cells, so a comma in one is hardly a decimal mark."""
+    """Chooses types and decimal marks, and collects warnings about them.
+
+    `mark` is --decimal-mark. `commas` says that the delimiter is a comma, which makes a decimal
+    comma unlikely.
+    """
 
     def __init__(self, columns: Iterable[ColumnStats], mark: str | None, commas: bool) -> None:
         self.warnings: list[str] = []
         self._declared, self._commas = mark, commas
-        self._shown: set[str] = set()  # the marks that some column can only be read with
+        self._shown: set[str] = set()  # decimal marks that some column proves to be in use
         for stats in columns:
             marks = _marks(stats)
             if marks == ["."] and "point" in stats.first_cells:
@@ -80,20 +84,20 @@ class TypeInference:
         if dtype in ("string", "bool"):
             return ColumnType(dtype, shape)
         mark = self._declared or self._mark(name, stats)
-        if mark is None:  # some cells will be rejects, and must not decide for the rest
+        if mark is None:  # some cells are no numbers, so judge the mark by those that are
             only_commas = "comma" in stats.first_cells and "point" not in stats.first_cells
             mark = "," if only_commas and not self._commas and "." not in self._shown else "."
             mark = "," if self._shown == {","} else mark
         return ColumnType(dtype, shape, mark)
 
     def with_unit(self, name: str, amounts: ColumnStats, dtype: str, unit: str) -> ColumnType:
-        """`amounts` are the facts about the column's cells without their unit."""
+        """The type of a column such as `3 kg`. `amounts` describes its cells without the unit."""
         if not self._declared and _marks(amounts) == [","]:
             return ColumnType(dtype, mark=",", unit=unit)
         return replace(self.declared(name, amounts, dtype), unit=unit)
 
     def kept(self, name: str, stats: ColumnStats, was: ColumnType, declared: bool) -> ColumnType:
-        """The type that a column had in the previous version, if its values still fit it."""
+        """In a refresh, return the column's previous type. Raise if its values no longer fit it."""
         shape, first_cells = shape_of(name, stats), stats.first_cells
         sides = zip(was.shape, shape, strict=False)
         reshaped = len(shape) != len(was.shape) or any(a not in (None, b) for a, b in sides)
@@ -124,7 +128,7 @@ class TypeInference:
         )
 
     def _mark(self, name: str, stats: ColumnStats) -> str | None:
-        """None when the column is not numbers."""
+        """The column's decimal mark, or None if it does not hold numbers."""
         marks, first_cells = _marks(stats), stats.first_cells
         with_mark = first_cells.get("comma") or first_cells.get("point")
         if self._declared or not marks:
@@ -174,7 +178,7 @@ def shape_of(name: str, stats: ColumnStats) -> Shape:
 
 
 def common_dtype(dtypes: Iterable[str]) -> str:
-    """For numbers that are stored together."""
+    """One dtype for columns that are packed into one feature."""
     distinct = frozenset(dtypes)
     return "float64" if "float64" in distinct else _common(distinct)
 

@@ -24,7 +24,11 @@ _UNCLOSED = "a quote opens a cell and does not close it; mend it, or see --no-qu
 def parse(
     data: bytes, dialect: Dialect, first_line: int, file: str, last: bool, by_row: bool = False
 ) -> Rows:
-    """`last` says that the file ends here, and `by_row` that a row counts as one line."""
+    """Parse whole rows.
+
+    `last` says that the file ends here. With `by_row`, a row counts as one line even if a cell has
+    line breaks, as in a workbook.
+    """
     unfinished = not data.endswith((b"\n", b"\r"))
     data, damaged = repair_utf8(data + b"\n" if unfinished else data)
     if dialect.delimiter == " ":
@@ -62,7 +66,7 @@ def parse(
 
 
 def _read(data: bytes, dialect: Dialect) -> tuple[Any, dict[int, int]]:
-    """The rows that have the right number of cells, and that number for the others: 0 if blank."""
+    """Return the rows of the right width, and for each other row its width, or 0 if it is blank."""
     misfits: dict[int, int] = {}
 
     def note(row: Any) -> str:
@@ -108,7 +112,7 @@ def _blank(columns: list[Any]) -> NDArray[np.bool_]:
 
 
 def _without_headers(rows: Rows, dialect: Dialect) -> Rows:
-    """Files that were joined end to end repeat their header."""
+    """Drop repeats of the header, which come from joining files end to end."""
     named = [name for name in dialect.names if name not in dialect.unnamed]
     if not dialect.has_header or len(named) < 2:
         return rows

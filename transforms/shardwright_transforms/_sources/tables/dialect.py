@@ -15,7 +15,7 @@ from .limits import MAX_COLUMNS, check_width
 from .names import check_distinct, numbered, tidy
 from .trained_columns import TrainedColumns
 
-_DELIMITERS = "\t;,|"  # a tie goes to the earlier: commas are also in text and numbers
+_DELIMITERS = "\t;,|"  # ties go to the earlier one, since commas also occur in text and numbers
 _SAMPLE_ROWS = 100
 _FEWEST_ROWS = 12
 _SAMPLE_CHARACTERS = 1 << 15
@@ -27,7 +27,7 @@ class Dialect:
     delimiter: str
     quoted: bool
     padded: bool  # a space follows every delimiter in the rows
-    tight_header: bool  # but not in the header
+    tight_header: bool  # no space follows the delimiters in the header
     names: tuple[str, ...]
     unnamed: frozenset[str]  # the columns that a header leaves without a name
     has_header: bool
@@ -43,7 +43,7 @@ def sniff(
     known: Collection[str],
     trained: TrainedColumns | None = None,
 ) -> Dialect | None:
-    """None if there is nothing in the file. `known` are column names that are expected."""
+    """Detect the dialect, or return None for an empty file. `known` are expected column names."""
     lines = head.splitlines(keepends=True)
     told = re.fullmatch(rb'"?sep=([ -/:-@|\t])"?\s*', lines[0]) if lines else None
     start = recipe.header_line or (recipe.header is False and recipe.data_line) or 1 + bool(told)
@@ -124,7 +124,10 @@ def _delimiter(head: bytes, file: str, recipe: Recipe) -> str:
         return "\t"
 
     def within_cells(sign: str) -> bool:
-        """Another sign divides the header as well as the first row that this one divides."""
+        """Whether this character is only text inside the cells of another delimiter.
+
+        It is, if the other also divides an earlier line, which would be the header.
+        """
         first = fits[sign][0]
         return any(
             o[0] < first and first in o and 2 * len(o) > len(fits[sign]) for o in fits.values()

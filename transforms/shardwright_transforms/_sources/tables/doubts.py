@@ -1,4 +1,4 @@
-"""Signs that a column, as it will be stored, is not what its maker meant."""
+"""Warn about columns that would be stored in another way than their author meant."""
 
 import shlex
 import unicodedata
@@ -21,11 +21,11 @@ _MAX_DOUBTS = 10
 def column_doubts(
     evidence: TableStats, setting: Setting, types: dict[str, ColumnType], declared: Collection[str]
 ) -> tuple[str, ...]:
-    """`types` are those of the inputs and targets. The user chose the type of the `declared`."""
+    """`types` has the inputs and targets. `declared` are the columns whose type the user chose."""
     if setting.predicting:
         return ()
     found = list(_mixed_decimal_marks(evidence, setting, types))
-    # A refresh keeps each column's type and reading.
+    # A refresh keeps each column's type, so there the fix needs a new dataset.
     build = "build a new dataset with" if setting.previous else "give"
     for name, column_type in types.items():
         stats, sample = evidence.columns[name], evidence.samples.get(name, ColumnSample())
@@ -62,17 +62,17 @@ def _types(name: str, dtype: str) -> str:
 
 
 def _merged_floats(name: str, sample: ColumnSample, build: str) -> Iterator[str]:
-    """Among millions of numbers some always meet in float32, which is no loss by itself.
+    """Warn if float32 makes distinct values equal, in a way that matters.
 
-    It is one where the numbers lie close together for their size, as times and coordinates do, or
-    where they are so large that hundredths are lost.
+    Among millions of numbers some always collide. It matters where the values are close together
+    for their size, as times and coordinates are, or so large that hundredths are lost.
     """
     if not sample.floats:
         return
     lows, highs = np.array(sorted(sample.floats.values())).T
     size, gaps = np.maximum(np.abs(lows), np.abs(highs)), highs - lows
     close = highs.max() - lows.min() < size.max() / 16
-    # A difference in the last digits of a float64 is left over from arithmetic.
+    # Ignore differences in the last digits of a float64, which are rounding errors.
     merged = np.flatnonzero((gaps > size * 1e-14) & (close | (gaps > 0.005)))
     if len(merged) > (0 if len(lows) < SAMPLED_FLOATS else SAMPLED_FLOATS // 50):
         low, high = float(lows[merged[0]]), float(highs[merged[0]])
@@ -111,7 +111,7 @@ def _amounts_as_text(
 def _quoted_numbers(
     name: str, stats: ColumnStats, quoted: ColumnStats, build: str
 ) -> Iterator[str]:
-    """Whole numbers in quotes are mostly ids, which are meant as text."""
+    """Warn about fractions that the file declares as text. Quoted integers are mostly ids."""
     cell = quoted.first_cells.get("fraction.")
     only = quoted.counts["numbers"] == stats.counts["values"]
     if cell and only and not quoted.first_cells.keys() & {"code", "text."}:
@@ -141,7 +141,7 @@ def _accents(name: str, sample: ColumnSample) -> Iterator[str]:
 
 
 def _alike(sample: ColumnSample, plain: Callable[[str], str]) -> tuple[str, str] | None:
-    """Two texts that have one plain form."""
+    """Find two different texts that `plain` makes equal."""
     spellings: dict[str, str] = {}
     for text in sorted(sample.texts or ()):
         first = spellings.setdefault(plain(text), text)
@@ -153,7 +153,10 @@ def _alike(sample: ColumnSample, plain: Callable[[str], str]) -> tuple[str, str]
 def _mixed_decimal_marks(
     evidence: TableStats, setting: Setting, types: dict[str, ColumnType]
 ) -> Iterator[str]:
-    """One file's decimal mark says little about another's, which may come from another program."""
+    """Stop or warn if a cell such as 1.250 would be read by the decimal mark of another file.
+
+    The two files may come from different programs.
+    """
     for name, column_type in types.items():
         if (
             setting.recipe.decimal_mark

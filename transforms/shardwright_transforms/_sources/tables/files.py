@@ -27,7 +27,7 @@ _FORMATS: dict[str, Format] = {
     ".parquet": "parquet",
     ".pq": "parquet",
 }
-# In a folder these may be anything. They are tables when a glob picks them.
+# Files with these extensions may be anything, so they are tables only if a glob selects them.
 _PLAIN = (".txt", ".data", ".dat", ".json")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz)$")
@@ -49,7 +49,7 @@ def is_table(root: Root, name: str) -> bool:
 
 
 def is_workbook(name: str) -> bool:
-    """Excel keeps a lock file, `~$NAME`, beside an open workbook."""
+    """Whether a file is a workbook, and not the lock file `~$NAME` that Excel keeps beside one."""
     return name.lower().endswith(_WORKBOOKS) and not name.rpartition("/")[2].startswith("~$")
 
 
@@ -66,7 +66,7 @@ def is_image(name: str) -> bool:
 
 
 def has_images(seen: Glimpse) -> bool:
-    """A plot or two beside some tables does not make a folder one of images."""
+    """Whether the source is mainly images, and not just tables with a plot or two."""
     names = (*seen.top_files, *seen.deeper_files)
     tables = sum(format_of(name) is not None for name in names)
     folders = [name.rpartition("/")[0] for name in names if is_image(name)]
@@ -74,7 +74,7 @@ def has_images(seen: Glimpse) -> bool:
 
 
 def tables_in(root: Root, seen: Glimpse) -> list[str]:
-    """The tables among the files that were seen. A workbook beside others is taken for notes."""
+    """The tables among the files that were seen. Workbooks count only if there are no others."""
     files = (*seen.top_files, *seen.deeper_files)
     names = [name for name in files if is_table(root, name)] or list(filter(is_workbook, files))
     if root.files.kind != "file" or not names or format_of(names[0]) or is_workbook(names[0]):
@@ -103,7 +103,7 @@ def split_in(name: str) -> str | None:
 
 
 def table_split(name: str) -> str | None:
-    """Beside a `test.csv`, `labels.csv` is the training table."""
+    """The split that a table's name gives. `labels.csv` counts as train."""
     return split_in(name) or ("train" if name.lower().startswith("labels.") else None)
 
 

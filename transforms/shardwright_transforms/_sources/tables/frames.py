@@ -16,7 +16,7 @@ _FAILURES = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
 def save(frame: Any, folder: str) -> str:
-    """An index with a name is a column. One without is left out."""
+    """Write a DataFrame as Parquet. A named index becomes a column, and any other is left out."""
     if frame.empty:
         raise DataError(
             f"The DataFrame has the shape {frame.shape}. Give one with rows and columns."

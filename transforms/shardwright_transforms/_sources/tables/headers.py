@@ -41,7 +41,8 @@ class Sample:
         self._rows = [row for row in rows if row.filled]
         self._file, self._recipe, self._known = file, recipe, set(map(fold, known))
         self._gaps = _NA_SPELLINGS | set(recipe.missing)
-        # A blank line sets a title apart, and a title may have more lines than a small table.
+        # Measure the width below the last blank line near the top, since a title above that line
+        # may have more rows than a small table.
         blanks = [n for n, row in enumerate(rows[:_MOST_TITLE_ROWS]) if not row.filled]
         parts = ([row for row in rows[n:] if row.filled] for n in reversed([0, *blanks]))
         body = next((part for part in parts if len(part) > 2), self._rows)
@@ -76,7 +77,7 @@ class Sample:
         return first, recipe.data_line or first.next_line
 
     def names_in(self, header: Row) -> list[str]:
-        """With a name, perhaps empty, for each cell of a row."""
+        """The header's names, padded or trimmed to the width of the rows."""
         if len(header.cells) == self.width + 1 and not header.cells[-1]:
             return header.cells[:-1]
         side = self._unnamed_side(header)
@@ -86,7 +87,10 @@ class Sample:
         return [r for r in self._rows if r.line > row.line and len(r.cells) == self.width]
 
     def _unnamed_side(self, header: Row) -> str:
-        """Some programs end rows with a delimiter, and R starts them with a number."""
+        """If the header is one cell short, say whether it lacks the "left" or the "right" one.
+
+        Some programs end each row with a delimiter, and R starts each with a row number.
+        """
         body = self._below(header)
         if len(header.cells) != self.width - 1 or not body or self.width < 3:
             return ""
@@ -97,7 +101,7 @@ class Sample:
 
     def _below_title(self) -> Row:
         rows = self._rows[:_MOST_TITLE_ROWS]
-        # Details of an export may be as wide as the table, but a blank line ends them.
+        # An export's preamble may be as wide as the table, but a blank line ends it.
         for number, (above, row) in enumerate(pairwise(rows)):
             if number and above.next_line < row.line and len(row.cells) == row.filled == self.width:
                 words, numbers = self._votes(row)
@@ -106,7 +110,7 @@ class Sample:
         for number, row in enumerate(rows):
             if len(self.names_in(row)) != self.width:
                 if row.filled > 1 and self._known & set(map(fold, row.cells)):
-                    return row  # so that the rows which do not fit it are the rejects
+                    return row  # it has expected names, so rows of another width become rejects
                 continue
             # A spreadsheet pads a title with empty cells, to the table's width.
             later = [r for r in rows[number + 1 :] if len(r.cells) == self.width]
@@ -125,7 +129,7 @@ class Sample:
         return rows[0]
 
     def _votes(self, row: Row) -> tuple[int, int]:
-        """Above columns of numbers, how many of a row's cells are words, and how many numbers."""
+        """Count a row's words and numbers, in the columns that hold numbers further down."""
         body, words, numbers = self._below(row), 0, 0
         for position, cell in enumerate(self.names_in(row)[: min(self.width, _JUDGED_COLUMNS)]):
             below = [r.cells[position] for r in body if r.cells[position] not in self._gaps]
@@ -194,7 +198,7 @@ class Sample:
             )
         if usual:
             return True
-        # Positions, years and wavelengths are names too, and they rise.
+        # A header may be numbers that count up, such as positions, years or wavelengths.
         figures = [cell for cell in row.cells if is_number(cell)]
         whole = [int(cell) for cell in figures if cell.isdigit() and len(cell) < 10]
         counts = len(whole) == len(figures) > 1 and all(b == a + 1 for a, b in pairwise(whole))
@@ -211,7 +215,7 @@ class Sample:
         if len(body) < 3 or any(map(is_number, body[0].cells)):
             return
         second, words = body[0], self._votes(body[0])[0]
-        # One word above numbers may be a slip in one cell, unless it is written like a unit.
+        # One word above numbers may be a typo and not a second header, unless it looks like a unit.
         units = second.filled < header.filled or any(
             cell[:1] in "([" for cell in second.cells if cell
         )

@@ -1,4 +1,4 @@
-"""What Hugging Face's `datasets` writes into Parquet files, and its objects as such files."""
+"""Read Hugging Face's class names from Parquet files, and save its datasets as such files."""
 
 import json
 from collections.abc import Mapping
@@ -56,7 +56,7 @@ def _write(dataset: Any, path: str) -> str:
 
 
 def _with_bytes(table: Any) -> Any:
-    """A dataset that was made from a folder holds only the paths of its files."""
+    """Load the images that a dataset holds only as paths, as one made from a folder does."""
     for position, field in enumerate(table.schema):
         if pa.types.is_struct(field.type) and {f.name for f in field.type} == {"bytes", "path"}:
             cells = table[position].to_pylist()

@@ -32,19 +32,23 @@ from .source import Tables
 from .table_stats import TableStats
 
 _IMAGE_ENDING = "(?i)(" + "|".join(map(re.escape, sorted(EXTENSIONS))) + ")$"
-# A column with such a name says where an image is, rather than what it shows.
+# Names of columns that hold an image's location, and so make poor feature names.
 _PLACE_NAME = re.compile(r"(?i)(source|image|img|file)?[ _.]?(file)?(path|name|file|url|uri|id)")
-_BYTES, _PATH = "image bytes:", "image path:"  # how the names of carried columns begin
+_BYTES, _PATH = "image bytes:", "image path:"  # prefixes for the names of carried columns
 
 
 class TableWithImages(Tables):
-    """Its layout's `images` has the feature of each column of files, and `pixels` the others."""
+    """A table with images in some columns.
+
+    In `Layout.detected`, "images" maps each column of encoded images or paths to its feature, and
+    "pixels" lists the columns of pixel arrays.
+    """
 
     may_have_files = True
 
     @property
     def has_ids(self) -> bool:
-        return True  # the paths of images can be ids, so only the layout can rule that out
+        return True  # image paths can serve as ids; `Layout.has_ids` has the final answer
 
     def _gather(self, rows: Rows, segment: Segment) -> TableStats:
         evidence, counts = super()._gather(rows, segment), Counter[str]()
@@ -65,7 +69,7 @@ class TableWithImages(Tables):
             images, pixels = previous.get("images", {}), previous.get("pixels", [])
         else:
             images, pixels = self._file_columns(evidence, doubts), self._pixel_columns(evidence)
-        # The table has one role for an image, and leaves the other images alone.
+        # `Tables` knows one image column. Hide any others from it.
         first, *others = images or [None]
         changes: dict[str, Any] = {"drop_columns": (*recipe.drop_columns, *others)}
         if (images or pixels) and not previous and "source_id" in self._kept(evidence):
@@ -109,7 +113,11 @@ class TableWithImages(Tables):
         return [name for name in names if name not in dropped]
 
     def _file_columns(self, evidence: TableStats, doubts: list[str]) -> dict[str, str]:
-        """Those that the recipe names, and those in which most cells are images or their paths."""
+        """Map each column of images to its feature's name.
+
+        They are the columns that the recipe names, and those that mostly hold images or their
+        paths.
+        """
         recipe, counts = self.recipe, evidence.counts
         marked = {name: options.image for name, options in recipe.features.items()}
         if column := recipe.image_column:
@@ -124,7 +132,7 @@ class TableWithImages(Tables):
         unmarked = [n for n in kept if marked.get(n) is None and n not in roles]
         found = {n for n in kept if marked.get(n)} | {n for n in unmarked if mostly("images", n)}
         found -= {name.removesuffix("bytes") + "path" for name in found if counts[f"bytes {name}"]}
-        # Beside the image itself, its file's name is only a remark.
+        # If another column holds the image itself, a column of file names stays text.
         remarks = {n for n in unmarked if _PLACE_NAME.fullmatch(n) and not counts[f"bytes {n}"]}
         if found - remarks or self._pixel_columns(evidence):
             found -= remarks
@@ -201,7 +209,7 @@ class TableWithImages(Tables):
         found: list[Any] = list(zip(paths, self._stats(texts.to_pylist()), strict=True))
         fix = "is no file; restore it, or correct the path or --image-root"
         builder.reject(np.array([stat is None for _, stat in found]), "missing", fix, texts)
-        if not read_later:  # without an id, its content is all that a row can be known by
+        if not read_later:  # a row without an id needs its fingerprint now
             found = list(storage.overlapped(_bytes_at, found, near=self._base))
             unread = np.array([data is None for data in found])
             builder.reject(unread, "unreadable", "cannot be read; grant access", texts)
@@ -266,13 +274,13 @@ def _with_images(references: References, names: tuple[str, ...], rows: list[Any]
 
 
 def _about(cells: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A row's first path, first format, size, time and fingerprint, as far as they are known."""
+    """A row's path, format, size, time and fingerprint, or None for those not known yet."""
     first = cells[0]
     size = sum(len(cell) if isinstance(cell, bytes) else cell[1].size for cell in cells)
     if all(isinstance(cell, bytes) for cell in cells):
         return None, sniff(first[:HEAD_BYTES]), size, None, _fingerprint_of(*cells)
     path = next(cell[0] for cell in cells if not isinstance(cell, bytes))
-    # A refresh rereads a row whose time differs, so this one changes with any path or its file.
+    # A refresh reads a row again if its time differs, so use a hash of all its paths and stats.
     parts = [cell if isinstance(cell, bytes) else repr(cell).encode() for cell in cells]
     time = int.from_bytes(_fingerprint_of(*parts)[:7])
     return path, formats_by_name([path])[0], size, time, None

@@ -9,7 +9,7 @@ from . import limits
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _AFTER_ROW = re.compile(r"[ \t\r\n]*([,\]])")
-# Only the end of each row is sought here. Numbers are left as text, which has no limits.
+# Used only to find where a row ends. Numbers stay text, so that huge ones cannot fail.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 

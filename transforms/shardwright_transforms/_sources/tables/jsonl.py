@@ -47,7 +47,10 @@ def parse(data: bytes, first_line: int, file: str) -> Rows:
 
 
 def _uniform(data: bytes, lines: list[bytes], first_line: int, file: str) -> Rows | None:
-    """Arrow reads lines that all have the types of the first few. Unguided, it alters dates."""
+    """Parse quickly with Arrow, or return None unless all lines have the types of the first few.
+
+    Arrow is given a schema, because otherwise it turns text into dates.
+    """
     # Arrow would take `null` for a row, and let an object run over several lines.
     if {line[:1] + line[-1:] for line in lines} - {b"{}", b""}:
         return None

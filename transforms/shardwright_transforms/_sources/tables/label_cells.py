@@ -1,4 +1,4 @@
-"""Evidence about the columns that may be the label: lists written as text, and placeholders."""
+"""Examine the columns that may be the label, for lists written as text and for placeholders."""
 
 import json
 from collections import defaultdict
@@ -20,7 +20,7 @@ _PLACEHOLDERS = ["-1", "-1.0", "-100", "-999", "?", "-", "unknown", "unlabeled",
 _QUOTED = r"""(?:'[^']*'|"[^"]*")"""
 _LIST_OF_NAMES = rf"^\[\s*(?:{_QUOTED}[\s,]*)*\]$"
 _FEW_COLUMNS = 3
-_SEVERAL = "\0"  # stands for a column's classes when they are not all the same
+_SEVERAL = "\0"  # stands for "more than one class", so that the tags stay few
 
 
 def label_tags(rows: Rows, split: str | None, recipe: Recipe) -> Iterator[tuple[str, str]]:
@@ -66,14 +66,14 @@ def placeholder_splits(
     found = {split: min(own) for split, own in values.items() if len(own) == 1 and split != "train"}
     found = {split: value for split, value in found.items() if value.lower() in _PLACEHOLDERS}
     classes = {value for split, own in values.items() if split not in found for value in own}
-    # One class in train and -1 in test is how anomalies are labelled.
+    # With one class in train, -1 in test is a real label: it marks anomalies.
     if _SEVERAL not in classes and len(classes) < 2:
         return {}
     return {split: value for split, value in sorted(found.items()) if value not in classes}
 
 
 def joined_classes(texts: frozenset[str]) -> tuple[str, str] | None:
-    """A label that seems to be several classes, and the sign between them."""
+    """Find a label that seems to be several classes, and return it with their separator."""
     ordered = sorted(text.strip() for text in texts if text and text.strip())
     for sign in "|;, ":
         joined = [t for t in ordered if sign in t and set(map(str.strip, t.split(sign))) <= texts]

@@ -38,7 +38,7 @@ class Labelling:
     packed: bool = False  # the label is several columns
     separator: str | None = None
     unlabelled: frozenset[str] = frozenset()  # splits
-    reads_placeholders: bool = True  # False for a dataset that has always taken -1 for a class
+    reads_placeholders: bool = True  # False for a dataset built before placeholders were recognised
     doubts: tuple[str, ...] = ()
 
 
@@ -127,7 +127,7 @@ def choose_labelling(
 
 
 def _hint(evidence: TableStats) -> str:
-    """What a manifest without a label seems to hold."""
+    """Advice for a manifest in which no label was found."""
     if len(marks := [name for name in evidence.columns if name in evidence.tagged("marks")]) > 1:
         return (
             f" If each of {some(marks, 3)} is a class, list them as `columns` under "
@@ -138,7 +138,7 @@ def _hint(evidence: TableStats) -> str:
 
 
 def _doubts(evidence: TableStats, setting: Setting, name: str) -> Iterator[str]:
-    """About a column that is read as one class for each row, where no option says so."""
+    """Warn if a column that was guessed to hold one class a row looks like something else."""
     recipe = setting.recipe
     if recipe.task or recipe.classes or recipe.label_as_id:
         return
@@ -210,7 +210,7 @@ def named_split(cell: str | None) -> str | None:
 
 
 def class_labels(cells: Any, column_type: ColumnType, labelling: Labelling) -> Any:
-    """Null where a row has none."""
+    """Each row's class or classes as label text, or null if it has none."""
     if is_list(cells.type):
         items = iter(as_names(cells.flatten()).to_pylist())
         sets = (
@@ -234,7 +234,7 @@ def class_labels(cells: Any, column_type: ColumnType, labelling: Labelling) -> A
 
 
 def marked_labels(values: Mapping[str, Values]) -> Any:
-    """For a column for each class: those whose number is above 0."""
+    """Label text from one column for each class. A row has the classes whose value is above 0."""
     marks = np.stack([each.flat > 0 for each in values.values()], axis=1)
     distinct, codes = np.unique(marks, axis=0, return_inverse=True)
     names = np.array(list(values), object)
@@ -258,5 +258,5 @@ def _several(text: str, separator: str | None) -> list[str]:
 
 
 def _composed(name: str) -> str:
-    """macOS writes an accent as a character of its own, which must not make another class."""
+    """Normalise to NFC, so that the way macOS encodes accents does not make a second class."""
     return unicodedata.normalize("NFC", name)

@@ -76,7 +76,8 @@ class ParquetTables(TableWithImages):
             yield chunk
 
     def resolve(self, evidence: TableStats) -> Layout:
-        # A file's name beside its bytes is never the label, and is kept only if all rows have it.
+        # Drop the `.path` beside an image's `.bytes` if some rows lack it, or if it is the only
+        # other column and would be taken for the label.
         kept, rows = self._kept(evidence), evidence.counts["rows"]
         paths = [n for n in kept if n.endswith(".path") and n[:-4] + "bytes" in kept]
         are_alone = len(kept) == 2 * len(paths)
@@ -94,7 +95,7 @@ class ParquetTables(TableWithImages):
 
 
 def _named(ids: Any, names: Any, path: str) -> Any:
-    """The id -1 stands for no label."""
+    """Replace class ids by their names. The id -1 means no label."""
     if is_list(ids.type):
         inner = _named(ids.values, names, path)
         return pa.LargeListArray.from_arrays(ids.offsets, inner, mask=ids.is_null())

@@ -1,4 +1,4 @@
-"""Column names, which people spell with other spaces and case than the file does."""
+"""Match column names, allowing for differences in case and spaces."""
 
 import difflib
 import re

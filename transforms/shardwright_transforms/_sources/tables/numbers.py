@@ -1,4 +1,4 @@
-"""Numbers as people write them. The patterns define them, and `plain` is a short cut."""
+"""Parse numbers as people write them. The patterns define them, and `plain` is a fast path."""
 
 from contextlib import suppress
 from typing import Any
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 MARKS = (".", ",")
 EXACT = 2**53  # a float64 holds every whole number below it
 
-# Missing values, but only in a column that otherwise holds numbers or truth values.
+# These mean a missing value, but only in a column that otherwise holds numbers or booleans.
 NA_SPELLINGS = pa.array(
     [
         *("", "NA", "na", "N/A", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "-nan"),
@@ -36,7 +36,7 @@ def _pattern(mark: str, other: str) -> str:
 NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 EITHER = "|".join(NUMBER.values())
 WHOLE = r"^-?[0-9]+$"
-# Digits that are a name: leading zeros, or an international telephone number.
+# Digits that are an identifier: with leading zeros, or an international telephone number.
 CODE = r"^[-+]?0[0-9]|^\+[0-9]{7,}$"
 
 _STARTS = np.zeros(256, np.bool_)
@@ -70,7 +70,7 @@ def plain(cells: Any) -> Any:
 
 
 def may_be_numbers(cells: Any) -> NDArray[np.bool_]:
-    """By their first bytes. No cell is null or empty."""
+    """A quick test of each cell's first byte. No cell may be null or empty."""
     data, starts, _ = _bytes(cells)
     return _STARTS[data[starts]]
 

@@ -1,4 +1,4 @@
-"""Refreshing a dataset that took for a plain table what a new build reads as more than that."""
+"""Warn in a refresh when a new build would read the source as more than a plain table."""
 
 from dataclasses import replace
 

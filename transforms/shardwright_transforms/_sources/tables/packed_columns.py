@@ -1,6 +1,6 @@
-"""The values of some columns on their way through the shuffle.
+"""Pack columns' values so that they travel through the shuffle cheaply.
 
-All that has a fixed size is one run of bytes for each row, so a thousand columns move as one.
+All fixed-size values of a row become one binary cell, so a thousand columns move as one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,12 +19,12 @@ from .values import Values
 
 
 class PackedColumns:
-    """Columns are in the order of their names, so a file's own order and case do not matter."""
+    """The packing of some columns. They are sorted by name, so a file's order does not matter."""
 
     def __init__(self, name: str, types: Mapping[str, ColumnType]) -> None:
         self.name = name
         self.types = {key: types[key] for key in sorted(types, key=lambda key: (fold(key), key))}
-        self.numbers: dict[str, list[str]] = {}  # by dtype
+        self.numbers: dict[str, list[str]] = {}  # the names of the numeric columns, by dtype
         for key, column_type in self.types.items():
             if column_type.dtype != "string" and not column_type.shape:
                 self.numbers.setdefault(column_type.dtype, []).append(key)
@@ -32,7 +32,7 @@ class PackedColumns:
         self.number_index = {key: n for keys in self.numbers.values() for n, key in enumerate(keys)}
 
     def pack(self, values: Mapping[str, Values]) -> tuple[dict[str, Any], Any]:
-        """The columns to carry, and a fingerprint of each row. No row is bad."""
+        """Return the columns to carry, and each row's fingerprint. No row may be bad."""
         if not self.types:
             return {}, None
         gaps = np.stack([values[key].gaps for key in self.types], axis=1)
@@ -58,7 +58,7 @@ class PackedColumns:
 
 
 class UnpackedColumns:
-    """A cargo's values in a block of references."""
+    """Reads back what `PackedColumns.pack` put into a block of references."""
 
     def __init__(self, packing: PackedColumns, block: References) -> None:
         self._packing, self._block = packing, block

@@ -1,4 +1,4 @@
-"""A Parquet file as batches of rows, in memory that does not follow its row groups."""
+"""Read a Parquet file in batches of bounded size, however large its row groups are."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
 
 
 def schema_of(path: str) -> Any:
-    """Its Arrow schema. A damaged file has an empty one here, and `batches` says what is wrong."""
+    """A file's Arrow schema. It is empty for a damaged file, whose error comes from `batches`."""
     with suppress(pa.ArrowException, OSError, UnicodeError), storage.open_read(path) as file:
         return pq.read_schema(file)
     return pa.schema([])

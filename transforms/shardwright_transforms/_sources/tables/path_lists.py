@@ -27,7 +27,7 @@ _SAMPLE_LINES = 1000
 def sniff_list(
     head: bytes, file: str, recipe: Recipe, trained: TrainedColumns | None
 ) -> Dialect | None:
-    """None unless the file is such a list, and no option says how to divide it."""
+    """The dialect of such a list. None for any other file, or if options say how to divide it."""
     if recipe.delimiter or recipe.header or recipe.header_line or recipe.data_line:
         return None
     texts = (_bare(line.decode(errors="replace")) for line in head.splitlines()[:_SAMPLE_LINES])
@@ -44,7 +44,7 @@ def sniff_list(
         return None
     width = 1 + _label_columns([label.split() for label in labels])
     while above and above[-1].rpartition(" ")[2] in labels and " " in above[-1]:
-        above.pop()  # no header, but a path that lacks its extension
+        above.pop()  # this line is no header, but a path that lacks its extension
         data_line = list(lines)[len(above)]
     header = _header(above[-1], width) if above and recipe.header is None else None
     names = header or [numbered(position) for position in range(width)]
@@ -90,13 +90,13 @@ def cells_of_line(line: str, width: int) -> list[str]:
 
 
 def _bare(line: str) -> str:
-    """A spreadsheet that saves a list as CSV may quote each line, or end it with a delimiter."""
+    """Remove the quotes or the final delimiter that a spreadsheet adds when it saves a list."""
     line = line.strip().rstrip(",; \t")
     return line[1:-1] if re.fullmatch(r'"[^"]*"', line) else line
 
 
 def _is_entry(line: str) -> bool:
-    """Whether a line starts the list, even with a file that is no image."""
+    """Whether a line starts with a file's path, even one that is no image."""
     return line[0] != "#" and bool(
         _LINE.fullmatch(line) or re.search(r"\w[./\\]\w", line.split()[0])
     )
@@ -108,7 +108,7 @@ def _is_spaced(match: re.Match[str]) -> bool:
 
 
 def _label_columns(rows: list[list[str]]) -> int:
-    """`golden retriever` is one label. `3 17` and `cat train` are two columns."""
+    """How many columns follow the path. `golden retriever` is one; `3 17` and `cat train` two."""
     [(usual, count)] = Counter(map(len, rows)).most_common(1)
     columns = zip(*(row for row in rows if len(row) == usual), strict=True)
     tests = (is_number, is_image, standard_split)
@@ -117,7 +117,7 @@ def _label_columns(rows: list[list[str]]) -> int:
 
 
 def _header(line: str, width: int) -> list[str] | None:
-    """It may leave the column of paths without a name."""
+    """The column names in a line, or None. It may leave the column of paths unnamed."""
     names = [tidy(name) for name in line.lstrip("#").split()]
     if all(map(is_number, names)):
         return None

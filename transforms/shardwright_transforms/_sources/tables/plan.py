@@ -26,27 +26,30 @@ class TablePlan:
     spellings: dict[str, str]
     roles: Roles
     types: dict[str, ColumnType]
-    flags: frozenset[str]  # the features that have a `_missing` beside them
+    flags: frozenset[str]  # the features that get a `NAME_missing` flag
     labelling: Labelling
     inputs: PackedColumns
     others: PackedColumns
     target: PackedColumns
-    splits: dict[str | None, str | None]  # by the value in the split column
+    splits: dict[str | None, str | None]  # the split for each value of the split column
 
     def needs_text(self, spelling: str, parsed: Any) -> bool:
-        """Whether a column's plain numbers, of the Arrow type `parsed`, do not tell all."""
+        """Whether a column that the survey kept as numbers of the type `parsed` must be read again.
+
+        It must if its spelling matters, as for a column that turned out to be text.
+        """
         name = self.spellings[spelling]
         column_type = self.types.get(name)
         if column_type is None or column_type.shape or column_type.dtype == "bool":
             return column_type is not None
-        if parsed == pa.int64():  # it has one spelling
+        if parsed == pa.int64():  # plain integers have one spelling, so their text can be restored
             return False
         stored = name in self.inputs.types or name in self.target.types
         return not (stored and column_type.dtype.startswith("float") and column_type.mark == ".")
 
 
 def make_layout(evidence: TableStats, setting: Setting, image: str | None, has_ids: bool) -> Layout:
-    """`image` is a manifest's column of paths."""
+    """Make all the decisions about a table. `image` is a manifest's column of paths."""
     recipe, previous = setting.recipe, setting.previous
     earlier = Roles(**previous["roles"]) if previous else None
     spellings = evidence.spellings([*earlier.used, *earlier.left_out] if earlier else ())
@@ -113,7 +116,7 @@ def make_layout(evidence: TableStats, setting: Setting, image: str | None, has_i
 
 
 def _inputs_of(roles: Roles, has_ids: bool, for_steps: set[str]) -> Roles:
-    """Columns that are no inputs are read only `for_steps`, as the corners of a crop may be."""
+    """The roles for a prediction: the inputs, and the columns that steps may need."""
     carried = set(roles.carried) - for_steps
     features = {key: names for key, names in roles.features.items() if key not in carried}
     return Roles([], roles.id if has_ids else None, None, None, roles.image, features, roles.packed)

@@ -1,4 +1,4 @@
-"""Rows of cells as references: one for each row, with its values or its reason."""
+"""Turn rows of cells into references, each with its values or the reason for rejecting it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +20,7 @@ from .values import Mask, Values, as_names, convert, trimmed
 
 
 class ReferenceBuilder:
-    """A row's first fault is its reason."""
+    """Makes the references of one segment. A row with several faults is rejected for the first."""
 
     def __init__(self, rows: Rows, segment: Segment, plan: TablePlan, setting: Setting) -> None:
         self.rows, self.segment, self.plan, self.setting = rows, segment, plan, setting
@@ -34,7 +34,7 @@ class ReferenceBuilder:
         return self._cells[name] if name in self._cells else pa.nulls(len(self.rows))
 
     def reject(self, mask: Mask, reason: str, detail: str, cells: Any = None) -> None:
-        """With `cells`, the detail follows the row's value."""
+        """Reject the rows in `mask`. With `cells`, the message starts with the row's value."""
         for row in np.flatnonzero(mask).tolist():
             value = "" if cells is None else f"{_shown(cells[row].as_py())} "
             self._faults.setdefault(row, (reason, value + detail))
@@ -64,7 +64,8 @@ class ReferenceBuilder:
         elif not keep.all():
             labels = labels.filter(keep)
         extra = None if other_hashes is None else halves(other_hashes)[0]
-        if plan.roles.image and hashes is not None:  # the image alone is what makes rows identical
+        # Rows with the same image are duplicates, whatever their other columns hold.
+        if plan.roles.image and hashes is not None:
             extra, hashes = mix(halves(hashes)[0], 0 if extra is None else extra), None
         group = as_names(self.cells(plan.roles.group)) if plan.roles.group else None
         columns = {"id": self.ids, "split": self.splits, "group": group, **self.more}
@@ -79,7 +80,7 @@ class ReferenceBuilder:
         ).carrying(carried | others | target)
 
     def gaps(self) -> tuple[dict[str, Any], Any]:
-        """What to carry for inputs that have no cells at all, and its `extra`."""
+        """The carried columns and the metadata hashes of inputs that have no row in the table."""
         plan = self.plan
         values = {
             name: convert(self.cells(name), column_type) for name, column_type in plan.types.items()
@@ -125,11 +126,14 @@ class ReferenceBuilder:
             return None
         ids = as_names(self.cells(name))
         self.reject(nulls_of(ids), "no-id", f"the column {name!r} is empty; give the row an id")
-        # The files of different splits often each count from 0.
+        # Prefix held-out ids with their split, since each split's file often counts from 0.
         return ids if own in (None, "train") else pc.binary_join_element_wise(own, ids, "/")
 
     def _labels(self) -> tuple[Any, dict[str, Values]]:
-        """For regression the text only says which rows have a label."""
+        """Return each row's label text, and the values of a regression target.
+
+        For regression the text is only a stand-in that says which rows have a label.
+        """
         labelling, names, count = self.plan.labelling, self.plan.roles.label, len(self.rows)
         if not names:
             value = self.setting.recipe.label_value if labelling.task else None
@@ -172,7 +176,7 @@ class ReferenceBuilder:
             file=file,
             row=[line for line, _, _ in faults],
             reason=[reason for _, reason, _ in faults],
-            # A reject that goes by its id would not show its place.
+            # A reject with an id is listed under that, so put its file and line in the detail.
             detail=[
                 f"{file}:{line}: {detail}" if name else detail
                 for name, (line, _, detail) in zip(ids, faults, strict=True)

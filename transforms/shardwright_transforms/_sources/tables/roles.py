@@ -25,7 +25,8 @@ class Roles:
     image: str | None = None
     features: dict[str, list[str]] = field(default_factory=dict)
     packed: list[str] = field(default_factory=list)
-    carried: list[str] = field(default_factory=list)  # features that are no input
+    # Features that are stored, but are not inputs of a model.
+    carried: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
     @property
@@ -90,7 +91,7 @@ def second_images(name: str) -> str:
 
 
 def check_present(evidence: TableStats, roles: Roles, refresh: bool) -> None:
-    """Every file has every column that is needed from it."""
+    """Raise unless every file has every column that is needed from it."""
     carried = set(roles.carried)
     inputs = [n for key, names in roles.features.items() if key not in carried for n in names]
     needed = [*inputs, *filter(None, [roles.id, roles.image])]
@@ -116,7 +117,7 @@ def check_present(evidence: TableStats, roles: Roles, refresh: bool) -> None:
 
 
 def passed_over_split_column(evidence: TableStats, setting: Setting, roles: Roles) -> Iterator[str]:
-    """A doubt, when a refresh keeps as a feature what a new build would split by."""
+    """Warn when a refresh keeps as a feature a column that a new build would split by."""
     settled = roles.split or setting.recipe.columns or setting.predicting
     name = None if settled else _split_column(evidence, setting.recipe)
     if name in roles.features:
@@ -166,7 +167,7 @@ def _label(evidence: TableStats, recipe: Recipe, free: list[str], manifest: bool
         return [require(recipe.label_column, evidence.columns, "--label-column")]
     if recipe.unlabelled or recipe.label_value is not None:
         return []
-    # What a competition's test file lacks is what is to be predicted.
+    # In a competition's files, the one column that the test file lacks is the label.
     tests = [set(h.names) for h in evidence.headers if h.split not in (None, "train") and h.fixed]
     lacking = [name for name in free if any(name not in names for names in tests)]
     named = [name for name in free if fold(name) in LABEL_NAMES[:-1]]

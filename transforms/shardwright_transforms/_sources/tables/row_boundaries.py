@@ -16,14 +16,14 @@ _QUOTE, _CR, _LF = b'"\r\n'
 
 
 def count_lines(data: bytes) -> int:
-    """The line ends of any kind."""
+    """Count the line ends: LF, CRLF or CR."""
     if b"\r" in data:
         return len(line_ends(data))
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == _LF))
 
 
 def line_ends(data: bytes) -> Positions:
-    """The last byte of each line end."""
+    """The position of the last byte of each line end."""
     view = np.frombuffer(data, np.uint8)
     feeds = np.flatnonzero(view == _LF)
     if b"\r" not in data:
@@ -34,7 +34,7 @@ def line_ends(data: bytes) -> Positions:
 
 
 def last_boundary(data: bytes, delimiter: str | None) -> int:
-    """The length of the whole rows in text that goes on. Without a delimiter, rows are lines."""
+    """Where the last complete row of unfinished text ends. Without a delimiter, rows are lines."""
     # A final CR may be half of a CRLF.
     end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, len(data) - 1)) + 1
     if delimiter is None or data.find(b'"', 0, end) < 0:
@@ -51,9 +51,9 @@ def last_boundary(data: bytes, delimiter: str | None) -> int:
 
 
 def regular(data: bytes, delimiter: str) -> tuple[bytes, list[int]]:
-    """The same lines with regular quoting, and those, from 0, where a quote is never closed.
+    """Make the quoting regular. Also return the lines, from 0, on which a quote is never closed.
 
-    Spaces around a quoted cell go. Quotes that do not enclose a cell are kept as its text.
+    Spaces around a quoted cell are removed. Quotes that do not enclose a cell are kept as its text.
     """
     if b'"' not in data:
         return data, []
@@ -84,7 +84,7 @@ def first_lines(data: bytes, quoted: bool) -> Positions:
 
 
 def single_spaces(data: bytes) -> bytes:
-    """Columns that were aligned with spaces, with one between them."""
+    """Reduce the spaces that align columns to one between each two cells."""
     return re.sub(
         rb'("[^"]*")|(?<![^\r\n]) +| +(?![^\r\n])|( ) +', lambda m: m[1] or m[2] or b"", data
     )
@@ -101,7 +101,7 @@ def _regular_quotes(view: NDArray[np.uint8], delimiter: str) -> Positions | None
 
 @cache
 def _patterns(delimiter: str) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
-    """Cells with a quote in them; and quoted cells, the last of which may still be open."""
+    """Two patterns: any cell with a quote in it, and a quoted cell that may be left open."""
     plain = rf"[^{re.escape(delimiter)}\r\n]"
     start, end = rf"(?<!{plain})", rf"(?!{plain})"
     spaces = "" if delimiter == " " else " *+"

@@ -19,7 +19,7 @@ NOT_UTF8 = "it is not valid UTF-8; mend it, or name the file's encoding with --t
 
 
 class Fault(NamedTuple):
-    """A row that has no cells to offer. Without a detail it is no input, and is ignored."""
+    """A row that could not be read. It is a reject, or without a `detail` it is ignored."""
 
     line: int
     reason: str
@@ -34,7 +34,7 @@ class Rows:
 
     @cached_property
     def numbers(self) -> dict[str, Any]:
-        """The columns of text that hold nothing but plain numbers, as those."""
+        """The text columns that hold only plain numbers, parsed."""
         found = {n: plain(c) for n, c in self.cells.items() if c.type == pa.string()}
         return {name: values for name, values in found.items() if values is not None}
 
@@ -66,7 +66,7 @@ def whole(column: Any) -> Any:
 
 
 def mask_of(booleans: Any) -> NDArray[np.bool_]:
-    """Null is false."""
+    """Arrow booleans as a NumPy mask, with False for null."""
     filled = booleans.fill_null(False) if booleans.null_count else booleans
     result: NDArray[np.bool_] = filled.to_numpy(zero_copy_only=False, writable=True)
     return result

@@ -24,7 +24,8 @@ _MAX_UNITS = 8
 
 @dataclass(frozen=True)
 class ColumnSample:
-    # For the float32 values with the lowest hashes: the least and greatest number stored as each.
+    # The least and greatest number that round to each of some float32 values. The sample is the
+    # values with the lowest hashes.
     floats: dict[int, tuple[float, float]] = field(default_factory=dict)
     # The distinct short texts, or None when there are too many for categories.
     texts: frozenset[str] | None = frozenset()
@@ -32,9 +33,9 @@ class ColumnSample:
     units: Counter[str] = field(default_factory=Counter)
     amounts: ColumnStats = field(default_factory=ColumnStats)
     first_amount: SampleCell | None = None
-    # Of text that JSON or Parquet declares as such: the cells that are numbers without a unit.
+    # Statistics of the numbers without a unit, in a column that JSON or Parquet declares as text.
     quoted: ColumnStats = field(default_factory=ColumnStats)
-    # By a sign and a file, the first cell such as 1.250, which either decimal mark can explain.
+    # For each separator and file, the first cell such as 1.250, which could be 1.25 or 1250.
     ambiguous: dict[tuple[str, str], SampleCell] = field(default_factory=dict)
 
     def __add__(self, other: "ColumnSample") -> "ColumnSample":
@@ -59,7 +60,7 @@ class ColumnSample:
 def sample_of(
     cells: Any, plain: Any, stats: ColumnStats, file: str, lines: NDArray[np.int64]
 ) -> ColumnSample:
-    """`plain` is what `numbers.plain` makes of the cells."""
+    """Summarise a column. `plain` is the result of `numbers.plain` for it."""
     if pa.types.is_floating(cells.type) or plain is not None:
         numbers = cells if plain is None else plain
         floats = _floats(numbers.drop_null().to_numpy()) if numbers.type == pa.float64() else {}
@@ -92,7 +93,8 @@ def sample_of(
 
 
 def _floats(values: NDArray[np.float64]) -> dict[int, tuple[float, float]]:
-    # Whole numbers have a check of their own, and a piece may hold them as integers.
+    # Skip whole numbers: they are checked elsewhere, and another segment may parse them as
+    # integers.
     values = values[(np.abs(values) < 2**53) & (values != np.floor(values))]
     # An odd factor spreads the bits, and keeps different values apart.
     hashes = values.astype(np.float32).view(np.uint32) * np.uint32(0x9E3779B1)
@@ -108,7 +110,8 @@ def _floats(values: NDArray[np.float64]) -> dict[int, tuple[float, float]]:
 
 
 def _texts(cells: Any) -> frozenset[str] | None:
-    for some in (cells.slice(0, 4 * _MAX_TEXTS), cells):  # most free text shows early
+    # Try the first cells alone, which rules out free text quickly.
+    for some in (cells.slice(0, 4 * _MAX_TEXTS), cells):
         found = some.filter(pc.less_equal(pc.binary_length(some), _MAX_TEXT_BYTES)).unique()
         if len(found) > _MAX_TEXTS:
             return None

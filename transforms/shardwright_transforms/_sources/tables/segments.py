@@ -1,4 +1,4 @@
-"""A table file cut into pieces that workers read side by side."""
+"""Cut a table file into segments that workers read in parallel."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -27,7 +27,7 @@ from .typed import with_gaps
 SEGMENT_BYTES = 8 << 20
 _HEAD_BYTES = 1 << 17
 _HEAD_LINES = 8
-_WIDE = 1000  # columns
+_WIDE = 1000  # a table with this many columns gets larger segments
 _JSON_KEY = re.compile(rb'"[^"]*+"\s*:')
 _SHEET_HEAD_ROWS = 100
 # A download that fails often saves the server's answer under the name of the file.
@@ -39,31 +39,36 @@ _WEB_PAGE = re.compile(
 
 @dataclass(frozen=True)
 class Segment:
-    """The note of a chunk. Text is in the chunk's block, or else still in the file, at `span`."""
+    """Some rows of a file, as the note of a chunk.
+
+    Their text is in the chunk's block, or else still in the file, at `span`.
+    """
 
     root: int
     name: str  # relative to the root
     path: str
     split: str | None  # by --add-split or the file's name
-    file: str  # as messages and rejects call it
+    file: str  # the name to show in messages and rejects
     format: Format | None = None
     dialect: Dialect | None = None
     line: int = 1
     last: bool = False
     span: tuple[int, int, bytes] | None = None  # offset, length and fingerprint
     notes: tuple[str, ...] = ()
-    as_numbers: tuple[str, ...] = ()  # columns of which the block has the numbers, not the text
+    # Columns that the block holds as parsed numbers instead of text.
+    as_numbers: tuple[str, ...] = ()
     trained: TrainedColumns | None = None  # in a prediction
     predicting: bool = False
     sheet: str | None = None  # of a workbook
     earlier_sheets: tuple[str, ...] = ()  # those that the previous version read
-    alone: bool = False  # the file is all of a new source, and only its name says it is a table
+    # The file is the whole of a new source, and no option says that it is a table.
+    alone: bool = False
     keeps_padding: bool = False  # see `Tables._keeps_padding`
     of_manifest: bool = False
 
 
 def cut(segment: Segment, recipe: Recipe, known: Collection[str], size: int) -> Iterator[Chunk]:
-    """A whole file as chunks of about `size` bytes."""
+    """Cut a whole file into chunks of about `size` bytes."""
     try:
         if format_of(segment.name) == "parquet" or storage.read(segment.path, 0, 5) == b"PAR1\x15":
             from .parquet import batches
@@ -139,7 +144,7 @@ def _with_text(segment: Segment, text: bytes) -> Chunk:
 
 
 def _blocks_of(text: Text, segment: Segment) -> Iterator[bytes]:
-    """With the rows of a JSON array as lines."""
+    """The file's text in blocks. A JSON array is converted to one line for each row."""
     blocks = filter(None, text)
     first = next(blocks, b"")
     kind = format_of(segment.name)
@@ -185,7 +190,7 @@ def _cut_text(
     )
     data, line = data[done:], segment.line
     quoted = segment.dialect.delimiter if segment.dialect and segment.dialect.quoted else None
-    # Each column of a piece has a fixed cost, so pieces grow with the table's width.
+    # Each column of a segment has a fixed cost, so segments grow with the table's width.
     least = size * (_width(segment, head) // _WIDE)
     for block in chain(blocks, [b""]):
         # Blank lines at the end stay with the last row, which may be one of totals.
@@ -209,7 +214,7 @@ def _cut_text(
 
 
 def _described(segment: Segment, head: bytes, recipe: Recipe, known: Collection[str]) -> Segment:
-    """With its format, which stays None for a file with nothing in it."""
+    """Fill in the segment's format and dialect. The format stays None for an empty file."""
     kind = format_of(segment.name)
     if not head.strip():
         return segment
@@ -255,7 +260,7 @@ def _encoding_notes(segment: Segment, text: Text) -> tuple[str, ...]:
 
 
 def _check_rows(data: bytes, delimiter: str | None, segment: Segment, line: int) -> None:
-    """Hold some whole rows to the limit. Without a delimiter, rows are lines."""
+    """Raise if one of these whole rows is too long. Without a delimiter, rows are lines."""
     if len(data) <= MAX_ROW_BYTES:
         return
     data += b"" if data.endswith((b"\n", b"\r")) else b"\n"

@@ -38,7 +38,7 @@ class Tables(Source):
     kind = "table"
 
     def __init__(self, setting: Setting, tables: list[str]) -> None:
-        """`tables` are some of those in SOURCE."""
+        """`tables` is a sample of the table files in SOURCE."""
         super().__init__(setting)
         recipe, previous = self.recipe, setting.previous
         unfit = ["label_pattern", *ArrayOptions.model_fields]
@@ -82,7 +82,8 @@ class Tables(Source):
 
     def starts(self) -> list[Any]:
         check_no_table_format(self.setting, self._tables)  # before any of it is read
-        # A file is cut from its start, so files are dealt into lanes that run side by side.
+        # One worker cuts a file from start to end, so deal the files into partitions that run in
+        # parallel.
         added = [(root, 0, 1) for root in range(1, len(self.setting.roots))]
         return [(0, partition, self._partitions) for partition in range(self._partitions)] + added
 
@@ -119,7 +120,7 @@ class Tables(Source):
             return Survey(chunk, _about_ignored(chunk.block), len(chunk.block))
         rows = segments.rows_of(chunk, self.recipe)
         evidence = self._gather(rows, chunk.note)
-        # Numbers stand in for their text where the file can give that again.
+        # Keep parsed numbers in place of their text, if the text can be read from the file again.
         numbers = rows.numbers if chunk.note.span else {}
         rows = replace(rows, cells=rows.cells | numbers)
         segment, block = replace(chunk.note, as_numbers=tuple(numbers)), rows.to_block()

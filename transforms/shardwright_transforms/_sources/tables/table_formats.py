@@ -39,7 +39,7 @@ def check_no_table_format(setting: Setting, tables: list[str]) -> tuple[str, ...
 
 
 def _folders(setting: Setting, tables: list[str]) -> Iterator[str]:
-    """The folders that could be the top of such a table."""
+    """The folders that could be the root of such a table."""
     first, *added = (root.files for root in setting.roots)
     folders = [files.folder for files in added if files.kind != "file"]
     if first.kind != "file":

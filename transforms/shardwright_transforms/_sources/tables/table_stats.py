@@ -1,4 +1,4 @@
-"""What the pieces of all the files add up to."""
+"""Statistics of a whole table, added up from those of its segments."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -28,7 +28,7 @@ _SAMPLED_COLUMNS = 200  # of each file
 
 
 class Header(NamedTuple):
-    """The columns of some files. JSON has none: any line may lack any key."""
+    """The column names of a file. For JSON `fixed` is False, since any line may lack any key."""
 
     split: str | None
     names: tuple[str, ...]
@@ -37,15 +37,16 @@ class Header(NamedTuple):
 
 @dataclass(frozen=True)
 class TableStats:
-    counts: Counter[str] = field(default_factory=Counter)  # "rows", and files by format
+    # "rows", "faults", and the counts that subclasses of `Tables` add.
+    counts: Counter[str] = field(default_factory=Counter)
     columns: dict[str, ColumnStats] = field(default_factory=dict)  # by each spelling of a name
     first_seen: dict[str, tuple[bool, str, int, int]] = field(
         default_factory=dict
-    )  # where first seen
+    )  # where each column first occurs: held out or not, file, line, position
     headers: dict[Header, str] = field(default_factory=dict)  # with the first file that has it
-    # By the split of the file and the cell of the split column, the columns that hold anything.
+    # The columns that have values, for each pair of a file's split and a value of the split column.
     filled: dict[tuple[str | None, str | None], frozenset[str]] = field(default_factory=dict)
-    # Pairs: ("unnamed" or "index", column), ("delimiter", sign), ("separator", sign), and others.
+    # Observations as (tag, value), such as ("delimiter", ";") or ("unnamed", column).
     tags: frozenset[tuple[str, str]] = frozenset()
     notes: tuple[str, ...] = ()
     samples: dict[str, ColumnSample] = field(default_factory=dict)
@@ -69,7 +70,10 @@ class TableStats:
         return {value for name, value in self.tags if name == tag}
 
     def spellings(self, preferred: Iterable[str]) -> dict[str, str]:
-        """The one name for each spelling. Names that one file tells apart by case stay apart."""
+        """Map each spelling of a column's name to one name.
+
+        Names that differ only in case are one column, unless a single file has both.
+        """
         loose = {name for header in self.headers if not header.fixed for name in header.names}
         loose |= self.tagged("key")
         apart: set[str] = set()
@@ -82,7 +86,7 @@ class TableStats:
         }
 
     def renamed(self, names: dict[str, str]) -> "TableStats":
-        """With its columns in the order of the first file."""
+        """Apply the result of `spellings`. Columns come in the order of the first file."""
         columns: dict[str, ColumnStats] = {}
         for spelling, name in names.items():
             stats = self.columns[spelling]
@@ -134,7 +138,7 @@ def gather(rows: Rows, segment: Segment, recipe: Recipe) -> TableStats:
 
 
 def _marks_shown(columns: Iterable[ColumnStats]) -> Iterator[str]:
-    """The decimal marks that some column can only be read with."""
+    """The decimal marks that some column proves to be in use."""
     for stats in columns:
         marks = [mark for mark in MARKS if "text" + mark not in stats.first_cells]
         if len(marks) == 1 and stats.first_cells.keys() & {"point", "comma"}:
@@ -142,7 +146,7 @@ def _marks_shown(columns: Iterable[ColumnStats]) -> Iterator[str]:
 
 
 def split_column_in(names: Any, recipe: Recipe) -> str | None:
-    """The declared one, or one whose name suggests it."""
+    """The column that --split-column names, or else one with a name such as `split`."""
     if recipe.split_column:
         return find(recipe.split_column, names)
     return next((name for usual in SPLIT_NAMES for name in names if name.lower() == usual), None)
@@ -182,7 +186,7 @@ def _has_values(stats: ColumnStats) -> bool:
 
 
 def _separators(rows: Rows, recipe: Recipe) -> set[str]:
-    """In the label's column, or while that is unknown in those that may be it."""
+    """The separators that occur in the label column, or in any column that may be the label."""
     wanted = [recipe.label_column] if recipe.label_column else LABEL_NAMES
     names = [name for name in (find(name, rows.cells) for name in wanted) if name]
     columns = [

@@ -26,7 +26,10 @@ _MAX_OVERRUN = 1 << 16
 
 
 class Text:
-    """While `offset` is not None, the blocks are the file's own bytes from there on."""
+    """Iterates over a text file's blocks, as UTF-8.
+
+    `offset` is where the blocks start in the file, or None once they differ from its own bytes.
+    """
 
     def __init__(self, path: str, encoding: str | None, block_bytes: int) -> None:
         self.path = path
@@ -68,7 +71,7 @@ class Text:
             yield block
 
     def _settle_encoding(self, block: bytes) -> None:
-        """A byte order mark outranks --text-encoding. ASCII leaves it to a later block."""
+        """A byte order mark overrides --text-encoding. An ASCII block leaves the choice open."""
         found = detect_encoding(block)
         if self.encoding and not (found and found.has_bom):
             return
@@ -81,7 +84,7 @@ class Text:
         self.encoding = None if found.name == "ascii" else found
 
     def _blocks(self) -> Iterator[bytes]:
-        """The last block is empty."""
+        """The file's decompressed bytes in blocks, the last of which is empty."""
         with ExitStack() as stack:
             file = stack.enter_context(storage.open_read(self.path))
             head = file.read(8)
@@ -107,7 +110,7 @@ class Text:
 
 
 def _rest_of_character(block: bytes, file: Any) -> bytes:
-    """Read on to two bytes below 128, which are in the middle of no UTF-8 or UTF-16 character."""
+    """The bytes to add so that a block does not end inside a UTF-8 or UTF-16 character."""
     rest, last = bytearray(), block
     while not last[-2:].isascii() and len(rest) < _MAX_OVERRUN:
         last = file.read(4)
@@ -126,7 +129,7 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def repair_utf8(data: bytes) -> tuple[bytes, list[int]]:
-    """Valid UTF-8 with the same lines, and which of them, from 0, had to be changed."""
+    """Replace invalid UTF-8. Also return the lines, from 0, that were changed."""
     if _is_utf8(data):
         return data, []
     lines = data.splitlines(keepends=True)

@@ -1,4 +1,4 @@
-"""The many types of Parquet and JSON, as the few that a table has here."""
+"""Reduce the many Arrow types of Parquet and JSON to the few that tables use here."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -35,14 +35,17 @@ def innermost(arrow_type: Any) -> tuple[Any, int]:
 
 
 def dtype_of(arrow_type: Any) -> str | None:
-    """None for a type that cannot be stored."""
+    """The dtype for an Arrow type, or None if it cannot be stored."""
     if is_numeric(arrow_type) or _types.is_boolean(arrow_type):
         return str(np.dtype(arrow_type.to_pandas_dtype()).name)
     return "string" if arrow_type in (pa.string(), pa.large_string(), pa.large_binary()) else None
 
 
 def simplified(name: str, column: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """A column, or for records a column for each field. What has no simple form is left."""
+    """Yield a column in a simple type, or one for each field of a record.
+
+    A type without a simple form is left as it is.
+    """
     arrow_type = column.type
     if isinstance(arrow_type, pa.BaseExtensionType):
         if arrow_type.extension_name == "arrow.uuid":
@@ -69,7 +72,8 @@ def simplified(name: str, column: Any, depth: int = 0) -> Iterator[tuple[str, An
 def _scalars(column: Any) -> Any:
     arrow_type = column.type
     if _types.is_decimal(arrow_type):
-        return column.cast(pa.string())  # like digits in a CSV file, it may not fit a number
+        # Parsed later like a CSV cell, since it may not fit a float.
+        return column.cast(pa.string())
     if _types.is_float16(arrow_type):
         return column.cast(pa.float32())
     if _types.is_timestamp(arrow_type):
@@ -112,7 +116,7 @@ def unnest(column: Any) -> tuple[Any, NDArray[np.int64], NDArray[np.intp], NDArr
 
 
 def with_gaps(column: Any, spellings: tuple[str, ...]) -> Any:
-    """With null for NaN, and for what `--missing` names."""
+    """Replace NaN, and the values that `--missing` names, by null."""
     arrow_type = column.type
     gaps = np.zeros(len(column), np.bool_)
     if _types.is_floating(arrow_type):

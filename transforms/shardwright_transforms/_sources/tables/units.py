@@ -17,7 +17,7 @@ _MEASURE = re.compile(r"[kmcµ]?[gmlL]|lbs?|oz|[kKMG]B?|ms|s|min|h|ft|in|mi|%|°
 
 
 def are_amounts(cells: Any) -> Any:
-    """Whether `split` may find a number in each cell. It is many times quicker than that."""
+    """Whether each cell may be a number with a unit. It is many times quicker than `split`."""
     return pc.match_substring_regex(cells, _AMOUNT)
 
 
@@ -35,7 +35,7 @@ def split(cells: Any) -> tuple[Any, Any]:
 
 
 def without(cells: Any, unit: str) -> Any:
-    """Cells with another unit stay as they are, so they are no numbers."""
+    """Remove a unit from the cells. Those with another unit stay as they are, and fail to parse."""
     number, found = split(cells)
     return pc.if_else(pc.equal(found, unit).fill_null(False), number, cells)
 

@@ -19,7 +19,11 @@ _NO = pa.array(["false", "f", "no", "n", "0"])
 
 
 class Values(NamedTuple):
-    """A gap holds NaN, 0, an empty string or an empty list. What a bad row holds means nothing."""
+    """A converted column.
+
+    `gaps` marks missing cells, which hold NaN, 0, an empty string or an empty list. `bad` marks
+    cells that did not convert, whose values mean nothing.
+    """
 
     flat: Any  # NumPy, or for text Arrow
     gaps: Mask
@@ -40,7 +44,7 @@ def convert(cells: Any, column_type: ColumnType) -> Values:
     shapes = np.zeros((len(cells), rank), np.int64)
     shapes[:, : found.shape[1]] = found[:, :rank]
     inner = _scalars(flat, column_type)
-    # Only a float can show a gap inside a list.
+    # Only floats can store a missing value inside a list, as NaN.
     bad[owners[inner.bad if column_type.dtype.startswith("float") else inner.bad | inner.gaps]] = (
         True
     )
@@ -69,7 +73,7 @@ def trimmed(cells: Any) -> Any:
 
 
 def _split(cells: Any) -> Any:
-    """Lists as text: `[1, 2]`, `1 2` or `['a b', 'c']`."""
+    """Parse lists that are written as text: `[1, 2]`, `1 2` or `['a b', 'c']`."""
     inside = pc.utf8_trim(cells.cast(pa.string()), "[]() \t\r\n")
     spaced = pc.replace_substring_regex(inside, r"\s+", ",")
     inside = pc.if_else(pc.match_substring_regex(inside, "[,;]"), inside, spaced)
@@ -111,7 +115,7 @@ def _scalars(cells: Any, column_type: ColumnType) -> Values:
 
 
 def _parsed(cells: Any, column_type: ColumnType) -> tuple[Any, Mask]:
-    """Text as numbers, with null for a gap or a cell that is none; and the gaps."""
+    """Parse text as numbers, with null for missing or invalid cells. Also mark the missing ones."""
     if (values := _plain(cells, column_type)) is not None:
         return values, nulls_of(cells)
     cells = pc.ascii_trim_whitespace(
@@ -125,7 +129,7 @@ def _parsed(cells: Any, column_type: ColumnType) -> tuple[Any, Mask]:
         lower = pc.ascii_lower(cells)
         yes = pc.is_in(lower, _YES)
         return pc.if_else(pc.or_(yes, pc.is_in(lower, _NO)), yes, None), gaps
-    # A column of truth values may be packed among numbers.
+    # A column of booleans may be packed with columns of numbers.
     booleans = pc.is_in(cells, numbers.TRUE).cast(pa.int8()).cast(pa.string())
     cells = pc.if_else(pc.is_in(cells, numbers.BOOLEANS), booleans, cells)
     valid = pc.match_substring_regex(cells, numbers.NUMBER[column_type.mark])

@@ -66,7 +66,7 @@ def read_sheet(
 
 
 def _content(path: str) -> io.BytesIO:
-    """The whole file, since the library holds a sheet in memory anyway."""
+    """Read the whole file and check its size. The library holds a sheet in memory anyway."""
     limit = limits.MAX_WORKBOOK_BYTES
     with storage.open_read(path) as file:
         data = file.read(limit + 1)
