@@ -3,6 +3,7 @@
 from .budget import budgeted
 from .conversion import Converted, ImageData, convert, float_pixels, stored_pixels
 from .decoding import measure
+from .following import Geometry
 from .formats import EXTENSIONS, HEAD_BYTES, identify, sniff
 from .options import MAX_PIXELS, ImageOptions
 from .picture import Observed, Pixels, Range, Trait
@@ -14,6 +15,7 @@ __all__ = [
     "HEAD_BYTES",
     "MAX_PIXELS",
     "Converted",
+    "Geometry",
     "ImageData",
     "ImageOptions",
     "Observed",

@@ -33,6 +33,7 @@ class Converted(NamedTuple):
     source_width: int
     kept: bool
     observed: Observed = Observed()
+    orientation: int = 1  # the source's, from EXIF
 
 
 @budgeted
@@ -54,7 +55,7 @@ def convert(image: ImageData, options: ImageOptions) -> Converted:
     pixels = rounded(_arrange(picture, options), options.dtype)
     height, width = pixels.shape[:2]
     stored = _encode(pixels, options)
-    return Converted(stored, height, width, kind, *source, False, picture.observed)
+    return Converted(stored, height, width, kind, *source, False, *_seen(picture))
 
 
 @budgeted
@@ -78,7 +79,11 @@ def _arranged(image: ImageData, options: ImageOptions) -> tuple[NDArray[Any], Co
     source = upright_size(picture.height, picture.width, picture.orientation)
     pixels = with_channels(_arrange(picture, options), options.channels)
     height, width = pixels.shape[:2]
-    return pixels, Converted(b"", height, width, kind, *source, False, picture.observed)
+    return pixels, Converted(b"", height, width, kind, *source, False, *_seen(picture))
+
+
+def _seen(picture: Picture) -> tuple[Observed, int]:
+    return picture.observed, picture.orientation
 
 
 def _as_decodable(image: ImageData, options: ImageOptions) -> ImageData:

@@ -7,8 +7,17 @@ from typing import Any
 
 from .._errors import DataError, UsageError
 from .._images import MAX_PIXELS, ImageOptions
+from .annotated import with_description
 from .recipe import FeatureOptions, PixelOptions, Recipe, flag
-from .schema import IMAGE_ENCODINGS, Encoding, Feature, Schema, Shape, default_encoding
+from .schema import (
+    ANNOTATED_TASKS,
+    IMAGE_ENCODINGS,
+    Encoding,
+    Feature,
+    Schema,
+    Shape,
+    default_encoding,
+)
 from .source import Layout
 
 MAX_ONE_HOT_CLASSES = 1000
@@ -26,6 +35,8 @@ def make_schema(
     `usual_encoding` is what suits the image files, if the source is made of any.
     """
     offered = [*layout.features, *_label_features(recipe, layout, classes)]
+    if layout.task in ANNOTATED_TASKS:
+        offered = with_description(offered, recipe)
     _check_names(recipe, offered)
     planned = list(_planned(recipe, offered, usual_encoding))
     schema = Schema(tuple(feature for feature, _ in planned), layout.task, recipe.record)

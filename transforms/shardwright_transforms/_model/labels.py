@@ -20,6 +20,15 @@ NO_CLASS = -1
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 
 
+def has_several(task: str | None) -> bool:
+    """Whether an example has any number of classes."""
+    return task in ("multilabel", "detect", "segment")
+
+
+def has_classes(task: str | None) -> bool:
+    return task == "classify" or has_several(task)
+
+
 def names_in(label: str | None, several: bool) -> list[str]:
     """The classes that a reference's label text stands for."""
     if label is None:

@@ -79,6 +79,10 @@ class Manifest:
     duplicates: dict[str, int] = field(default_factory=dict)
     # "added", "changed", "relabelled", "moved", "deleted" and "unchanged", since the parent.
     changes: dict[str, int] = field(default_factory=dict)
+    # For boxes and masks: those "mended" and "dropped", by reason. For `detect` also the objects
+    # "read", "written" and "added_by_steps", the "objects" of each split by class, the images
+    # "without_objects" by split, and those "without_file" and "assumed_upright".
+    annotations: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # checksums of all but shards and this
     digest: str | None = None  # of the inputs and the recipe; a refresh that finds it again stops

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from .._runtime.arrays import ArrowArray, Numbers, numbers
 from .._runtime.blocks import Block, Field
 from .hashing import FINGERPRINT
+from .objects.columns import ANNOTATION, OUTLINES, PLACED
 
 # What stands between an input's id and a piece's number.
 PIECE_MARK = "#"
@@ -37,8 +38,8 @@ class References(Block):
     # The place in the source. It orders --no-shuffle, and names a reject that has no id.
     file = Field(pa.string())
     row = Field(pa.int64())
-    # A class's name; a sorted JSON list of names for multilabel; for regression, any text that
-    # changes with the target. Null only in an unlabelled split.
+    # A class's name; a sorted JSON list of names if there may be several; for regression, any text
+    # that changes with the target. Null only in an unlabelled split.
     label = Field(pa.string())
     split = Field(pa.string())  # the user's own, until the example is packed
     group = Field(pa.string())
@@ -51,11 +52,19 @@ class References(Block):
     reason = Field(pa.string())  # with one, the row is a reject
     detail = Field(pa.string())
     ignored = Field(pa.bool_())  # with a reason: the file is no input at all
+    annotation = Field(ANNOTATION)  # the objects in its image, until they are placed
+    image_id = Field(pa.int64())  # the source's own number for an annotated image
 
     # From converting
 
     source_height = Field(pa.int32())
     source_width = Field(pa.int32())
+    orientation = Field(pa.int8())  # from EXIF; the size above is the upright one
+    stored_height = Field(pa.int32())  # of an annotated image that went through steps
+    stored_width = Field(pa.int32())
+    placed = Field(PLACED)  # its objects as they are stored
+    outlines = Field(OUTLINES)
+    annotation_hash = Field(pa.uint64())  # of its stored boxes or mask, to compare duplicates
     part = Field(pa.string())  # the file with its converted values, if this run converted it
     piece = Field(pa.string())  # "3" if a step gave a list and this was its fourth row
     pieces = Field(pa.int32())  # how many rows the steps made of its input, filtered ones too
@@ -113,6 +122,13 @@ class References(Block):
         return self.replace(
             reason=pc.coalesce(self.reason, reasons), detail=pc.coalesce(self.detail, texts)
         )
+
+
+class Notes(References):
+    """Rows of the list of annotations that were mended or dropped."""
+
+    object = Field(pa.string())  # which one of its image
+    action = Field(pa.string())  # "mended" or "dropped"
 
 
 def with_piece(ids: ArrowArray, pieces: ArrowArray) -> ArrowArray:

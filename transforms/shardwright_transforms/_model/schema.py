@@ -15,10 +15,11 @@ from .kinds.tensors import decode_tensor
 
 Role = Literal["input", "label", "one_hot", "id", "meta"]
 Encoding = Literal["list", "raw", "tensor", "jpeg", "png", "original"]
-Task = Literal["classify", "multilabel", "regress"]
+Task = Literal["classify", "multilabel", "regress", "detect", "segment"]
 Shape = tuple[int | None, ...]
 
 IMAGE_ENCODINGS = ("jpeg", "png", "original")
+ANNOTATED_TASKS = ("detect", "segment")
 
 
 @dataclass(frozen=True)

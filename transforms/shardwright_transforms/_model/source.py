@@ -112,6 +112,7 @@ class Layout:
     observed: tuple[Observed, ...] = ()
     has_ids: bool | None = None  # for a source that could not tell before its survey
     has_class_ids: bool = False  # whether `classes` are in the order of the source's own ids
+    class_ids: dict[str, int] = field(default_factory=dict)  # of annotations, for --label-as-id
     implied: dict[str, Any] = field(default_factory=dict)  # options that the source settles
     keeps_files: bool = False  # image files are checked, and then stored with their own bytes
     # How a user's step sees a row:
@@ -129,6 +130,7 @@ class Source(ABC):
     kind: ClassVar[str]
     # Whether its layout can have image files. The graph is built before the layout is known.
     may_have_files: ClassVar[bool] = False
+    annotates: tuple[Task, ...] = ()  # which of "detect" and "segment" it can give
     # Whether its inputs come in an order. Those of a `PCollection` do not.
     is_ordered = True
 

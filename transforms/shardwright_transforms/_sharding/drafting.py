@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 
 from .._model.manifest import Manifest, Split
+from .._model.schema import ANNOTATED_TASKS
 from .._model.wording import some
 from .._runtime.flow import Totals
 from .._runtime.scratch import Scratch
@@ -52,6 +53,9 @@ def draft_manifest(
         plan.manifest, splits=splits, counts=counts, ignored=ignored, duplicates=duplicates
     )
     manifest = replace(manifest, filtered=_by_reason(written, "filtered"))
+    if plan.task in ANNOTATED_TASKS:
+        listed = {action: _by_reason(written, action) for action in ("mended", "dropped")}
+        manifest = replace(manifest, annotations=manifest.annotations | listed)
     files = dict(written.files)
     for name, content in tfds_files(manifest).items():
         with output.create(plan.draft.path(name)) as file:

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._model.hashing import hash_categories, hash_text
+from .._model.hashing import hash_categories, hash_text, mix
 from .._model.keys import example_hashes, input_hashes
 from .._model.references import References
-from .._runtime.arrays import Hashes, Mask, bucket_of, find, is_set, positions_in
+from .._runtime.arrays import Hashes, Mask, bucket_of, find, is_set, numbers, positions_in
 from .._runtime.blocks import Field
 from .._runtime.flow import Bucket, Listed, Routed, Tally
 from .._runtime.scratch import Scratch
@@ -47,7 +47,8 @@ class DuplicateCounts:
 def route_suspects(rows: References, plan: PackPlan) -> Iterator[Routed]:
     """Send written examples to meet those with their fingerprint, and those in their group."""
     if plan.lists_copies:
-        copies = rows.select([*MEMBER, "fingerprint", "piece"]).filter(is_set(rows.copies))
+        copies = rows.select([*MEMBER, "fingerprint", "piece", "annotation_hash"])
+        copies = copies.filter(is_set(rows.copies))
         yield Routed(copies, bucket_of(plan.keys.by_content(copies), plan.buckets), "identical")
     if rows.group.null_count < len(rows):
         members = Members(rows.select([*MEMBER, "group"]).filter(is_set(rows.group)).table)
@@ -61,7 +62,7 @@ def list_duplicates(bucket: Bucket, scratch: Scratch) -> Iterator[Listed | Tally
     several = _differing(sets, copies.array(lambda block: hash_text(block.input_ids())))
     leak = _differing(sets, copies.array(lambda block: hash_categories(block.split)))
     # The pieces of one input may differ in their labels. The same piece of two may not.
-    labels = copies.array(lambda block: hash_categories(block.label))
+    labels = copies.array(_label_hashes)
     conflict = find(sets, sets[_differing(copies.array(example_hashes), labels)]) >= 0
     found = [len(np.unique(sets[mask])) for mask in (several, conflict, leak)]
     yield Tally(DuplicateCounts(found[0], int(several.sum()), *found[1:]))
@@ -79,6 +80,11 @@ def list_duplicates(bucket: Bucket, scratch: Scratch) -> Iterator[Listed | Tally
             "duplicates",
             members.replace(kind="group", set=members.group, conflict=False, leak=True),
         )
+
+
+def _label_hashes(copies: Members) -> Hashes:
+    labels, drawn = hash_categories(copies.label), copies.annotation_hash
+    return np.where(is_set(drawn), mix(labels, numbers(drawn)), labels)
 
 
 def _listed(copies: Members, conflict: Mask, leak: Mask) -> Members:

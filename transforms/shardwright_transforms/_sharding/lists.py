@@ -12,14 +12,23 @@ import numpy as np
 
 from .. import _storage as storage
 from .._model.hashing import halves, hash_text, mix
-from .._model.references import References
+from .._model.references import Notes, References
+from .._model.schema import ANNOTATED_TASKS
 from .._model.sheets import csv_bytes
 from .._model.wording import some
 from .._runtime.arrays import Hashes, is_set
 from .._runtime.flow import Tally
 from .._runtime.scratch import Handle, Scratch
 from .._versions import output
-from .._versions.index import DELETED, DUPLICATES, FILTERED, REJECTED, read_references, table_writer
+from .._versions.index import (
+    ANNOTATIONS,
+    DELETED,
+    DUPLICATES,
+    FILTERED,
+    REJECTED,
+    read_references,
+    table_writer,
+)
 from .duplicates import MEMBER, Members
 from .packing import Written
 from .plan import VersionPlan
@@ -36,9 +45,11 @@ class _List(NamedTuple):
     order: tuple[str, ...]
     sheet: str | None = None  # a CSV file
     shown: tuple[str, ...] = ()
+    rows: type[References] = Members
 
 
 _REJECT = ("id", "reason", "detail")
+_NOTE = ("id", "object", "label", "action", "reason", "detail")
 _FILE = ("size", "time", "fingerprint")
 _LISTS = {
     "rejected": _List(REJECTED, (*_REJECT, *_FILE), _REJECT, REJECTS_SHEET, _REJECT),
@@ -62,6 +73,7 @@ _LISTS = {
         "duplicates.csv",
         ("kind", "set", "id", "label", "split", "conflict", "leak"),
     ),
+    "annotations": _List(ANNOTATIONS, _NOTE, _NOTE, "annotations.csv", _NOTE, Notes),
 }
 
 
@@ -75,7 +87,9 @@ def write_list(
 ) -> Iterator[Tally]:
     name, handles = group
     kind = _LISTS[name]
-    found = (Members(scratch.get(h)).select(kind.columns) for h in handles if h is not None)
+    if name == "annotations" and plan.task not in ANNOTATED_TASKS:
+        return
+    found = (kind.rows(scratch.get(h)).select(kind.columns) for h in handles if h is not None)
     counts, files = Counter[tuple[str, str]](), {}
     known = _earlier_rejects(plan) if name == "rejected" else Counter[int]()
     with ExitStack() as stack:
@@ -83,7 +97,7 @@ def write_list(
             files[file] = stack.enter_context(output.create(plan.draft.path(file)))
         if kind.table:
             write_table = stack.enter_context(
-                table_writer(files[kind.table], Members, kind.columns)
+                table_writer(files[kind.table], kind.rows, kind.columns)
             )
         if kind.sheet:
             files[kind.sheet].write(csv_bytes([kind.shown]))
@@ -97,6 +111,9 @@ def write_list(
                 counts.update((name, reason) for reason in block.reason.to_pylist())
             if name == "filtered":
                 counts.update((name, step) for step in block.filtered_by.to_pylist())
+            if name == "annotations":
+                actions = block.column("action").to_pylist()
+                counts.update(zip(actions, block.reason.to_pylist(), strict=True))
             if name == "rejected":
                 counts.update(("new", why) for why in _new_reasons(block, known, plan.has_files))
     yield Tally(Written([], {path: file.checksum for path, file in files.items()}, counts))
@@ -122,7 +139,7 @@ def _read_sheet(path: str) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(storage.read(path).decode(), newline=""))
 
 
-def _sorted_if_small(found: Iterator[Members], order: tuple[str, ...]) -> Iterator[Members]:
+def _sorted_if_small(found: Iterator[References], order: tuple[str, ...]) -> Iterator[References]:
     held, rows = [], 0
     for block in found:
         held.append(block)
@@ -131,7 +148,7 @@ def _sorted_if_small(found: Iterator[Members], order: tuple[str, ...]) -> Iterat
             yield from chain(held, found)
             return
     if rows:
-        whole = Members.concat(held)
+        whole = held[0].concat(held)
         yield whole.take(whole.order_by(*order))
 
 

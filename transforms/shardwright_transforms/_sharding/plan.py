@@ -8,9 +8,9 @@ from .._judging import judge_labels
 from .._model.features import make_schema
 from .._model.hashing import digest
 from .._model.keys import Keys
-from .._model.labels import Vocabulary
+from .._model.labels import Vocabulary, has_several
 from .._model.manifest import Manifest
-from .._model.schema import Schema
+from .._model.schema import Schema, Task
 from .._model.source import Scanned
 from .._records.files import Compression
 from .._splitting import guards
@@ -52,6 +52,7 @@ class VersionPlan:
     draft: Draft
     census: Census
     manifest: Manifest  # all but its splits, files and lists
+    task: Task | None
     has_files: bool
     max_rejects: str
     dry_run: bool
@@ -74,7 +75,7 @@ def plan_version(
         packing: PackPlan | None = None,
     ) -> VersionPlan:
         options = bool(layout.files), recipe.max_rejects, recipe.dry_run, conversion.parts
-        return VersionPlan(draft, census, manifest, *options, stop, splitting, packing)
+        return VersionPlan(draft, census, manifest, layout.task, *options, stop, splitting, packing)
 
     guards.check_inputs(census, recipe.source)
     label_doubts = judge_labels(scanned, census.labels, census.rejects)
@@ -90,7 +91,7 @@ def plan_version(
     schema, pictures = make_schema(recipe, layout, len(classes), conversion.usual_encoding)
     if previous and _has_same_options(previous, scanned, conversion):
         guards.check_same_features(previous.schema, schema)
-    vocabulary = Vocabulary(classes, layout.task == "multilabel")
+    vocabulary = Vocabulary(classes, has_several(layout.task))
     splitting = plan_splits(
         census, scanned, vocabulary, parent.damage.lost_split if parent else None
     )
@@ -138,7 +139,7 @@ def plan_version(
     earlier = EarlierRecords(parent, storage.join(draft.run_folder, INFLATED)) if parent else None
     packing = PackPlan(
         draft,
-        Framer(schema, vocabulary, scanned.source, layout, conversion, earlier),
+        Framer(schema, vocabulary, scanned.source, layout, conversion, earlier, image),
         scanned.keys,
         scanned.buckets,
         splitting.splits,

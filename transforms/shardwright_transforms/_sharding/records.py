@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import DataError
+from .._images import ImageOptions
+from .._model.annotated import description_columns
 from .._model.encoding import frame_block, framed_bytes
 from .._model.labels import Vocabulary
 from .._model.references import References
-from .._model.schema import IMAGE_ENCODINGS, Encoding, Feature, Schema
+from .._model.schema import ANNOTATED_TASKS, IMAGE_ENCODINGS, Encoding, Feature, Schema
 from .._model.source import Layout, Source
 from .._records.columns import Column
 from .._records.framing import FOOTER_BYTES, HEADER_BYTES
@@ -54,6 +56,7 @@ class Framer:
     layout: Layout
     conversion: Conversion = field(default_factory=Conversion)
     earlier: EarlierRecords | None = None
+    image: ImageOptions | None = None  # what the source's image files go through
 
     def frame(self, references: References) -> list[Stream]:
         """The records of some examples of one split."""
@@ -155,6 +158,10 @@ class Framer:
             }
         columns |= converted
         columns |= self._labels(references)
+        if self.schema.task in ANNOTATED_TASKS:
+            assert self.image is not None
+            image = self.schema["image"], columns["image"], self.image
+            columns |= description_columns(references, *image, blank_images)
         _check_shared_shapes(self.schema, columns)
         return columns
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._errors import DataError
+from .._errors import DataError, UsageError
 from .._judging import judge_layout
 from .._model.keys import Keys
 from .._model.recipe import Recipe
+from .._model.schema import ANNOTATED_TASKS
 from .._model.source import Chunk, Scanned, Source, StoredChunk
 from .._runtime.flow import Tally, bucket_count
 from .._runtime.scratch import Scratch
@@ -60,6 +61,13 @@ def resolve(
         name = recipe.source or "The source"
         raise DataError(f"{name} is empty. Check the path, and that it is mounted.")
     source = found.source.using(recipe)
+    if recipe.task in ANNOTATED_TASKS and recipe.task not in source.annotates:
+        wanted = "boxes" if recipe.task == "detect" else "masks"
+        raise UsageError(
+            f"--task {recipe.task} needs {wanted}, and none were found in "
+            f"{recipe.source or 'the source'}. Say where they are with "
+            f"{'--annotations' if recipe.task == 'detect' else '--masks'} PATH."
+        )
     layout = with_archives(source.resolve(found.evidence), source.setting)
     layout = judge_layout(layout, source.setting)
     recipe = recipe.model_copy(update=layout.implied)

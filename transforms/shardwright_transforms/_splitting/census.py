@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from .._model.hashing import halves, hash_categories, hash_text, mix
-from .._model.labels import MAX_CLASSES, names_in
+from .._model.labels import MAX_CLASSES, has_classes, has_several, names_in
 from .._model.references import References
 from .._model.schema import Task
 from .._runtime.arrays import Hashes, count_values, is_set, numbers, positions_in
@@ -48,13 +48,13 @@ class Labels:
     @classmethod
     def of(cls, references: References, task: Task | None) -> "Labels":
         found = cls()
-        if task in ("classify", "multilabel"):
+        if has_classes(task):
             for label, count in count_values(references.label).items():
-                found.classes.update(dict.fromkeys(names_in(label, task == "multilabel"), count))
+                found.classes.update(dict.fromkeys(names_in(label, has_several(task)), count))
             for split in count_values(references.split.drop_null()).keys() - {"train"}:
                 own = references.label.filter(pc.equal(references.split, split))
                 for label, count in count_values(own).items():
-                    names = names_in(label, task == "multilabel")
+                    names = names_in(label, has_several(task))
                     found.held_out.update({(split, name): count for name in names})
         labelled = is_set(references.label)
         for state in (False, True):

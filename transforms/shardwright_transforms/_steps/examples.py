@@ -26,6 +26,7 @@ class Example:
     source_format: str | None = None
     source_height: int | None = None
     source_width: int | None = None
+    orientation: int | None = None
     observed: tuple[Observed, ...] = ()  # one for each of its images
 
     @property
@@ -37,6 +38,7 @@ class Example:
         self.observed += (converted.observed,)
         if self.source_height is None and converted.source_format != "pixels":
             self.source_height, self.source_width = converted.source_height, converted.source_width
+            self.orientation = converted.orientation
 
 
 @contextmanager

@@ -29,7 +29,7 @@ INPUT = "input"
 
 _FINDINGS = (
     "fingerprint", "source_format", "source_height", "source_width", "piece", "label",
-    "filtered_by",
+    "filtered_by", "orientation",
 )  # fmt: skip
 # Rejects that say nothing about a file's bytes, so another try may go otherwise.
 _PASSING_REASONS = {"missing", "unreadable"}

@@ -10,13 +10,14 @@ import pyarrow.parquet as pq
 from .. import _storage as storage
 from .._errors import DataError
 from .._model.references import References
-from .._model.schema import Schema
+from .._model.schema import ANNOTATED_TASKS, Schema
 from . import Version
 
 REJECTED = "index/_rejected.parquet"
 DELETED = "index/_deleted.parquet"
 FILTERED = "index/_filtered.parquet"  # only with steps
 DUPLICATES = "index/_duplicates.parquet"
+ANNOTATIONS = "index/_annotations.parquet"  # only with boxes or masks
 
 _ROWS_AT_ONCE = 1 << 17
 _COLUMNS = (
@@ -34,7 +35,9 @@ def stream_suffixes(schema: Schema) -> list[str]:
 
 def index_columns(schema: Schema) -> list[str]:
     more = [name + end for end in stream_suffixes(schema)[1:] for name in ("offset", "length")]
-    return [*_COLUMNS, *more]
+    if schema.task in ANNOTATED_TASKS:
+        more += ["orientation", "stored_height", "stored_width"]
+    return [*_COLUMNS, *more, *(["placed"] if schema.task == "detect" else [])]
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, mo
 
 from ..functions import name_of
 from .amounts import Limit, Shares, as_bytes, as_range, as_shares, as_size, split_name
+from .annotations import AnnotationOptions
 from .arrays import ArrayOptions
 from .fields import Names, Options, Pairs, Text, as_names, as_text, option
 from .tables import TableOptions
@@ -159,7 +160,7 @@ class LabelOptions(Options):
     )
     label_value: Text | None = option(None, "One label for every input.", "LABEL")
     unlabelled: bool = option(False, "Store no label.")
-    task: Literal["classify", "multilabel", "regress"] | None = option(
+    task: Literal["classify", "multilabel", "regress", "detect", "segment"] | None = option(
         None, "What the label means. Text and integers classify, and floats regress."
     )
     label_separator: Annotated[str, Field(min_length=1)] | None = option(
@@ -229,6 +230,7 @@ GROUPS: tuple[type[Options], ...] = (
     PixelOptions,
     StepOptions,
     LabelOptions,
+    AnnotationOptions,
     SplitOptions,
     TableOptions,
     ArrayOptions,
@@ -243,6 +245,7 @@ class Recipe(
     ArrayOptions,
     TableOptions,
     SplitOptions,
+    AnnotationOptions,
     LabelOptions,
     StepOptions,
     PixelOptions,
