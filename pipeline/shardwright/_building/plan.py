@@ -21,7 +21,8 @@ class Plan:
         unchanged: Whether a run would find nothing to publish.
         steps: The names of your own steps. They ran on a small sample only, so `classes` and
             `splits` are those before them.
-        filtered: Examples of that sample, by the step that left them out.
+        filtered: Examples of that sample, by the step that left them out, and all the inputs
+            that an option such as `--keep-classes` leaves out.
     """
 
     description: str

@@ -115,7 +115,7 @@ def _plan(plan: Plan) -> Iterator[str]:
     rows = [[name, count, plan.shards[name]] for name, count in plan.splits.items()]
     yield f"\n{table([['split', 'examples', 'shards'], *rows], '  ')}\n"
     yield f"Changes: {changes_text(plan.changes)}"
-    yield from _reasons("Filtered in a sample", plan.filtered, "")
+    yield from _reasons("Filtered in a sample" if plan.steps else "Filtered", plan.filtered, "")
     yield from _reasons("Rejected so far", plan.rejects, "")
     yield from _reasons("Ignored", plan.ignored, "")
     if plan.unchanged:

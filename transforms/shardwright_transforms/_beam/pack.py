@@ -46,7 +46,7 @@ class Pack(Stage):
         written = write(build, measured.main, side, Side(shard_plan.main))
 
         found = steps.step(regroup("By set", written.pieces), duplicates.list_duplicates)
-        listed = _write_lists(steps, plan, bool(build.recipe.steps), *ordered.lists, found.lists)
+        listed = _write_lists(steps, plan, build.recipe._may_filter, *ordered.lists, found.lists)
         totals = [written.totals, found.totals, listed.totals]
         sides = plan, Side(ordered.ranking), Side(shard_plan.main)
         drafted = steps.plan(totals, drafting.draft_manifest, *sides)
@@ -80,7 +80,7 @@ def _write(build: Build, measured: PCollection, plan: Side, shard_plan: Side) ->
     return build.steps.step(shards, packing.write_shard, plan, shard_plan)
 
 
-def _write_lists(steps: Steps, plan: Side, has_steps: bool, *rows: PCollection) -> Outputs:
-    names = plan.collection.pipeline | beam.Create(lists.list_names(has_steps), reshuffle=False)
+def _write_lists(steps: Steps, plan: Side, may_filter: bool, *rows: PCollection) -> Outputs:
+    names = plan.collection.pipeline | beam.Create(lists.list_names(may_filter), reshuffle=False)
     groups = together("Lists", names, *rows) | "By list" >> beam.GroupByKey()
     return steps.step(groups, lists.write_list, plan)

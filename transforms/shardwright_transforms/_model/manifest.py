@@ -68,12 +68,12 @@ class Manifest:
     # "image": the `ImageOptions` that image files went through, or None.
     detected: dict[str, Any] = field(default_factory=dict)
     libraries: dict[str, str] = field(default_factory=dict)
-    # "inputs", "written", "rejected" and "ignored". With steps also "filtered" and
-    # "added_by_steps": the rows past the first that they made of an input.
+    # "inputs", "written", "rejected" and "ignored". With steps or a subset also "filtered", and
+    # "added_by_steps": the rows past the first that steps made of an input.
     counts: dict[str, int] = field(default_factory=dict)
     rejects: dict[str, int] = field(default_factory=dict)  # by reason
     ignored: dict[str, int] = field(default_factory=dict)  # by reason
-    filtered: dict[str, int] = field(default_factory=dict)  # by step
+    filtered: dict[str, int] = field(default_factory=dict)  # by step or option
     # "sets" of identical inputs, the "examples" in them, the sets with label "conflicts", the
     # sets in several splits ("leaks"), and the groups in several splits ("group_leaks").
     duplicates: dict[str, int] = field(default_factory=dict)

@@ -68,7 +68,7 @@ class References(Block):
     part = Field(pa.string())  # the file with its converted values, if this run converted it
     piece = Field(pa.string())  # "3" if a step gave a list and this was its fourth row
     pieces = Field(pa.int32())  # how many rows the steps made of its input, filtered ones too
-    filtered_by = Field(pa.string())  # the step that left it out
+    filtered_by = Field(pa.string())  # the step or option that left it out
     input_label = Field(pa.string())  # its label before the steps
 
     # From the previous version

@@ -46,7 +46,7 @@ def draft_manifest(
         "rejected": census.rejects.total(),
         "ignored": sum(ignored.values()),
     }
-    if "steps" in plan.manifest.detected:
+    if plan.may_filter:
         counts |= {"filtered": census.filtered, "added_by_steps": census.added_by_steps}
     duplicates = asdict(totals[DuplicateCounts])
     manifest = replace(

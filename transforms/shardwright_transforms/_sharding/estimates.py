@@ -22,6 +22,7 @@ def estimate(plan: VersionPlan, ranking: Ranking | None, ignored: dict[str, int]
         sizes = {name: split.examples for name, split in splits.items()}
         shards = {name: len(split._aligned()) for name, split in splits.items()}
         size = sum(shard.bytes for split in splits.values() for shard in split.shards)
+    in_sample = plan.packing.framer.conversion.filtered_in_sample if plan.packing else {}
     return {
         "description": manifest.detected["description"],
         "classes": list(manifest.classes),
@@ -36,7 +37,7 @@ def estimate(plan: VersionPlan, ranking: Ranking | None, ignored: dict[str, int]
         "unchanged": plan.packing is None,
         "warnings": [*manifest.warnings, *(ranking.warnings if ranking else ())],
         "steps": manifest.recipe.get("steps", []),
-        "filtered": plan.packing.framer.conversion.filtered_in_sample if plan.packing else {},
+        "filtered": {**plan.census.skipped, **in_sample},
     }
 
 

@@ -77,9 +77,9 @@ _LISTS = {
 }
 
 
-def list_names(has_steps: bool) -> list[tuple[str, None]]:
+def list_names(may_filter: bool) -> list[tuple[str, None]]:
     """Every list that a dataset can have rows for is written, even an empty one."""
-    return [(name, None) for name in _LISTS if has_steps or name != "filtered"]
+    return [(name, None) for name in _LISTS if may_filter or name != "filtered"]
 
 
 def write_list(

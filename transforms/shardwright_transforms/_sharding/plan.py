@@ -57,6 +57,7 @@ class VersionPlan:
     max_rejects: str
     dry_run: bool
     parts: str
+    may_filter: bool
     stop: str | None = None
     splitting: SplitPlan | None = None
     packing: PackPlan | None = None
@@ -75,18 +76,30 @@ def plan_version(
         packing: PackPlan | None = None,
     ) -> VersionPlan:
         options = bool(layout.files), recipe.max_rejects, recipe.dry_run, conversion.parts
-        return VersionPlan(draft, census, manifest, layout.task, *options, stop, splitting, packing)
+        return VersionPlan(
+            draft,
+            census,
+            manifest,
+            layout.task,
+            *options,
+            recipe._may_filter,
+            stop,
+            splitting,
+            packing,
+        )
 
     guards.check_inputs(census, recipe.source)
     label_doubts = judge_labels(scanned, census.labels, census.rejects)
-    if not (stop := guards.too_many_rejects(recipe.max_rejects, census.rejects, census.inputs)):
+    earlier_classes = previous.classes if previous else ()
+    stop = guards.too_many_rejects(recipe.max_rejects, census.rejects, census.considered)
+    if not stop:
+        guards.check_subset(recipe, layout, census, earlier_classes)
         guards.check_some_are_left(census)
     if stop := stop or guards.lost_split(recipe.add_split, census):
         return plan(Manifest(draft.number, Schema(()), (), {}), stop + guards.main_reject(census))
     if previous:
-        guards.check_loss(recipe.max_loss, census, previous, recipe.source)
+        guards.check_loss(recipe, census, previous)
 
-    earlier_classes = previous.classes if previous else ()
     classes = choose_classes(recipe, layout, census.labels.classes, earlier_classes)
     schema, pictures = make_schema(recipe, layout, len(classes), conversion.usual_encoding)
     if previous and _has_same_options(previous, scanned, conversion):
@@ -99,7 +112,7 @@ def plan_version(
     image = next((pictures[name] for name in layout.files if name in pictures), None)
     doubts = (*layout.doubts, *label_doubts, *conversion.doubts)
     doubts += tuple(measurement_doubts(recipe, layout, census.labels.classes))
-    counted = census.inputs, census.digest % 2**64
+    counted = census.considered, census.digest % 2**64
     manifest = Manifest(
         version=draft.number,
         schema=schema,

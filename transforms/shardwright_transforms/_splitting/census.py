@@ -93,6 +93,9 @@ class Census:
     inputs: int = 0
     added_by_steps: int = 0  # pieces past the first of each input
     filtered: int = 0
+    # Those of the filtered that were left out before they were converted, by option.
+    skipped: Counter[str] = field(default_factory=Counter)
+    offered: Labels = field(default_factory=Labels)  # before --keep-classes, if that is given
     digest: int = 0  # see `digest_of`
     rejects: Counter[str] = field(default_factory=Counter)  # by reason
     first_rejects: FirstRejects = field(default_factory=FirstRejects)
@@ -108,6 +111,11 @@ class Census:
     @property
     def usable(self) -> int:
         return self.labels.splits.total()
+
+    @property
+    def considered(self) -> int:
+        """The inputs that the build tried to use."""
+        return self.inputs - self.skipped.total()
 
     def __add__(self, other: "Census") -> "Census":
         merged: dict[str, Any] = {
@@ -147,6 +155,14 @@ def account_for_rejects(
         yield Tally(Census(digest=digest_of(rows, shuffle), rejects=reasons, first_rejects=firsts))
         yield Counted("rejected", len(rows))
         yield Listed("rejected", named)
+
+
+def account_for_skipped(references: References) -> Iterator[Tally | Counted | Listed]:
+    """Count and list inputs that an option left out. A change to them makes no new version."""
+    if len(references):
+        yield Tally(Census(filtered=len(references), skipped=count_values(references.filtered_by)))
+        yield Counted("filtered", len(references))
+        yield Listed("filtered", references.select(["filtered_by"]).replace(id=references.names()))
 
 
 def without_rejects(references: References) -> References:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from .._errors import DataError
 from .._model.labels import MAX_CLASSES, in_order, is_number
@@ -18,6 +19,11 @@ def choose_classes(
     """`earlier` are the classes of the previous version."""
     if layout.task not in ("classify", "multilabel"):
         return ()
+    if options.keep_classes:
+        wanted = {*options.keep_classes, *seen, *earlier}
+        listed = options.classes and tuple(name for name in options.classes if name in wanted)
+        options = options.model_copy(update={"classes": listed})
+        layout = replace(layout, classes=tuple(name for name in layout.classes if name in wanted))
     names = {*seen, *layout.classes}
     if len(names) > MAX_CLASSES:
         raise DataError(

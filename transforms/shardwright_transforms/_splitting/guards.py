@@ -1,14 +1,19 @@
 """The reasons not to publish what a run has found."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from .._errors import DataError
 from .._model.manifest import Manifest
+from .._model.recipe import Recipe
 from .._model.recipe.amounts import Limit
 from .._model.references import Change
 from .._model.schema import Schema
+from .._model.source import Layout
 from .census import Census
+from .kept_classes import check_kept_classes
+
+_SUBSET_OPTIONS = ("keep_classes",)
 
 
 def check_inputs(census: Census, source: str | None) -> None:
@@ -18,11 +23,18 @@ def check_inputs(census: Census, source: str | None) -> None:
         )
 
 
+def check_subset(recipe: Recipe, layout: Layout, census: Census, earlier: Sequence[str]) -> None:
+    """`earlier` are the previous version's classes, which may have no inputs just now."""
+    if recipe.keep_classes and layout.task in ("classify", "multilabel", "regress", None):
+        known = {*census.offered.classes, *layout.classes, *earlier, *(recipe.classes or ())}
+        check_kept_classes(recipe.keep_classes, known)
+
+
 def too_many_rejects(limit: str, rejects: Counter[str], inputs: int, which: str = "") -> str | None:
     # The user asked for duplicates to be dropped, so they are no sign of bad data.
     faults = Counter({reason: count for reason, count in rejects.items() if reason != "duplicate"})
     reasons = ", ".join(f"{reason} {count:,}" for reason, count in sorted(faults.items()))
-    if not which and faults.total() == inputs:
+    if not which and 0 < faults.total() == inputs:
         return f"All {inputs:,} inputs were rejected ({reasons})."
     if Limit.parse(limit).allows(faults.total(), inputs):
         return None
@@ -54,6 +66,10 @@ def lost_split(added: Iterable[str], census: Census) -> str | None:
 
 
 def check_some_are_left(census: Census) -> None:
+    if not census.considered:
+        raise DataError(
+            f"None of the {census.inputs:,} inputs has a class of --keep-classes. Name others."
+        )
     if not census.usable:
         raise DataError(
             f"The steps left no example: {census.filtered:,} were filtered out, and "
@@ -61,9 +77,12 @@ def check_some_are_left(census: Census) -> None:
         )
 
 
-def check_loss(limit: str, census: Census, previous: Manifest, source: str | None) -> None:
-    before = previous.counts["written"]
+def check_loss(recipe: Recipe, census: Census, previous: Manifest) -> None:
+    limit, source, before = recipe.max_loss, recipe.source, previous.counts["written"]
     lost = changes_of(census, previous)["deleted"] - census.reworked
+    now = recipe._declared()
+    if any(now.get(name) != previous.recipe.get(name) for name in _SUBSET_OPTIONS):
+        lost -= census.skipped.total()  # a smaller subset was asked for
     if not Limit.parse(limit).allows(max(0, lost), before):
         raise DataError(
             f"{lost:,} of the {before:,} examples of version {previous.version} "

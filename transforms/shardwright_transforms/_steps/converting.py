@@ -13,8 +13,16 @@ from .._runtime.arrays import count_values, is_set, numbers
 from .._runtime.flow import Bucket, Counted, Listed, Routed, Tally, even_cuts
 from .._runtime.scratch import Handle, Scratch
 from .._sharding.records import reads_source_again
-from .._splitting.census import Census, Sample, account_for_rejects, digest_of, without_rejects
+from .._splitting.census import (
+    Census,
+    Labels,
+    Sample,
+    account_for_rejects,
+    digest_of,
+    without_rejects,
+)
 from .._splitting.grouping import SAMPLE_EXAMPLES
+from .._splitting.kept_classes import with_kept_classes
 from .intake import listing_hashes, routed
 from .parts import (
     INPUT,
@@ -124,6 +132,10 @@ def collect(
         yield Tally(Census(added_by_steps=len(references) - len(inputs)))
     yield from account_for_rejects(references, shuffle)
     references = without_rejects(references)
+    if (kept := scanned.recipe.keep_classes) and not plan.converter.layout.task:
+        # The labels are from the steps, so they were not known earlier.
+        yield Tally(Census(offered=Labels.of(references, scanned.layout.task)))
+        references = with_kept_classes(references, kept, scanned.layout)
     is_filtered = is_set(references.filtered_by)
     if is_filtered.any():
         filtered = references.without_carried().filter(is_filtered)

@@ -26,7 +26,14 @@ from .._runtime.arrays import (
 )
 from .._runtime.flow import Bucket, Counted, Listed, Routed, Tally
 from .._runtime.scratch import Scratch
-from .._splitting.census import Census, Labels, account_for_rejects, without_rejects
+from .._splitting.census import (
+    Census,
+    Labels,
+    account_for_rejects,
+    account_for_skipped,
+    without_rejects,
+)
+from .._splitting.kept_classes import with_kept_classes
 from .._versions.history import EarlierTable, read_earlier
 from .parts import receipt_of
 from .plan import ConversionPlan, Intake
@@ -56,6 +63,11 @@ def read_references(
         references = references.filter(~ignored)
         yield Tally(Census(inputs=len(references)))
         yield Counted("inputs", len(references))
+        if kept := scanned.recipe.keep_classes:
+            yield Tally(Census(offered=Labels.of(references, scanned.layout.task)))
+            references = with_kept_classes(references, kept, scanned.layout)
+            yield from account_for_skipped(references.filter(is_set(references.filtered_by)))
+            references = references.filter(~is_set(references.filtered_by))
         if not plan.converter.steps:  # which may change the labels, and check them afterwards
             references = with_closed_classes(references, scanned)
         yield from account_for_rejects(references, scanned.recipe.shuffle)

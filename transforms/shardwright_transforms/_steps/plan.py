@@ -109,7 +109,7 @@ def plan_conversion(
         scanned, draft, _converter(scanned, steps, encoding), encoding, None, False
     )
     if steps:
-        shaping = {*PixelOptions.model_fields, "features", "record", "task"}
+        shaping = {*PixelOptions.model_fields, "features", "record", "task", "keep_classes"}
         options = {name: value for name, value in scanned.declared.items() if name in shaping}
         identities = [(step.name, step.identity) for step in steps]
         # What a step is given also depends on how the source is read.
@@ -126,11 +126,13 @@ def check_intake(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> Conv
     census, intake = totals[Census], totals[Intake]
     recipe, draft, steps = plan.scanned.recipe, plan.draft, plan.converter.steps
     if not census.inputs or guards.too_many_rejects(
-        recipe.max_rejects, census.rejects, census.inputs
+        recipe.max_rejects, census.rejects, census.considered
     ):
         return replace(plan, stopped=True)
+    earlier = draft.parent.manifest.classes if draft.parent else ()
+    if plan.scanned.layout.task or not steps:
+        guards.check_subset(recipe, plan.scanned.layout, census, earlier)
     if not steps:
-        earlier = draft.parent.manifest.classes if draft.parent else ()
         judge_labels(plan.scanned, intake.labels, census.rejects)
         choose_classes(recipe, plan.scanned.layout, intake.labels.classes, earlier)
     check_splits_early(SplitRules.of(recipe), intake.labels, bool(steps))
@@ -183,6 +185,7 @@ def _tried_on(sample: References, plan: ConversionPlan) -> tuple[ConversionPlan,
     if not layout.task:
         seen = Labels.of(made, next(iter(types.tasks), None)).classes
         layout = replace(layout, classes=tuple(seen))
+        recipe = recipe.model_copy(update={"keep_classes": None})
     scanned = replace(plan.scanned, recipe=recipe, layout=layout)
     conversion = replace(plan.conversion, warnings=(warning,), filtered_in_sample=filtered)
     return replace(plan, scanned=scanned, conversion=conversion), types

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._model.references import References
+from .._runtime.arrays import is_set
 from .draft import Parent
 from .index import DELETED, FILTERED, REJECTED, read_references
 
@@ -25,4 +26,6 @@ def earlier_tables(parent: Parent) -> Iterator[EarlierTable]:
 def read_earlier(table: EarlierTable, parent: Parent) -> Iterator[References]:
     """A live example has its `previous_shard`."""
     for references in read_references(parent.version, table.name):
+        if table.side == "filtered":  # only what went through the steps says anything of them
+            references = references.filter(is_set(references.pieces))
         yield references.replace(previous_shard=table.shard)

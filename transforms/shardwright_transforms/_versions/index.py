@@ -15,7 +15,7 @@ from . import Version
 
 REJECTED = "index/_rejected.parquet"
 DELETED = "index/_deleted.parquet"
-FILTERED = "index/_filtered.parquet"  # only with steps
+FILTERED = "index/_filtered.parquet"  # only with steps or a subset
 DUPLICATES = "index/_duplicates.parquet"
 ANNOTATIONS = "index/_annotations.parquet"  # only with boxes or masks
 

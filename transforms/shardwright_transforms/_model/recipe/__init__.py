@@ -61,6 +61,7 @@ def _function(value: Any) -> Any:
 _Function = Annotated[Any, AfterValidator(_function), PlainSerializer(name_of, when_used="json")]
 _Steps = Annotated[tuple[_Function, ...], BeforeValidator(_as_steps)]
 _Side = Annotated[int, Field(ge=1, le=65500)]
+_Classes = Annotated[tuple[Text, ...], BeforeValidator(as_names), AfterValidator(_classes)]
 _LimitText = Annotated[str, BeforeValidator(as_text), AfterValidator(_limit)]
 _Dtype = Literal[
     "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
@@ -166,9 +167,12 @@ class LabelOptions(Options):
     label_separator: Annotated[str, Field(min_length=1)] | None = option(
         None, "What stands between the labels of one input, for multilabel.", "TEXT"
     )
-    classes: (
-        Annotated[tuple[Text, ...], BeforeValidator(as_names), AfterValidator(_classes)] | None
-    ) = option(None, "The classes in order. Other labels become rejects.", "A,B|FILE")
+    classes: _Classes | None = option(
+        None, "The classes in order. Other labels become rejects.", "A,B|FILE"
+    )
+    keep_classes: _Classes | None = option(
+        None, "Use only these classes. The others are left out, and are no rejects.", "A,B|FILE"
+    )
     label_as_id: bool = option(False, "Whole-number labels are their own class ids.")
     one_hot: bool | None = option(None, "Store a one-hot label. Default: up to 1,000 classes.")
 
@@ -259,6 +263,7 @@ class Recipe(
         self._at_most_one("shards", "shard_size")
         self._at_most_one("classes", "label_as_id")
         self._at_most_one("task", "unlabelled")
+        self._at_most_one("keep_classes", "unlabelled")
         if self.encoding == "jpeg" and self.channels == 4:
             raise ValueError("JPEG cannot hold 4 channels. Use --encoding png.")
         if self.srgb and self._uses_samples:
@@ -268,7 +273,8 @@ class Recipe(
             )
         if self.encoding == "original" and self.size:
             raise ValueError("--encoding original keeps each file's size. Leave out --size.")
-        if self.task == "regress" and (self.classes or self.one_hot or self.label_as_id):
+        for_classes = self.classes or self.keep_classes or self.one_hot or self.label_as_id
+        if self.task == "regress" and for_classes:
             raise ValueError("--task regress has no classes. Leave out the options for them.")
         if self.sink == "beam" and self.record == "tensor":
             raise ValueError("--sink beam keeps no order, so paired files would not line up.")
@@ -282,6 +288,11 @@ class Recipe(
         given = [flag(name) for name in names if getattr(self, name) not in (None, False)]
         if len(given) > 1:
             raise ValueError(f"{given[0]} and {given[1]} exclude each other. Keep one.")
+
+    @property
+    def _may_filter(self) -> bool:
+        """Whether inputs may be left out on purpose, so that a version has a list of them."""
+        return bool(self.steps or self.keep_classes)
 
     def _declared(self) -> dict[str, Any]:
         """What a dataset stores: the options that differ from their defaults, less this run's."""

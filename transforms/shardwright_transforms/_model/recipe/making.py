@@ -102,8 +102,9 @@ def _anchored(values: Mapping[str, Any], folder: str) -> dict[str, Any]:
             name: _path(path, folder) if isinstance(path, str | os.PathLike) else path
             for name, path in added.items()
         }
-    if isinstance(classes := result.get("classes"), str | os.PathLike):
-        result["classes"] = _classes(os.fspath(classes), folder, isinstance(classes, os.PathLike))
+    for name in ("classes", "keep_classes"):
+        if isinstance(classes := result.get(name), str | os.PathLike):
+            result[name] = _classes(os.fspath(classes), folder, isinstance(classes, os.PathLike))
     return result
 
 

@@ -16,7 +16,7 @@ STAGE_OPTIONS = {"Scan": frozenset(Recipe.model_fields).difference(*_LATER.value
 
 # Options that leave the reading of the source as it was.
 NOT_READING = frozenset(
-    {"source", "source_function", "add_split", "classes", "one_hot", "record"}
+    {"source", "source_function", "add_split", "classes", "keep_classes", "one_hot", "record"}
 ).union(*_LATER.values())
 
 
