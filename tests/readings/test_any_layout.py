@@ -62,9 +62,6 @@ def in_folders(draw, examples):
 def in_lists(draw, examples):
     names, folder = draw_split_names(draw), draw.choice(["", "images/", "photos/all/"])
     style = draw.choice(["one table", "a table for each split", "text"])
-    # If every class has two words, a line of text reads just as well as two columns.
-    if style == "text" and all(" " in label for _, label in examples.values()):
-        style = "one table"
     files, lists = {}, {}
     for number, (content, (split, label)) in enumerate(examples.items()):
         files[path := f"{folder}{number}.jpg"] = content

@@ -1,7 +1,11 @@
 """Lists of `path label`, and the conventions for labels in manifests and tables."""
 
 import copy
+import json
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from building import put
@@ -238,3 +242,88 @@ def test_placeholders_by_a_split_column(tmp_path, train, test, expected):
     rows = [f"7,train,{v}" for v in train.split()] + [f"8,test,{v}" for v in test.split()]
     found = read(put(tmp_path, {"t.csv": lines("x,split,label", *rows)}) / "t.csv")
     assert found["label"] == [*train.split(), *expected]
+
+
+def listed(folder, *rest, header=()):
+    rows = (f"{n}.jpg {text}" for n, text in enumerate(rest))
+    return put(folder, IMAGES | {"l.txt": lines(*header, *rows)}) / "l.txt"
+
+
+@pytest.mark.parametrize("sign", [",", ";", "|", ", ", " # "])
+@pytest.mark.parametrize("classes", [["cat", "sea lion", "cat"], ["0", "1", "0"]])
+def test_more_after_a_label_is_doubted(tmp_path, sign, classes):
+    path = listed(tmp_path, f"{classes[0]}{sign}checked", *classes[1:])
+    [doubt] = judged(path).doubts
+    column, several, one = (judged(**options) for options in advice_in(doubt, path))
+    assert list(labels(column).values()) == classes
+    assert set(json.loads(labels(several)["0.jpg"])) == {classes[0], "checked"}
+    assert labels(one)["0.jpg"] == f"{classes[0]}{sign}checked"
+    assert column.doubts == several.doubts == one.doubts == ()
+
+
+def test_class_numbers_with_commas_are_not_taken_for_decimals_silently(tmp_path):
+    path = listed(tmp_path, "1,5", "2", "3,5")
+    [doubt] = judged(path).doubts
+    _, several, one = (judged(**options) for options in advice_in(doubt, path))
+    assert list(labels(several).values()) == ['["1", "5"]', '["2"]', '["3", "5"]']
+    assert list(labels(one).values()) == ["1.5", "2", "3.5"]
+
+
+@pytest.mark.parametrize("sign", [",", " "])
+def test_a_header_shows_a_further_column(tmp_path, sign):
+    path = listed(tmp_path, f"cat{sign}seen", f"dog{sign}new", header=[f"path label{sign}note"])
+    found = read(path)
+    assert (found["label"], found.values["note"]) == (["cat", "dog"], ["seen", "new"])
+
+
+def test_a_tab_after_a_label_makes_a_reject(tmp_path):
+    found = read(listed(tmp_path, "cat", "dog\tchecked", "dog"))
+    assert (found["label"], found.rejects["l.txt:2"][0]) == (["cat", "dog"], "malformed-row")
+
+
+def test_classes_that_begin_like_splits_are_no_split_column(tmp_path):
+    classes = ["train station", "test tube", "train station"]
+    assert read(listed(tmp_path, *classes))["label"] == classes
+    path = listed(tmp_path, "cat train", "dog train", "cat test")
+    found = read(path, column_names="path,label,split")
+    assert (found["label"], found["split"]) == (["cat", "dog", "cat"], ["train", "train", "test"])
+    assert read(path).values["column_3"] == ["train", "train", "test"]
+
+
+def targets(folder, *test):
+    train = lines("x,target", "1,0.5", "2,-1.5", "3,7")
+    return put(
+        folder, {"train.csv": train, "test.csv": lines("x,target", *(f"9,{v}" for v in test))}
+    )
+
+
+@pytest.mark.parametrize("test", [["-1"] * 5, ["-999.0", "-999"]])
+def test_a_split_of_placeholder_targets_is_unlabelled(tmp_path, test):
+    found = judged(targets(tmp_path, *test))
+    assert ({label for split, label in found.pairs if split == "test"}, found.doubts) == (
+        {None},
+        (),
+    )
+    [keep] = advice_in(found.warnings, tmp_path)
+    assert ("test", test[-1]) in judged(**keep).pairs
+    kept = judged(tmp_path, previous=as_released(found))
+    assert ("test", test[-1]) in kept.pairs
+    assert "a new build would" in kept.doubts[0]
+
+
+def test_placeholder_targets_in_parquet(tmp_path):
+    table = {"x": [1, 2, 3, 4], "split": ["train"] * 2 + ["test"] * 2, "y": [0.5, 2, -1, -1]}
+    pq.write_table(pa.table(table), tmp_path / "t.parquet")
+    assert ("test", None) in judged(tmp_path / "t.parquet", label_column="y").pairs
+
+
+def test_a_constant_target_is_doubted_but_a_lone_one_is_not(tmp_path):
+    found = judged(targets(tmp_path, "-1"))
+    assert (("test", "-1") in found.pairs, found.doubts) == (True, ())
+    [doubt] = judged(targets(tmp_path, *["0"] * 5)).doubts
+    assert "5 examples of test have the same target" in doubt
+    emptied = judged(targets(tmp_path, *[""] * 5))
+    assert (("test", None) in emptied.pairs, emptied.doubts) == (True, ())
+    x, y = np.arange(5), np.arange(5) / 2
+    np.savez(tmp_path / "a.npz", x_train=x, y_train=y, x_test=x + 5, y_test=y * 0 - 1)
+    assert judged(tmp_path / "a.npz").doubts == (doubt,)

@@ -239,3 +239,16 @@ def test_a_refresh_that_changes_nothing_names_a_new_file_that_it_ignores(tmp_pat
     assert ("june.csv" in warned, "july.csv.zst" in warned, "old.txt" in warned) == (1, 1, 0)
     (tmp_path / "in/june.csv").rename(tmp_path / "in/train-2.csv")
     assert read(tmp_path / "in").values == {"x": [3, 4, 1, 2]}
+
+
+def test_late_columns_of_a_wide_table_are_checked_or_named(tmp_path):
+    rows = [[*(f"f{n}" for n in range(210)), "time", "price", "label"]]
+    for n in range(4):
+        rows.append([*[f"{n}.25"] * 210, f"1700000000.{n + 1}", f"${n}.50", "ab"[n % 2]])
+    path = tmp_path / "wide.csv"
+    path.write_text("".join(",".join(row) + "\n" for row in rows))
+    unchecked, amounts = read(path).layout.doubts
+    assert "may merge distinct values of 'time'. Only the first 200 columns" in unchecked
+    assert "'price' holds amounts" in amounts
+    found = read(path, types="time=float64,price=float32")
+    assert (found.values["price"], found.layout.doubts) == ([0.5, 1.5, 2.5, 3.5], ())

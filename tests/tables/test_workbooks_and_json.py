@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import re
+import zipfile
 from datetime import date, datetime, time, timedelta
 
 import openpyxl
@@ -9,6 +11,7 @@ import pytest
 
 import shardwright as sw
 from building import photos, put, shard_hashes
+from readings.judged import advice_in, judged
 from shardwright import DataError, UsageError
 from shardwright_transforms._sources.tables import limits, segments
 from tables.table_reading import read
@@ -234,3 +237,60 @@ def test_the_formats_give_the_same_shards(tmp_path):
         sw.build(source, tmp_path / source.suffix[1:])
     csv, *others = (shard_hashes(tmp_path / source.suffix[1:]) for source in sources)
     assert others == [csv, csv]
+
+
+def rewritten(path, old, new):
+    """Change the XML of a workbook's sheets, to get what other programs write."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, re.sub(old, new, data) if "worksheets/" in name else data)
+    return path
+
+
+@pytest.mark.parametrize("margin", [0, 27])
+def test_error_cells_are_doubted(tmp_path, margin):
+    rows = [["x", "word", "label"], [1, "#N/A", "a"], ["#DIV/0!", "b", "b"], ["#DIV/0!", "c", "a"]]
+    path = workbook(tmp_path / "t.xlsx", Data=[[None] * margin + row for row in rows])
+    found = read(path)
+    assert (found.values["x_missing"], found.values["word"]) == ([0, 1, 1], ["", "b", "c"])
+    division, absent = found.layout.doubts
+    assert (
+        "#DIV/0! were read as missing: 2 of them, the first in the column 'x' (t.xlsx:3)"
+        in division
+    )
+    assert "'word' (t.xlsx:2)" in absent
+    assert judged(**advice_in(division, path)[0]).doubts == (absent,)
+    assert read(path, drop_columns="word").layout.doubts == (division,)
+
+
+@pytest.mark.parametrize("result", [b"<v />", b"", b"<v>0</v>"], ids=["openpyxl", "none", "zero"])
+def test_formulas_with_no_saved_result(tmp_path, result):
+    rows = [["x", "twice", "label"], [1, "=A2*2", "a"], ["=A2+1", "=A3*2", "b"]]
+    path = rewritten(workbook(tmp_path / "t.xlsx", Data=rows), rb"<v ?/>|<v></v>", result)
+    with pytest.raises(DataError, match="'twice' holds only formulas") as stop:
+        read(path)
+    [options] = advice_in(stop.value, path)
+    found = read(options.pop("source"), **options)
+    assert found.values["x_missing"] == [0, 1]
+    assert "no saved result were read as missing: 1 of them" in found.layout.doubts[0]
+
+
+def test_formulas_with_a_saved_result(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", Data=[["x", "label"], ["=0", "a"], ["=7", "b"]])
+    found = read(rewritten(path, rb"<f>(\d)</f>(<v ?/>|<v></v>)", rb"<f>\1</f><v>\1</v>"))
+    assert (found.values, found.layout.doubts) == ({"x": [0, 7]}, ())
+
+
+def test_gaps_in_a_format_that_hides_errors_get_a_warning(tmp_path):
+    cell = '<table:table-cell office:value-type="string" office:string-value="{}"/>'
+    rows = (map(cell.format, row) for row in (["x", "label"], ["1", "a"], ["", "b"]))
+    table = "".join(f"<table:table-row>{''.join(row)}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="S">{table}</table:table>')
+    found = read(tmp_path / "t.ods")
+    assert found.values["x_missing"] == [0, 1]
+    assert "cannot be told from empty cells" in found.warnings

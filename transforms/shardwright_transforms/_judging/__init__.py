@@ -38,6 +38,7 @@ def judge_labels(scanned: Scanned, counted: Labels, rejects: Counter[str]) -> tu
         *labels.rows_are_boxes(scanned, counted, rejects),
         *labels.a_class_each(scanned, counted),
         *labels.splits_disagree(scanned, counted),
+        *labels.constant_target(counted),
     )
     return _doubts(findings, scanned.source.setting)
 

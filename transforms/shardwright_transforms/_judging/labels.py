@@ -14,6 +14,7 @@ from .findings import Finding
 
 _MANY_ROWS = 200
 _LISTED_CLASSES = 24
+_FEW_TARGETS = 5
 _BOX_COLUMNS = (
     {"xmin", "ymin", "xmax", "ymax"},
     {"x1", "y1", "x2", "y2"},
@@ -87,6 +88,19 @@ def splits_disagree(scanned: Scanned, counted: Labels) -> Iterator[Finding]:
                 f"{split} shares no class with train: it has {some(in_order(own), 3)}, and train "
                 f"has {some(in_order(train), 3)}. Unless it is a few-shot set, check its labels. "
                 f"{_keep(counted)}"
+            )
+
+
+def constant_target(counted: Labels) -> Iterator[Finding]:
+    """A competition's test set often has 0 or -1 where the target would be."""
+    trained = counted.targets.get("train", frozenset()) | counted.targets.get(None, frozenset())
+    for split in sorted(filter(None, counted.targets)) if len(trained) > 1 else ():
+        rows = counted.splits[split, True]
+        if split != "train" and len(counted.targets[split]) == 1 and rows >= _FEW_TARGETS:
+            yield Finding(
+                f"All {rows:,} examples of {split} have the same target, which seems to be a "
+                f"placeholder. If so, remove the targets of {split} from the source, and it is "
+                "stored without labels."
             )
 
 

@@ -44,6 +44,8 @@ class Labels:
     classes: Counter[str] = field(default_factory=Counter)
     splits: Counter[tuple[str | None, bool]] = field(default_factory=Counter)  # split, labelled
     held_out: Counter[tuple[str, str]] = field(default_factory=Counter)  # split, class
+    # For regression, up to two of the different labels in each split.
+    targets: dict[str | None, frozenset[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, references: References, task: Task | None) -> "Labels":
@@ -56,6 +58,10 @@ class Labels:
                 for label, count in count_values(own).items():
                     names = names_in(label, has_several(task))
                     found.held_out.update({(split, name): count for name in names})
+        for name in references.split.unique().to_pylist() if task == "regress" else ():
+            inside = pc.equal(references.split, name) if name else references.split.is_null()
+            ends = pc.min_max(references.label.filter(inside)).as_py().values()
+            found.targets[name] = frozenset(filter(None, ends))
         labelled = is_set(references.label)
         for state in (False, True):
             for name, count in count_values(references.split.filter(labelled == state)).items():
@@ -67,7 +73,10 @@ class Labels:
         if len(classes) > MAX_CLASSES + 1:  # only the fact that the limit was passed is used
             classes = Counter(dict.fromkeys([*classes][: MAX_CLASSES + 1], 1))
             return Labels(classes, self.splits + other.splits)
-        return Labels(classes, self.splits + other.splits, self.held_out + other.held_out)
+        targets = self.targets | other.targets
+        for name in self.targets.keys() & other.targets.keys():
+            targets[name] = frozenset(sorted(self.targets[name] | other.targets[name])[:2])
+        return Labels(classes, self.splits + other.splits, self.held_out + other.held_out, targets)
 
 
 @dataclass(frozen=True)

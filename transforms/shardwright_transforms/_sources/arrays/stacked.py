@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from ... import _storage as storage
-from ..._errors import DataError
+from ..._errors import DataError, UsageError
 from ..._model.references import References
-from ..._model.source import Chunk, Layout, Root, Survey
+from ..._model.source import Chunk, Layout, Root, Setting, Survey
 from ..._records.columns import Column
 from . import carrying, files
 from .files import ArrayPath
@@ -33,6 +33,11 @@ _LEAST_ARRAY_BYTES = 16 << 20
 
 class StackedArrays(ArraySource):
     title: ClassVar[str] = "NumPy arrays"
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        if self.recipe.per_file and self.kind != "arrays":
+            raise UsageError(f"--per-file is for NumPy files, not {self.title}. Leave it out.")
 
     @property
     def has_ids(self) -> bool:

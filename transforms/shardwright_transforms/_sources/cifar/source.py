@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ... import _storage as storage
-from ..._errors import DataError, UsageError
+from ..._errors import DataError
 from ..._model.source import Chunk, Layout, Root, Setting
 from ..arrays.files import Array, ArrayPath
 from ..arrays.naming import natural_order
@@ -33,8 +33,6 @@ class CifarBatches(StackedArrays):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        if self.recipe.per_file:
-            raise UsageError("--per-file is for NumPy files, and these are CIFAR's. Leave it out.")
         self._label = _COARSE if self.recipe.label_column == _COARSE else LABEL
 
     def chunks(self, start: int) -> Iterator[Chunk]:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ..._errors import DataError, UsageError
-from ..._model.source import Root, Setting
+from ..._errors import DataError
+from ..._model.source import Root
 from ..arrays.naming import UNNAMED, without_split, words
 from ..arrays.roles import assign
 from ..arrays.source import relative
@@ -16,11 +16,6 @@ from .header import header
 class IdxFiles(StackedArrays):
     kind = "idx"
     title = "idx arrays"
-
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        if self.recipe.per_file:
-            raise UsageError("--per-file is for NumPy files, and these are idx. Leave it out.")
 
     def _stacks(self, root: Root) -> tuple[list[Stack], dict[str, str]]:
         names, ignored = self._listing(root, lambda name: idx_stem(name) is not None)

@@ -34,6 +34,7 @@ class Dialect:
     data_line: int
     notes: tuple[str, ...]
     is_path_list: bool = False  # its lines get their delimiters from `path_lists.with_tabs`
+    label_delimiter: str | None = None  # in such a list, what divides the cells after the path
 
 
 def sniff(

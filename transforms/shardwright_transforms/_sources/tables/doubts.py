@@ -1,5 +1,6 @@
 """Warn about columns that would be stored in another way than their author meant."""
 
+import json
 import shlex
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
@@ -12,8 +13,9 @@ from ..._model.wording import some
 from . import units
 from .column_stats import ColumnStats
 from .column_types import ColumnType
-from .samples import SAMPLED_FLOATS, ColumnSample, ambiguous_cells
+from .samples import SAMPLED_COLUMNS, SAMPLED_FLOATS, ColumnSample, ambiguous_cells
 from .table_stats import TableStats
+from .workbook_cells import UNSAVED
 
 _MAX_DOUBTS = 10
 
@@ -27,6 +29,8 @@ def column_doubts(
     found = list(_mixed_decimal_marks(evidence, setting, types))
     # A refresh keeps each column's type, so there the fix needs a new dataset.
     build = "build a new dataset with" if setting.previous else "give"
+    floats = [n for n, each in types.items() if each.dtype == "float32" and n not in declared]
+    found += _unchecked_floats(floats, evidence, build)
     for name, column_type in types.items():
         stats, sample = evidence.columns[name], evidence.samples.get(name, ColumnSample())
         if column_type.dtype == "float32" and name not in declared:
@@ -40,6 +44,51 @@ def column_doubts(
     if len(found) > _MAX_DOUBTS:
         found[_MAX_DOUBTS:] = [f"There are {len(found) - _MAX_DOUBTS:,} more such warnings."]
     return tuple(found)
+
+
+def unread_cell_doubts(
+    evidence: TableStats, spellings: dict[str, str], used: Collection[str]
+) -> Iterator[str]:
+    """Warn about workbook cells that have no value. Raise for a column of nothing but those."""
+    cells: dict[str, list[tuple[str, int, str, int]]] = {}
+    for name, content, count, line, file in map(json.loads, evidence.tagged("unread")):
+        if spellings[name] in used:
+            cells.setdefault(content, []).append((file, line, spellings[name], count))
+    for content, places in sorted(cells.items()):
+        file, line, first, _ = min(places)
+        fix = (
+            f"Mend them, or if they are meant as missing, give `--missing {shlex.quote(content)}`."
+        )
+        if content == UNSAVED:
+            fix = "Open the workbook in Excel or LibreOffice and save it, which stores the results."
+            for _, _, name, _ in sorted(places):
+                if not evidence.columns[name].counts["present"]:
+                    raise DataError(
+                        f"The column {name!r} holds only formulas with no saved result. {fix} To "
+                        f"leave it out, give `--drop-columns {shlex.quote(name)}`."
+                    )
+        yield (
+            f"Cells that hold {content} were read as missing: {sum(p[3] for p in places):,} of "
+            f"them, the first in the column {first!r} ({file}:{line}). {fix}"
+        )
+
+
+def _unchecked_floats(names: list[str], evidence: TableStats, build: str) -> Iterator[str]:
+    """Name the columns that `_merged_floats` has no sample of, if it might have warned."""
+    unchecked = []
+    for name in names:
+        if extremes := evidence.samples.get(name, ColumnSample()).extremes:
+            low, high = extremes
+            size = max(abs(low), abs(high))
+            if low < high and (high - low < size / 16 or np.spacing(np.float32(size)) > 0.005):
+                unchecked.append(name)
+    if unchecked:
+        yield (
+            f"float32 may merge distinct values of {some(unchecked)}. Only the first "
+            f"{SAMPLED_COLUMNS} columns of a file are checked for that. To be sure, {build} "
+            f"{_types(unchecked[0], 'float64')}, or a glob of the names. Declaring float32 "
+            "accepts the rounding."
+        )
 
 
 def unit_of(stats: ColumnStats, sample: ColumnSample) -> str | None:

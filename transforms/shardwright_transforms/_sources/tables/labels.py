@@ -20,8 +20,9 @@ from ..._model.wording import some
 from ..._runtime.arrays import categories
 from .column_types import ColumnType
 from .label_cells import holds_lists, joined_classes, placeholder_splits
-from .names import LABEL_NAMES, fold
+from .names import LABEL_NAMES, fold, numbered, select
 from .numbers import NA_SPELLINGS
+from .path_lists import IN_LABEL
 from .roles import Roles
 from .rows import is_text
 from .table_stats import SEPARATORS, TableStats
@@ -111,16 +112,21 @@ def choose_labelling(
     unlabelled = _unlabelled(evidence, setting, roles)
     reads_placeholders = not previous or previous.get("reads_placeholders", False)
     doubts = list(_doubts(evidence, setting, name)) if task == "classify" and not packed else []
-    if task != "regress" and not packed and not recipe.classes:
+    if task != "multilabel":
+        doubts = list(_divided_label(evidence, setting, task)) or doubts
+    if task == "regress":
+        is_meant = name in select(recipe.types, evidence.columns, "--types")
+        keep = f"If it is a measurement, give `--types {shlex.quote(name + '=float32')}`."
+    else:
+        is_meant = bool(recipe.classes)
+        keep = "If it is a class, list it with the others in --classes."
+    if not packed and not is_meant:
         splits = splits_by_cell(evidence, setting) if roles.split else {}
-        for split, value in placeholder_splits(evidence, name, splits).items():
+        for split, value in placeholder_splits(evidence, name, splits, task).items():
             seen_as = f"Every label in {split} is {value!r}, which train never has"
             if reads_placeholders:
                 unlabelled |= {split}
-                warnings.append(
-                    f"{seen_as}, so {split} is stored without labels. If it is a class, list it "
-                    "with the others in --classes."
-                )
+                warnings.append(f"{seen_as}, so {split} is stored without labels. {keep}")
             else:
                 doubts.append(f"{seen_as}. {_KEPT} store {split} without labels.")
     return Labelling(task, packed, separator or None, unlabelled, reads_placeholders, tuple(doubts))
@@ -155,6 +161,20 @@ def _doubts(evidence: TableStats, setting: Setting, name: str) -> Iterator[str]:
         yield (
             f"The label {label!r} was taken for one class. If it is several, build with "
             f"`--label-separator {shlex.quote(sign)}`. If it is one, give `--task classify`."
+        )
+
+
+def _divided_label(evidence: TableStats, setting: Setting, task: Task) -> Iterator[str]:
+    """Warn if a list's line such as `a.jpg cat,checked` was read as one label by guess."""
+    recipe, label = setting.recipe, min(evidence.tagged("divided label"), default="")
+    is_settled = recipe.task or recipe.classes or (task == "regress" and recipe.decimal_mark)
+    if (found := IN_LABEL.search(label)) and not is_settled:
+        names = ["path", "label", *map(numbered, range(2, 2 + label.count(found[0])))]
+        yield (
+            f"The list's label {label!r} was taken for one value. If the label ends at "
+            f"{found[0]!r}, build with `--column-names {','.join(names)}`. If it is several "
+            f"classes, give `--label-separator {shlex.quote(found[0])}`, and if it is one value, "
+            f"`--task {task}`."
         )
 
 

@@ -6,7 +6,11 @@ are then rewritten with tabs, and read like any delimited text.
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
+
+import pyarrow.compute as pc
 
 from ..._images import EXTENSIONS
 from ..._model.recipe import Recipe
@@ -21,6 +25,8 @@ from .trained_columns import TrainedColumns
 _EXTENSION = "|".join(map(re.escape, sorted(EXTENSIONS)))
 _LINE = re.compile(rf"""(["']?)(.*?(?:{_EXTENSION}))\1(?:\s+(.*))?""", re.IGNORECASE)
 _DELIMITER = re.compile(r"[,;|\t]")
+# In a label, these may begin another column or a comment.
+IN_LABEL = re.compile(r"[,;|]| #")
 _SAMPLE_LINES = 1000
 
 
@@ -42,11 +48,12 @@ def sniff_list(
         return None
     if all("\t" in text for text in body) and not any(" \t" in text for text in body):
         return None
-    width = 1 + _label_columns([label.split() for label in labels])
     while above and above[-1].rpartition(" ")[2] in labels and " " in above[-1]:
         above.pop()  # this line is no header, but a path that lacks its extension
         data_line = list(lines)[len(above)]
-    header = _header(above[-1], width) if above and recipe.header is None else None
+    top = above[-1] if above and recipe.header is None else ""
+    width, delimiter = _columns(labels, top, recipe.column_names or ())
+    header = _header(top.replace(delimiter or " ", " "), width) if top else None
     names = header or [numbered(position) for position in range(width)]
     if trained:
         names = trained.names_for(names, bool(header), file)
@@ -67,13 +74,22 @@ def sniff_list(
             "--column-names names them."
         )
     plain = Dialect("\t", False, False, False, tuple(names), frozenset(), False, data_line, ())
-    return replace(plain, has_header=bool(header), notes=tuple(notes), is_path_list=True)
+    plain = replace(plain, is_path_list=True, label_delimiter=delimiter)
+    return replace(plain, has_header=bool(header), notes=tuple(notes))
 
 
-def with_tabs(data: bytes, width: int) -> bytes:
+def divided_labels(cells: Any) -> list[str]:
+    """The least label that may be a label and something more, such as `cat,checked`, if any."""
+    least = pc.min(cells.filter(pc.match_substring_regex(cells, IN_LABEL.pattern))).as_py()
+    return [least] if least else []
+
+
+def with_tabs(data: bytes, dialect: Dialect) -> bytes:
     """The same lines, with a tab between cells."""
     lines = (_bare(line.decode(errors="surrogateescape")) for line in data.splitlines())
-    text = "".join("\t".join(cells_of_line(line, width)) + "\n" for line in lines)
+    width, delimiter = len(dialect.names), dialect.label_delimiter
+    rows = (_divided(s, width, delimiter) if delimiter else cells_of_line(s, width) for s in lines)
+    text = "".join("\t".join(row) + "\n" for row in rows)
     return text.encode(errors="surrogateescape")
 
 
@@ -84,9 +100,16 @@ def cells_of_line(line: str, width: int) -> list[str]:
     words = (match[3] or "").split()
     if width > 2:
         return [match[2], *words]
-    label = " ".join(words)
+    label = re.sub(r"[^\S\t]+", " ", match[3] or "")  # a tab begins a cell too many
     quoted = re.fullmatch(r'"([^"]*)"', label)
     return [match[2], quoted[1] if quoted else label]
+
+
+def _divided(line: str, width: int, delimiter: str) -> list[str]:
+    """The cells of a line such as `a.jpg cat,checked`. Those at its end may be absent."""
+    path, *rest = cells_of_line(line, 2) or [""]
+    cells = [path, *(cell.strip() for cell in "".join(rest).split(delimiter))]
+    return cells + [""] * (width - len(cells))
 
 
 def _bare(line: str) -> str:
@@ -107,12 +130,32 @@ def _is_spaced(match: re.Match[str]) -> bool:
     return bool(match[3]) and not _DELIMITER.search(match[2] + match[3][0])
 
 
+def _columns(labels: list[str], top: str, given: Sequence[str]) -> tuple[int, str | None]:
+    """A list's width, and what divides the cells after the path if spaces do not.
+
+    `top` is the line above the list, and `given` is --column-names. Either may show that there are
+    more columns than the labels alone suggest.
+    """
+    rows = [label.split() for label in labels]
+    width = 1 + _label_columns(rows)
+    if found := next(filter(None, map(IN_LABEL.search, labels)), None):
+        delimiter = found[0]
+        names = given or (top.replace(delimiter, " ").split() if delimiter in top else ())
+        most = 2 + max(label.count(delimiter) for label in labels)
+        if len(names) >= most if given else len(names) == most:
+            return len(names), delimiter
+    names = given or top.lstrip("#").split()
+    return len(names) if {len(row) + 1 for row in rows} == {len(names)} else width, None
+
+
 def _label_columns(rows: list[list[str]]) -> int:
     """How many columns follow the path. `golden retriever` is one; `3 17` and `cat train` two."""
     [(usual, count)] = Counter(map(len, rows)).most_common(1)
-    columns = zip(*(row for row in rows if len(row) == usual), strict=True)
-    tests = (is_number, is_image, standard_split)
-    typed = any(all(map(test, column)) for column in columns for test in tests)
+    distinct = {tuple(row) for row in rows if len(row) == usual}
+    columns = [set(column) for column in zip(*distinct, strict=True)]
+    typed = any(all(map(test, column)) for column in columns for test in (is_number, is_image))
+    # A split holds several classes. `train station` and `test tube` are one class each.
+    typed |= any(all(map(standard_split, c)) and len(c) < len(distinct) for c in columns)
     return usual if typed and count >= 0.9 * len(rows) else 1
 
 

@@ -13,7 +13,7 @@ from ..._model.source import Layout, Setting
 from ..._model.wording import counted, some
 from .column_stats import ColumnStats
 from .column_types import ColumnType, TypeInference, common_dtype, shape_of
-from .doubts import column_doubts, unit_of
+from .doubts import column_doubts, unit_of, unread_cell_doubts
 from .labels import Labelling, choose_labelling, splits_by_cell
 from .names import find, select
 from .packed_columns import PackedColumns
@@ -66,6 +66,7 @@ def make_layout(evidence: TableStats, setting: Setting, image: str | None, has_i
                 "dataset keeps its features. A new dataset would hold it."
             )
     check_present(evidence, roles, bool(previous) and not setting.predicting)
+    unread = tuple(unread_cell_doubts(evidence, spellings, set(roles.used)))
     commas = "," in evidence.tagged("delimiter")
     inference = TypeInference(
         (evidence.columns[name] for name in roles.used), recipe.decimal_mark, commas
@@ -106,7 +107,8 @@ def make_layout(evidence: TableStats, setting: Setting, image: str | None, has_i
         (*warnings, *inference.warnings),
         detected,
         plan,
-        labelling.doubts
+        unread
+        + labelling.doubts
         + column_doubts(evidence, setting, inputs | target, _declared(evidence, setting, roles))
         + tuple(passed_over_split_column(evidence, setting, roles)),
         with_gaps=tuple(key for key in flags if key not in roles.packed),
@@ -245,6 +247,11 @@ def _flags(
         listed = ", ".join(f"{key!r} {count:,}" for key, count in list(gaps.items())[:10])
         more = f" and {len(gaps) - 10:,} more columns" if len(gaps) > 10 else ""
         warnings.append(f"Missing values, each marked in NAME_missing: {listed}{more}.")
+    if gaps and (files := sorted(evidence.tagged("errors look blank"))):
+        warnings.append(
+            f"In {some(files)}, errors such as #DIV/0! cannot be told from empty cells. To have "
+            "them listed, save the workbook as .xlsx."
+        )
     if setting.previous and (new := [key for key in gaps if key not in earlier]):
         warnings.append(f"There are gaps in {some(new)} for the first time, so a flag was added.")
     flags = tuple(key for key in roles.features if key in gaps or key in earlier)

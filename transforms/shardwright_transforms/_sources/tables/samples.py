@@ -17,6 +17,8 @@ from .rows import is_text, mask_of
 from .values import convert
 
 SAMPLED_FLOATS = 256
+# A sample of floats is large, so only the first columns of a file get one.
+SAMPLED_COLUMNS = 200
 _MAX_TEXTS = 1000
 _MAX_TEXT_BYTES = 80
 _MAX_UNITS = 8
@@ -37,6 +39,8 @@ class ColumnSample:
     quoted: ColumnStats = field(default_factory=ColumnStats)
     # For each separator and file, the first cell such as 1.250, which could be 1.25 or 1250.
     ambiguous: dict[tuple[str, str], SampleCell] = field(default_factory=dict)
+    # In place of `floats`, past `SAMPLED_COLUMNS`: the least and greatest number with a fraction.
+    extremes: tuple[float, ...] = ()
 
     def __add__(self, other: "ColumnSample") -> "ColumnSample":
         floats, ambiguous = self.floats | other.floats, self.ambiguous | other.ambiguous
@@ -46,6 +50,7 @@ class ColumnSample:
         for place in self.ambiguous.keys() & other.ambiguous.keys():
             ambiguous[place] = min(self.ambiguous[place], other.ambiguous[place])
         texts = None if self.texts is None or other.texts is None else self.texts | other.texts
+        extremes = sorted((*self.extremes, *other.extremes))
         return ColumnSample(
             dict(sorted(floats.items())[:SAMPLED_FLOATS]),
             texts if texts is not None and len(texts) <= _MAX_TEXTS else None,
@@ -54,24 +59,27 @@ class ColumnSample:
             min(filter(None, (self.first_amount, other.first_amount)), default=None),
             self.quoted + other.quoted,
             ambiguous,
+            (*extremes[:1], *extremes[-1:]),
         )
 
 
 def sample_of(
-    cells: Any, plain: Any, stats: ColumnStats, file: str, lines: NDArray[np.int64]
+    cells: Any, plain: Any, stats: ColumnStats, file: str, lines: NDArray[np.int64], position: int
 ) -> ColumnSample:
     """Summarise a column. `plain` is the result of `numbers.plain` for it."""
     if pa.types.is_floating(cells.type) or plain is not None:
         numbers = cells if plain is None else plain
-        floats = _floats(numbers.drop_null().to_numpy()) if numbers.type == pa.float64() else {}
-        return ColumnSample(floats, ambiguous=ambiguous_cells(stats, file))
+        floats = numbers.drop_null().to_numpy() if numbers.type == pa.float64() else np.empty(0)
+        return _of_numbers(floats, stats, file, position)
     if not is_text(cells):
         return ColumnSample()
     if marks := [mark for mark in MARKS if "text" + mark not in stats.first_cells]:
-        floats = _floats(convert(cells, ColumnType("float64", mark=marks[0])).flat)
-        return ColumnSample(floats, ambiguous=ambiguous_cells(stats, file))
+        floats = convert(cells, ColumnType("float64", mark=marks[0])).flat
+        return _of_numbers(floats, stats, file, position)
     declared, cells = cells.type != pa.string(), cells.cast(pa.string())
-    texts, likely = _texts(cells), mask_of(units.are_amounts(cells))
+    texts, likely = _texts(cells), mask_of(pc.match_substring_regex(cells, "[0-9]"))
+    if likely.any():  # the pattern for amounts is slow to compile, which counts in a wide table
+        likely = mask_of(units.are_amounts(cells))
     if not likely.any():
         return ColumnSample(texts=texts)
     cells, lines = cells.filter(likely), lines[likely]
@@ -92,10 +100,21 @@ def sample_of(
     )
 
 
-def _floats(values: NDArray[np.float64]) -> dict[int, tuple[float, float]]:
+def _of_numbers(
+    values: NDArray[np.float64], stats: ColumnStats, file: str, position: int
+) -> ColumnSample:
     # Skip whole numbers: they are checked elsewhere, and another segment may parse them as
     # integers.
     values = values[(np.abs(values) < 2**53) & (values != np.floor(values))]
+    ambiguous = ambiguous_cells(stats, file)
+    if not len(values):
+        return ColumnSample(ambiguous=ambiguous)
+    if position >= SAMPLED_COLUMNS:
+        return ColumnSample(ambiguous=ambiguous, extremes=(values.min(), values.max()))
+    return ColumnSample(_floats(values), ambiguous=ambiguous)
+
+
+def _floats(values: NDArray[np.float64]) -> dict[int, tuple[float, float]]:
     # An odd factor spreads the bits, and keeps different values apart.
     hashes = values.astype(np.float32).view(np.uint32) * np.uint32(0x9E3779B1)
     likely = hashes[hashes <= min(2**32 - 1, 2**34 * SAMPLED_FLOATS // max(1, len(hashes)))]

@@ -23,6 +23,7 @@ from .rows import Fault, Rows
 from .text import Text
 from .trained_columns import TrainedColumns
 from .typed import with_gaps
+from .workbook_cells import UnreadCell
 
 SEGMENT_BYTES = 8 << 20
 _HEAD_BYTES = 1 << 17
@@ -65,6 +66,9 @@ class Segment:
     alone: bool = False
     keeps_padding: bool = False  # see `Tables._keeps_padding`
     of_manifest: bool = False
+    # A sheet's cells without a value: by column and content, their count and the first one's row.
+    # Only its last segment has them. None if the workbook's format does not tell.
+    unread: tuple[tuple[str, str, int, int], ...] | None = ()
 
 
 def cut(segment: Segment, recipe: Recipe, known: Collection[str], size: int) -> Iterator[Chunk]:
@@ -94,7 +98,7 @@ def rows_of(chunk: Chunk, recipe: Recipe) -> Rows:
     elif segment.dialect:
         text, by_row = _text_of(chunk), segment.format == "workbook"
         if segment.dialect.is_path_list:
-            text = path_lists.with_tabs(text, len(segment.dialect.names))
+            text = path_lists.with_tabs(text, segment.dialect)
         rows = delimited.parse(
             text, segment.dialect, segment.line, segment.path, segment.last, by_row
         )
@@ -136,7 +140,20 @@ def _cut_workbook(
             line, held, length = line + len(held), [], 0
         held.append(row)
         length += len(row)
-    yield _with_text(replace(segment, line=line, last=True), b"".join(held))
+    unread = None if sheet.unread is None else _by_column(sheet.unread, dialect, recipe)
+    yield _with_text(replace(segment, line=line, last=True, unread=unread), b"".join(held))
+
+
+def _by_column(
+    cells: list[UnreadCell], dialect: Dialect, recipe: Recipe
+) -> tuple[tuple[str, str, int, int], ...]:
+    """Summarise the table's cells without a value, other than errors that --missing names."""
+    lines: dict[tuple[str, str], list[int]] = {}
+    for line, column, content in cells:
+        is_data = line >= dialect.data_line and 0 <= column < len(dialect.names)
+        if is_data and content not in recipe.missing:
+            lines.setdefault((dialect.names[column], content), []).append(line)
+    return tuple((*key, len(each), each[0]) for key, each in lines.items())
 
 
 def _with_text(segment: Segment, text: bytes) -> Chunk:

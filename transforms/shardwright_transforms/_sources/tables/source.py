@@ -18,7 +18,7 @@ from ..._storage import Entry
 from ..listing import entries, printable
 from . import segments
 from .files import is_table, is_workbook, split_by_name, split_in, table_split
-from .label_cells import label_tags
+from .label_cells import count_rows, label_tags
 from .names import find
 from .packed_columns import UnpackedColumns
 from .plan import TablePlan, make_layout
@@ -135,7 +135,8 @@ class Tables(Source):
         tags = {("root", str(segment.root)), *label_tags(rows, segment.split, self.recipe)}
         if not segment.root and not self._by_name and self.setting.roots[0].files.kind != "file":
             tags.add(("named", split_in(segment.name) or ""))
-        return replace(evidence, tags=evidence.tags | tags)
+        counts = evidence.counts + count_rows(rows, segment.split, self.recipe)
+        return replace(evidence, counts=counts, tags=evidence.tags | tags)
 
     def resolve(self, evidence: TableStats) -> Layout:
         for number, root in enumerate(self.setting.roots):

@@ -1,9 +1,9 @@
 """Statistics of a whole table, added up from those of its segments."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from .column_stats import ColumnStats, stats_of
 from .limits import MAX_SPLITS, check_width
 from .names import LABEL_NAMES, SPLIT_NAMES, find, fold
 from .numbers import MARKS, NA_SPELLINGS
+from .path_lists import divided_labels
 from .rows import Rows, is_text, mask_of, nulls_of
 from .samples import ColumnSample, sample_of
 from .segments import Segment
@@ -24,7 +25,6 @@ from .values import as_names
 
 SEPARATORS = "|;, "  # between labels, the likeliest first
 _MAX_NOTES = 8
-_SAMPLED_COLUMNS = 200  # of each file
 
 
 class Header(NamedTuple):
@@ -118,6 +118,10 @@ def gather(rows: Rows, segment: Segment, recipe: Recipe) -> TableStats:
     tags |= {("decimal mark " + mark, segment.file) for mark in _marks_shown(columns.values())}
     tags |= {("sheet", segment.sheet)} if segment.sheet else set()
     tags |= {("web page", segment.file)} if segment.format == "web page" else set()
+    tags |= {("errors look blank", segment.file)} if segment.unread is None else set()
+    tags |= {("unread", json.dumps([*each, segment.file])) for each in segment.unread or ()}
+    if dialect and dialect.is_path_list and len(columns) == 2:
+        tags |= {("divided label", text) for text in divided_labels(rows.cells[dialect.names[1]])}
     if recipe.task == "multilabel" and not recipe.label_separator:
         tags |= {("separator", sign) for sign in _separators(rows, recipe)}
     filled = _filled(rows, columns, segment, recipe) if len(rows) else {}
@@ -128,9 +132,9 @@ def gather(rows: Rows, segment: Segment, recipe: Recipe) -> TableStats:
     counts = Counter(rows=len(rows), faults=len(rows.faults))
     samples = {
         name: sample_of(
-            rows.cells[name], rows.numbers.get(name), columns[name], segment.file, rows.lines
+            rows.cells[name], rows.numbers.get(name), stats, segment.file, rows.lines, position
         )
-        for name in islice(columns, _SAMPLED_COLUMNS)
+        for position, (name, stats) in enumerate(columns.items())
     }
     return TableStats(
         counts, columns, first_seen, headers, filled, frozenset(tags), tuple(notes), samples

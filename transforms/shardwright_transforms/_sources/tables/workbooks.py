@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
+from xml.etree.ElementTree import ParseError
 
 import python_calamine as calamine
 
@@ -16,6 +17,7 @@ from ..._model.wording import some
 from . import limits
 from .names import find
 from .numbers import EXACT
+from .workbook_cells import UnreadCell, unread_cells
 
 _WITH_COMMA = re.compile(r"[-+]?[0-9.\s']*,[0-9]+\s*")
 _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
@@ -25,13 +27,15 @@ class Sheet(NamedTuple):
     name: str
     rows: Iterator[bytes]  # CSV, from the sheet's first row on
     notes: tuple[str, ...]
+    # The cells without a value, by their place in `rows`. None if the format does not tell.
+    unread: list[UnreadCell] | None
 
 
 def read_sheet(
     path: str, wanted: str | None, earlier: Collection[str], mark: str, predicting: bool
 ) -> Sheet | None:
     """None if no sheet has data. `earlier` are the sheets that the previous version read."""
-    with _as_data_errors(path), calamine.load_workbook(_content(path)) as book:
+    with _as_data_errors(path), calamine.load_workbook(content := _content(path)) as book:
         visible = {
             sheet.name: sheet.visible == calamine.SheetVisibleEnum.Visible
             for sheet in book.sheets_metadata
@@ -42,7 +46,7 @@ def read_sheet(
         if wanted and not name and not predicting:
             raise UsageError(f"--sheet names {wanted!r}, but {path} has {some(visible, 20)}.")
         if name:
-            return Sheet(name, _csv_rows(book.get_sheet_by_name(name), mark), ())
+            return _as_sheet(book.get_sheet_by_name(name), content, mark, ())
         sheets = {name: book.get_sheet_by_name(name) for name in visible}
     filled = [name for name, sheet in sheets.items() if _has_data(sheet)]
     if not filled:
@@ -62,7 +66,16 @@ def read_sheet(
             f"The sheet {name!r} of {storage.basename(path)} was read, and not {some(others)}. "
             "--sheet names the one to read."
         )
-    return Sheet(name, _csv_rows(sheets[name], mark), tuple(notes))
+    with _as_data_errors(path):
+        return _as_sheet(sheets[name], content, mark, tuple(notes))
+
+
+def _as_sheet(sheet: Any, content: io.BytesIO, mark: str, notes: tuple[str, ...]) -> Sheet:
+    unread = unread_cells(content.getvalue(), sheet.name)
+    if unread and sheet.start:  # the library leaves out empty columns on the left
+        unread = [cell._replace(column=cell.column - sheet.start[1]) for cell in unread]
+    blanks = {(cell.row, cell.column) for cell in unread or ()}
+    return Sheet(sheet.name, _csv_rows(sheet, mark, blanks), notes, unread)
 
 
 def _content(path: str) -> io.BytesIO:
@@ -89,7 +102,7 @@ def _as_data_errors(path: str) -> Iterator[None]:
         yield
     except calamine.PasswordError:
         raise DataError(f"{path} is protected by a password. Save a copy without it.") from None
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+    except (calamine.CalamineError, zipfile.BadZipFile, ParseError, KeyError) as error:
         raise DataError(
             f"{path} is cut off, damaged, too large or no workbook ({error}). Copy it again, or "
             "save the sheet as CSV."
@@ -100,7 +113,8 @@ def _has_data(sheet: Any) -> bool:
     return any(str(cell).strip() for row in sheet.iter_rows() for cell in row)
 
 
-def _csv_rows(sheet: Any, mark: str) -> Iterator[bytes]:
+def _csv_rows(sheet: Any, mark: str, blanks: set[tuple[int, int]]) -> Iterator[bytes]:
+    """`blanks` are the rows and columns of cells to leave empty."""
     # The library gives midnight as a date, so a column with any time of day gets one throughout.
     timed, has_commas = set[int](), False
     for row in sheet.iter_rows():
@@ -109,7 +123,9 @@ def _csv_rows(sheet: Any, mark: str) -> Iterator[bytes]:
                 timed.add(column)
             elif type(cell) is str and _WITH_COMMA.fullmatch(cell):
                 has_commas = True
-    for row in sheet.iter_rows():
+    for line, row in enumerate(sheet.iter_rows(), 1):
+        if blanks:
+            row = ["" if (line, n) in blanks else cell for n, cell in enumerate(row)]
         cells = (_text(cell, mark, n in timed, has_commas) for n, cell in enumerate(row))
         quoted = ('"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells)
         yield (",".join(quoted) + "\n").encode()
