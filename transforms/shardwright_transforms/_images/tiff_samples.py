@@ -47,6 +47,8 @@ def read(data: bytes, max_pixels: int, all_bands: bool = False) -> Samples:
 
 
 def _check(page: Any) -> None:
+    if not all(isinstance(side, int) for side in page.shaped):
+        raise ValueError("a tag that holds one size has several")
     if page.photometric not in _GREY_OR_RGB:
         raise rejects.unsupported("tiff", f"this colour model at {page.bitspersample} bits")
     if page.dtype is None or page.dtype.kind not in "uif" or isinstance(page.bitspersample, tuple):
