@@ -1,4 +1,4 @@
-"""Plan the splits of many examples: python benchmarks/planning.py [COUNT]
+"""Plan the splits of many examples: python benchmarks/planning.py [COUNT] [BUCKET_MIB]
 
 It runs the real stages from the scan to the final order, and packs nothing. The source is a table
 of made-up file names, so that its references are about as large as those of files.
@@ -20,6 +20,7 @@ from shardwright_transforms import Convert, Group, Scan, Split
 from shardwright_transforms._beam.stage import Ordered, Stage
 from shardwright_transforms._beam.steps import Side, regroup
 from shardwright_transforms._beam.workspace import Workspace
+from shardwright_transforms._runtime import flow
 from shardwright_transforms._runtime import work as _work
 from shardwright_transforms._runtime.flow import Bucket
 from shardwright_transforms._runtime.scratch import Scratch
@@ -72,7 +73,8 @@ def watch(seen: dict[str, int]) -> None:
     _work.Work.process = measuring
 
 
-def main(count: int) -> None:
+def main(count: int = 5_000_000, bucket_mib: int = flow.BUCKET_BYTES >> 20) -> None:
+    flow.BUCKET_BYTES = bucket_mib << 20
     seen, runner = Counter(classes=CLASSES), choose_runner(THREADS, 2)
     watch(seen)
     with tempfile.TemporaryDirectory() as folder, workspace(runner, folder) as scratch:
@@ -90,4 +92,4 @@ def main(count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 5_000_000)
+    main(*map(int, sys.argv[1:]))

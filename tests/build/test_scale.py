@@ -13,11 +13,11 @@ SCRIPT = Path(__file__).resolve().parents[2] / "benchmarks" / "planning.py"
 @pytest.mark.slow
 def test_buckets_and_side_inputs_stay_small():
     def plan(count):
-        return json.loads(subprocess.check_output([sys.executable, SCRIPT, str(count)]))
+        return json.loads(subprocess.check_output([sys.executable, SCRIPT, str(count), "4"]))
 
-    small, large = plan(300_000), plan(1_200_000)
-    assert large["splits"] == {"train": 960_000, "validation": 120_000, "test": 120_000}
-    assert large["largest_bucket_bytes"] < 64e6
+    small, large = plan(100_000), plan(500_000)
+    assert large["splits"] == {"train": 400_000, "validation": 50_000, "test": 50_000}
+    assert large["largest_bucket_bytes"] < 8e6  # twice the 4 MiB that was asked for
     assert large["buckets"] > 3 * small["buckets"]
     for found in (small, large):
         assert found["largest_side_input_bytes"] < 40 * found["classes"] * (found["buckets"] + 3)

@@ -146,7 +146,9 @@ def test_two_refreshes_race(front, bucket, tmp_path):
 def test_a_twin_that_publishes_first_leaves_the_other_a_clear_end(front, bucket, tmp_path):
     source, dataset = photos(tmp_path, a=5, b=5), f"{bucket}/out"
     # The two share their parts, and the first to publish removes them.
-    twin = front.inject("^GET .*parts-.*/[0-9a-f]+-[0-9]+\\.0", lambda: _finish(source, dataset))
+    twin = front.inject(
+        "^GET .*parts-.*/[0-9a-f]+-[0-9]+\\.values", lambda: _finish(source, dataset)
+    )
     with pytest.raises(sw.DataError, match="Another run published"):
         sw.build(source, dataset, workers=1)
     assert twin.hits == 1
