@@ -8,6 +8,7 @@ import time
 import zipfile
 from importlib import metadata
 
+import numpy as np
 import psutil
 import pytest
 from apache_beam.runners.portability.portable_runner import PipelineResult
@@ -22,6 +23,9 @@ from shardwright._running.runners import choose_runner
 from shardwright._running.shipping import write_wheel
 from shardwright._running.traces import root_cause
 from shardwright_transforms._beam import worker_checks
+from shardwright_transforms._model.references import References
+from shardwright_transforms._runtime.flow import Routed, Router
+from shardwright_transforms._runtime.scratch import Scratch, deserialize
 
 IN_PROCESS = [
     "--runner=PortableRunner",
@@ -259,3 +263,13 @@ def test_the_wheel_holds_both_packages_and_pins_what_is_installed(tmp_path):
     assert "tensorflow" not in pins and pins["apache-beam"].extras == {"gcp"}
     for name, pin in pins.items():
         assert str(pin.specifier) == f"=={metadata.version(name)}"
+
+
+def test_a_clusters_shuffle_gets_a_large_bucket_in_small_pieces():
+    rows = References.of(3000, id=[f"{n:04000d}" for n in range(3000)])
+    router = Router(Scratch("unused", None, 2))
+    pieces = [*router.add(Routed(rows, np.arange(3000) % 2)), *router.flush()]
+    assert max(len(handle) for _, (_, handle) in pieces) < 2.2e6
+    for bucket in (0, 1):
+        blocks = [deserialize(handle) for number, (_, handle) in pieces if number == bucket]
+        assert [int(n) for b in blocks for n in b["id"].to_pylist()] == [*range(bucket, 3000, 2)]

@@ -15,6 +15,8 @@ from .blocks import ArrowTable, Block
 from .scratch import Handle, Scratch
 
 BUCKET_BYTES = 32 << 20
+# A cluster's shuffle sorts each element whole, in a small share of its memory.
+_SHUFFLED_PIECE_BYTES = 2 << 20
 
 _T = TypeVar("_T")
 _B = TypeVar("_B", bound=Block)
@@ -131,6 +133,9 @@ class Router:
             tables = [table for table, _ in pieces]
             table = pa.concat_tables(tables, promote_options="default").take(order)
             starts = run_starts(buckets[order])
+            if self._scratch.spill is None:
+                rows = max(1, _SHUFFLED_PIECE_BYTES * len(table) // max(1, table.nbytes))
+                starts = np.union1d(starts, np.arange(0, len(table), rows))
             bounds = [*starts.tolist(), len(order)]
             slices = [table.slice(a, b - a) for a, b in itertools.pairwise(bounds)]
             handles = self._scratch.put_all(slices)
