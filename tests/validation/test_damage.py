@@ -157,7 +157,8 @@ def test_a_build_does_not_publish_what_fails_validation(tmp_path, monkeypatch):
     records = packing.records_of
 
     def cut(*arguments):
-        return [each._replace(data=[run[:-1] for run in each.data]) for each in records(*arguments)]
+        for streams in records(*arguments):
+            yield [each._replace(data=[run[:-1] for run in each.data]) for each in streams]
 
     monkeypatch.setattr(packing, "records_of", cut)
     with pytest.raises(sw.DataError, match=r"(?s)was not published.*record \d+ at byte"):

@@ -26,6 +26,10 @@ from .records import Stream
 
 _BATCH_BYTES = 8 << 20
 _BATCH_ROWS = 1 << 15
+# Converted values are copied twice while they are framed, so fewer are framed at once.
+_FRAMED_BYTES = _BATCH_BYTES // 3
+# Encoded images wait in their parts, and a batch holds only their references.
+_IMAGE_BATCH_BYTES = 12 * _FRAMED_BYTES
 
 
 class Batch(NamedTuple):
@@ -61,7 +65,8 @@ def cut_batches(
     for split, references in in_order(bucket, scratch, ranking):
         # Arrays that are still in their files take long to read, so other workers share that.
         is_slow = not plan.framer.conversion.features and numbers(references.size).any()
-        for number, (start, stop) in enumerate(_cuts(references, plan)):
+        cuts = _cuts(references, plan, _batch_bytes(references, plan))
+        for number, (start, stop) in enumerate(cuts):
             rows = references.slice(start, stop)
             batch = Batch(bucket.number, number, split, b"", len(rows))
             if is_slow:
@@ -77,30 +82,38 @@ def measure_batch(batch: Batch, scratch: Scratch, plan: PackPlan) -> Output:
         yield from _measured(batch, References(scratch.get(batch.references)), scratch, plan)
 
 
-def records_of(batch: Batch, references: References, plan: PackPlan) -> list[Stream]:
-    """The records of some consecutive rows of a batch."""
+def records_of(batch: Batch, references: References, plan: PackPlan) -> Iterator[list[Stream]]:
+    """The records of some consecutive rows of a batch, a few at a time."""
     if batch.file is None:
-        return plan.framer.frame(references)
+        for start, stop in _cuts(references, plan, _FRAMED_BYTES):
+            yield plan.framer.frame(references.slice(start, stop))
+        return
     streams = []
     for number, suffix in enumerate(stream_suffixes(plan.framer.schema)):
         offsets, lengths = references.record_spans(suffix)
         data = storage.read(f"{batch.file}.{number}", int(offsets[0]), int(lengths.sum()))
         streams.append(Stream([data], lengths))
-    return streams
+    yield streams
 
 
-def _cuts(references: References, plan: PackPlan) -> list[tuple[int, int]]:
+def _batch_bytes(references: References, plan: PackPlan) -> int:
+    if not plan.framer.conversion.features:
+        return _BATCH_BYTES
+    return _IMAGE_BATCH_BYTES if plan.framer.measures_unread(references) else _FRAMED_BYTES
+
+
+def _cuts(references: References, plan: PackPlan, most_bytes: int) -> list[tuple[int, int]]:
     schema, table = plan.framer.schema, references.table
     fixed = sum(
         (f._size or 0) * (1 if f.role == "one_hot" else np.dtype(f.dtype).itemsize)
         for f in schema
         if f.dtype != "string" and f.encoding in ("list", "raw", "tensor")
     )
-    costs, most = numbers(references.size), _BATCH_BYTES
-    if plan.framer.conversion.features:  # their values are copied twice while they are framed
-        costs, most = held_bytes(references) + numbers(references.length), _BATCH_BYTES // 3
+    costs = numbers(references.size)
+    if plan.framer.conversion.features:
+        costs = held_bytes(references) + numbers(references.length)
     costs = np.maximum(costs, max(fixed, table.nbytes // len(table)))
-    most = batch_bytes(most, max(len(schema), table.num_columns))
+    most = batch_bytes(most_bytes, max(len(schema), table.num_columns))
     return even_cuts(costs, most, _BATCH_ROWS)
 
 

@@ -95,13 +95,15 @@ def feed(
         yield batch
         return
     sink, rows = list(shard_plan.ranks).index(batch.split), _Rows(scratch.get(batch.references))
+    rows, start = rows.replace(sink=sink), 0
     with unless_overtaken(plan.draft):
-        [(runs, lengths)] = records_of(batch, rows, plan)
-    framed, stops = b"".join(runs), lengths.cumsum()
-    bounds = map(slice, (stops - lengths + HEADER_BYTES).tolist(), (stops - FOOTER_BYTES).tolist())
-    records = list(map(framed.__getitem__, bounds))
-    yield Payloads(sink, records)
-    yield _by_payload(rows.without_carried().replace(sink=sink), records, plan, "rows")
+        for [(runs, lengths)] in records_of(batch, rows, plan):
+            framed, stops = b"".join(runs), lengths.cumsum()
+            begins, ends = stops - lengths + HEADER_BYTES, stops - FOOTER_BYTES
+            records = list(map(framed.__getitem__, map(slice, begins.tolist(), ends.tolist())))
+            some, start = rows.slice(start, start + len(records)), start + len(records)
+            yield Payloads(sink, records)
+            yield _by_payload(some.without_carried(), records, plan, "rows")
 
 
 def read_back(

@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
+
 from .._model.manifest import Shard
 from .._model.references import References
 from .._model.schema import Schema
 from .._records.files import SUFFIXES
+from .._runtime.arrays import Numbers
 from .._runtime.flow import Routed, Tally, Totals
 from .._runtime.scratch import Scratch
 from .._versions import output
@@ -117,10 +120,14 @@ def write_shard(
         for _, batch, start, stop in sorted(slices, key=lambda each: each.rank):
             scratch.check_running()
             rows = References(scratch.get(batch.references)).slice(start, stop)
+            written: list[list[Numbers]] = [[] for _ in files]
+            for streams in records_of(batch, rows, plan):
+                for file, sizes, (runs, lengths) in zip(files, written, streams, strict=True):
+                    for run in runs:
+                        file.write(run)
+                    sizes.append(lengths)
             places = {}
-            for stream, (runs, lengths) in enumerate(records_of(batch, rows, plan)):
-                for run in runs:
-                    files[stream].write(run)
+            for stream, lengths in enumerate(map(np.concatenate, written)):
                 stops = ends[stream] + lengths.cumsum()
                 places["offset" + suffixes[stream]] = stops - lengths
                 places["length" + suffixes[stream]] = lengths

@@ -84,6 +84,12 @@ class Framer:
             size += sum(int(each.lengths.sum()) for each in self.frame(references.filter(others)))
         return size
 
+    def measures_unread(self, references: References) -> bool:
+        """Whether `measure` reads none of their converted values."""
+        are_images = all(feature.encoding in IMAGE_ENCODINGS for feature in self._converted)
+        is_relabelled = is_set(references.previous_shard) & ~self._can_copy(references)
+        return are_images and not is_relabelled.any()
+
     def _can_copy(self, references: References) -> Mask:
         same_schema = self.earlier and self.earlier.parent.manifest.schema == self.schema
         return flags(references.record_is_current) & bool(same_schema)

@@ -8,6 +8,7 @@ from .. import _storage as storage
 # Reading across a gap this wide costs less than another request.
 _LOCAL_GAP = 1 << 12
 _REMOTE_GAP = 1 << 18
+_WIDEST_GAP = 1 << 16  # for long ranges
 
 
 def read_spans(
@@ -19,6 +20,7 @@ def read_spans(
     order = np.argsort(offsets, kind="stable")
     starts, stops = offsets[order], np.maximum.accumulate((offsets + lengths)[order])
     gap = _REMOTE_GAP if storage.is_remote(path) else _LOCAL_GAP
+    gap = max(gap, min(2 * int(lengths.mean()), _WIDEST_GAP))  # at most triples what is read
     opens = np.append(True, starts[1:] > stops[:-1] + gap)
     begins, ends = starts[opens], stops[np.append(opens[1:], True)]
 
