@@ -14,6 +14,8 @@ import tensorflow as tf
 from PIL import Image
 
 import shardwright as sw
+from building import photos, picture, put
+from model_garden import dataloader
 from shardwright._cli import main
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -190,6 +192,36 @@ def test_a_single_pair_of_files_has_to_line_up(distorted, tmp_path, capsys):
     capsys.readouterr()
     assert main(["validate", str(out)]) == 1
     assert labels.name in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("options", "ids"),
+    [
+        ((), {"cat": 0, "dog": 1}),
+        pytest.param(
+            ("--classes", "background,cat,dog"), {"cat": 1, "dog": 2}, marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_model_garden(tmp_path, options, ids):
+    source = photos(tmp_path / "in", cat=1, dog=1)
+    put(source, {f"{('cat', 'dog')[n % 2]}/{n}.png": picture(n, "PNG") for n in range(2, 6)})
+    out = build("model-garden", source, tmp_path / "out", "--split=none", *options)
+    assert keys(out / "train-*") == {"image/encoded", "image/class/label", "image/filename"}
+
+    classification = dataloader("classification_input")
+    parser = classification.Parser([24, 32], len(sw.open(out).classes), aug_crop=False)
+    decoded = records(out / "train-*").map(classification.Decoder().decode)
+    parsed = decoded.map(parser.parse_fn(is_training=False)).as_numpy_iterator()
+    names = sw.open(out).index["id"]
+    assert len(names) == 6
+    for name, (image, label) in zip(names, parsed, strict=True):
+        assert label == ids[name.split("/")[0]]
+        pixels = (image * [0.229, 0.224, 0.225] + [0.485, 0.456, 0.406]) * 255
+        assert np.abs(pixels - np.asarray(Image.open(source / name))).mean() < 8
+    # Its default parser for training reads only JPEG, and most of these sources are PNG.
+    training = classification.Parser([8, 8], len(sw.open(out).classes)).parse_fn(is_training=True)
+    assert [image.shape for image, _ in decoded.map(training)] == [(8, 8, 3)] * 6
 
 
 @pytest.mark.slow
