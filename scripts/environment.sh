@@ -62,5 +62,7 @@ use_environment() {
             --python "$folder/bin/python" --constraint constraints.txt "$@")
         echo "$wanted" > "$folder/.installed"
     fi
+    # An editable install leaves our own source without bytecode.
+    "$folder/bin/python" -m compileall -q "$root/pipeline" "$root/transforms" || true
     export VIRTUAL_ENV="$folder" PATH="$folder/bin:$PATH"
 }

@@ -65,8 +65,7 @@ def test_the_constraints_pin_everything_to_a_version_with_a_wheel(resolutions, p
     assert pins_in(resolved) - pins_in((ROOT / "constraints.txt").read_text()) == set()
 
 
-def test_the_lowest_versions_allowed_build_photos_and_a_table(tmp_path, monkeypatch):
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each command compiles Beam
+def test_the_lowest_versions_allowed_build_photos_and_a_table(tmp_path):
     python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/shardwright"
     run(*UV, "venv", "--python", sys.executable, tmp_path / "env")
     install = [*UV, "pip", "install", "--python", python]
@@ -103,7 +102,7 @@ def test_a_wheel_and_a_git_url_build_without_tensorflow(tmp_path):
     photos(tmp_path / "in", cat=5, dog=5)
     ways = {"wheel": next(tmp_path.glob("*.whl")), "git": f"git+{ROOT.as_uri()}"}
     for name, package in ways.items():
-        run(python, "-m", "pip", "install", "-c", ROOT / "constraints.txt", package)
+        run(python, "-m", "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", package)
         command = python.with_name("shardwright")
         built = run(command, "build", "in", name, "--size=8", "--quiet", cwd=tmp_path)
         assert ("10 examples" in built.stdout, built.stderr) == (True, "")
