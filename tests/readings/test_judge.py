@@ -72,9 +72,13 @@ STOPS = {
         "classes would be 'train2017'",
         {(None, None)},
     ),
-    "boxes in XML": (each("pictures/{}.jpg") | each("xml/{}.xml", VOC), "Boxes", {(None, None)}),
-    "boxes in text": (
-        each("train/images/{}.jpg") | each("train/labels/{}.txt", b"0 0.5 0.5 0.1 0.2\n"),
+    "boxes in other XML": (
+        each("pictures/{}.jpg") | {"cvat.xml": b'<annotations><image><box xtl="1"/></image>'},
+        "not in the form of COCO",
+        {(None, None)},
+    ),
+    "outlines in other JSON": (
+        each("train/images/{}.jpg") | each("train/labels/{}.json", b'{"shapes": [{}]}'),
         "Boxes",
         {("train", None)},
     ),
@@ -87,11 +91,6 @@ STOPS = {
         each("2024/{}.jpg") | {"pets_train.lst": rows("", "/mnt/old/x{}.jpg cat", 6)},
         "pets_train.lst",
         {(None, None)},
-    ),
-    "boxes in a table": (
-        each("{}.jpg") | {"t.csv": rows("file,class,x1,y1,x2,y2", "{}.jpg,fox,1,2,3,4", 6)},
-        "Each row is a box",
-        {(None, "fox")},
     ),
     "splits that cannot be told apart": (
         each("train14/{}.jpg") | each("val14/{}.jpg") | each("val17/{}.jpg"),
@@ -213,7 +212,7 @@ def test_an_ordinary_source_is_read(tmp_path, case):
     assert judged(put(tmp_path, SILENT[case])).doubts == ()
 
 
-@pytest.mark.parametrize("name", ["coco", "csv", "masks", "roboflow", "voc", "yolo"])
+@pytest.mark.parametrize("name", ["masks"])
 def test_real_annotations_stop(data, name):
     with pytest.raises(sw.DataError, match="not read") as stop:
         judged(data / "annotated" / name)
@@ -224,6 +223,15 @@ def test_real_annotations_stop(data, name):
 def test_real_class_folders_are_read(data, name):
     found = judged(data / name)
     assert (found.doubts, found.warnings) == ((), ())
+
+
+def test_boxes_in_a_table_that_its_first_rows_hide(tmp_path, monkeypatch):
+    monkeypatch.setattr("shardwright_transforms._sources.boxes.table.are_objects", lambda *_: False)
+    table = rows("file,class,x1,y1,x2,y2", "{}.jpg,fox,1,2,3,4", 6)
+    with pytest.raises(sw.DataError, match="a box around an object") as stop:
+        judged(put(tmp_path, each("{}.jpg") | {"t.csv": table}))
+    boxes, _, first_rows = follow(stop.value, tmp_path)
+    assert (boxes.detected["source"], first_rows.pairs) == ("boxes", {(None, "fox")})
 
 
 def test_measurements_get_the_hint(tmp_path):

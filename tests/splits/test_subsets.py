@@ -18,9 +18,7 @@ def filtered_of(dataset):
 def test_other_classes_are_counted_apart_and_never_opened(tmp_path):
     source, out = photos(tmp_path / "in", cat=10, dog=10, emu=10), tmp_path / "out"
     put(source, {f"fox/{n}.jpg": b"no picture" for n in range(30)})
-    with pytest.raises(
-        sw.DataError, match=r"'dgo'.*mean 'dog'.*'cat', 'dog', 'emu', 'fox'"
-    ):
+    with pytest.raises(sw.DataError, match=r"'dgo'.*mean 'dog'.*'cat', 'dog', 'emu', 'fox'"):
         sw.build(source, out, keep_classes="emu,dgo")
     assert sw.build(source, out, keep_classes=["emu", "dog"]).classes == ["dog", "emu"]
     manifest, before = manifest_of(out), splits_by_id(out)

@@ -49,7 +49,9 @@ def run_build(
     reach_stores_with(beam_options)
     runner = choose_runner(beam_options, recipe.workers)
     runner.check(
-        dataset, *filter(None, [recipe.source, recipe.image_root]), *recipe.add_split.values()
+        dataset,
+        *filter(None, [recipe.source, recipe.image_root, recipe.annotations]),
+        *recipe.add_split.values(),
     )
     if recipe.dry_run and not runner.waits:
         raise UsageError("--dry-run has to wait for its plan. Leave out the option not to.")

@@ -21,6 +21,11 @@ _SHAPES = re.compile(
     rb'"(?:bbox|segmentation|shapes|shape_attributes|box2d|polygon|keypoints)"\s*:\s*[\[{]'
     rb"|<(?:bndbox|polygon|box )|\b(?i:x_?min)\b.*\b(?i:y_?max)\b"
 )
+# Shapes in a form that `--task detect` reads: COCO, Pascal VOC, or a table's header.
+_BOXES = re.compile(
+    rb'"image_id"\s*:[^{}]*"bbox"|"bbox"\s*:[^{}]*"image_id"|<bndbox>\s*<[xy]m'
+    rb"|\A[^\n{<]*\b(?i:x_?min)\b.*\b(?i:y_?max)\b"
+)
 _YOLO_LINE = re.compile(rb"\d+(?: +(?:[01]|[01]?\.\d+|\d\.?\d*e-\d+)){4,}\s*?(?:\n|$)")
 _IMAGE_NAME = re.compile(rb"\w\.(?i:jpe?g|png|bmp|tiff?|webp|gif|ppm)\b")
 _LABELLED_PATH = re.compile(_IMAGE_NAME.pattern + rb"[ \t,;]+\w")
@@ -37,6 +42,7 @@ class _Content(IntEnum):
     LABELS = 2
     LABELLED_PATHS = 3  # lines such as `cat/1.jpg 7`
     SHAPES = 4  # boxes, polygons or points
+    BOXES = 5  # those that can be read
 
 
 def unused(seen: Observed, classes: frozenset[str]) -> Iterator[Finding]:
@@ -45,7 +51,7 @@ def unused(seen: Observed, classes: frozenset[str]) -> Iterator[Finding]:
     found = {name: _content(seen, name, len(classes), each) for name, each in files}
     most = max(found.values(), default=_Content.NOTHING)
     unfit = sorted(filter(names_no_class, classes))
-    if most == _Content.SHAPES:
+    if most >= _Content.SHAPES:
         stops = len(classes) < 2 or bool(unfit)
     elif most == _Content.LABELLED_PATHS and len(classes) < 2:
         stops = True
@@ -60,8 +66,13 @@ def unused(seen: Observed, classes: frozenset[str]) -> Iterator[Finding]:
         given = f"The classes would be {some(sorted(classes))}"
     else:
         given = "Only the names of the images and their folders count"
-    if most == _Content.SHAPES:
-        text = f"Boxes or outlines, as in {names}, are not read. {given}."
+    if most == _Content.BOXES:
+        text = f"Boxes, as in {names}, were not read. {given}. To read them, give `--task detect`."
+    elif most == _Content.SHAPES:
+        text = (
+            f"Boxes or outlines, as in {names}, are not read: they are not in the form of COCO, "
+            f"Pascal VOC, YOLO or a table of boxes. {given}."
+        )
     else:
         text = (
             f"The labels or splits in {names} were not used. {given}. To use them, give as SOURCE "
@@ -88,6 +99,9 @@ def _content(seen: Observed, name: str, classes: int, one_each: bool) -> _Conten
     if ending in _BINARY:
         return _Content.LABELS if suggestive else _Content(one_each)
     text = _peek(seen.files.path(name))
+    is_yolo = one_each and ending == ".txt" and _YOLO_LINE.match(text)
+    if is_yolo or (ending in (".json", ".xml", ".csv", ".tsv") and _BOXES.search(text)):
+        return _Content.BOXES
     if _SHAPES.search(text) or (one_each and _YOLO_LINE.match(text)):
         return _Content.SHAPES
     names_images = len(_IMAGE_NAME.findall(text)) >= min(3, seen.image_count)

@@ -37,9 +37,9 @@ def rows_are_boxes(scanned: Scanned, counted: Labels, rejects: Counter[str]) -> 
         label = layout.label_name
         keep = f"--label-column {shlex.quote(label)}" if label else "--unlabelled"
         yield Finding(
-            "Each row is a box around an object, and boxes are not read as labels. To store the "
-            "rows without their images, give `--source-type table`. To store each image with its "
-            f"first row alone, give `{keep} --max-rejects 100%`.",
+            "Each row seems to be a box around an object. To read them as such, give `--task "
+            "detect`. To store the rows without their images, give `--source-type table`. To "
+            f"store each image with its first row alone, give `{keep} --max-rejects 100%`.",
             stops=True,
         )
 

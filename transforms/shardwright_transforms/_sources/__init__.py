@@ -19,6 +19,7 @@ _MODULES = {
     "cifar": "cifar",
     "idx": "idx",
     "arrays": "arrays",
+    "boxes": "boxes",
     "parquet": "tables.described",
     "manifest": "manifests",
     "table": "tables",
@@ -44,6 +45,7 @@ def open_source(
     added = [_root(mounter, path, split, "") for split, path in recipe.add_split.items()]
     roots = (_root(mounter, recipe.source, None, moved), *added)
     kind = recipe.source_type or (previous and previous["source"])
+    kind = kind or (recipe.annotations and "boxes")
     kind = "table" if kind == "rows" else kind  # a file that stands in for rows is a table
     if kind in (None, "webdataset") and (shards := webdataset.detect(mounter.with_roots(roots))):
         return shards

@@ -65,18 +65,18 @@ def glimpse(root: Root, setting: Setting) -> Glimpse:
     if root.files.kind != "folder":
         found = (entry.name for entry in entries(root, setting) if not entry.problem)
         return Glimpse(tuple(sorted(islice(found, _SAMPLE_NAMES))), (), ())
-    top_files, top_folders = _look(root, setting, "", 50 * _SAMPLE_NAMES)
+    top_files, top_folders = look(root, setting, "", 50 * _SAMPLE_NAMES)
     pending, deeper = top_folders[:_SAMPLE_FOLDERS], list[str]()
     for _ in range(_SAMPLE_FOLDERS):
         if not pending or len(deeper) >= _SAMPLE_NAMES:
             break
-        files, folders = _look(root, setting, pending.pop(0) + "/", 200)
+        files, folders = look(root, setting, pending.pop(0) + "/", 200)
         deeper += files
         pending += folders[:4]
     return Glimpse(tuple(top_files), tuple(top_folders), tuple(deeper))
 
 
-def _look(root: Root, setting: Setting, prefix: str, limit: int) -> tuple[list[str], list[str]]:
+def look(root: Root, setting: Setting, prefix: str, limit: int) -> tuple[list[str], list[str]]:
     found = sorted(islice(storage.children(root.files.path(prefix)), limit))
     files = [prefix + name for name, is_dir in found if not is_dir and not clutter(name)]
     folders = [prefix + name for name, is_dir in found if is_dir]

@@ -92,7 +92,17 @@ class SourceOptions(Options):
         None, "In place of SOURCE, a function marked with @shardwright.source.", "MODULE:FUNCTION"
     )
     source_type: (
-        Literal["images", "table", "manifest", "arrays", "idx", "cifar", "webdataset", "records"]
+        Literal[
+            "images",
+            "table",
+            "manifest",
+            "arrays",
+            "idx",
+            "cifar",
+            "webdataset",
+            "records",
+            "boxes",
+        ]
         | None
     ) = option(None, "What the source holds, where that cannot be detected.")
     add_split: Annotated[Pairs, AfterValidator(_added)] = option(

@@ -17,7 +17,7 @@ from .fields import as_pairs
 
 RecipeLike = Recipe | str | os.PathLike[str] | None
 
-_PATHS = ("source", "dataset", "image_root")
+_PATHS = ("source", "dataset", "image_root", "annotations")
 _SECRET_IN_URL = re.compile(r"[a-z0-9+.-]+://[^/]*@", re.IGNORECASE)
 
 

@@ -105,6 +105,10 @@ class Mounter:
             files = self.select(recipe.image_root)
             if files and (files := self.unpacked(files)).kind == "folder":
                 recipe = recipe.model_copy(update={"image_root": files.folder})
+        if recipe.annotations and (files := self.select(recipe.annotations)):
+            files = self.unpacked(files)
+            path = files.path(files.pattern).rstrip("/")
+            recipe = recipe.model_copy(update={"annotations": path})
         setting = replace(self.with_roots(roots), recipe=recipe)
         return replace(setting, doubts=(*setting.doubts, *self._unread_images(roots[0].files)))
 
