@@ -23,6 +23,8 @@ class Plan:
             `splits` are those before them.
         filtered: Examples of that sample, by the step that left them out, and all the inputs
             that an option such as `--keep-classes` leaves out.
+        annotations: For boxes, the objects `read` and `written`, and by reason those `mended` and
+            `dropped`.
     """
 
     description: str
@@ -39,6 +41,7 @@ class Plan:
     warnings: list[str]
     steps: list[str] = field(default_factory=list)
     filtered: Mapping[str, int] = field(default_factory=dict)
+    annotations: Mapping[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"schema": self.schema.to_json()}

@@ -63,6 +63,7 @@ def _json(version: Version, published: bool, seconds: float) -> dict[str, Any]:
         "steps": manifest.recipe.get("steps", []),
         "filtered": manifest.filtered,
         "ignored": manifest.ignored,
+        "annotations": manifest.annotations,
         "duplicates": manifest.duplicates,
         "changes": manifest.changes if published else still,
         "bytes": _size(manifest),
@@ -77,13 +78,14 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     yield from _steps(manifest.recipe.get("steps", ()))
     yield f"Features: {_features(manifest.schema)}"
     yield ""
-    yield _counts(manifest)
+    yield _objects(manifest) if manifest.schema.task == "detect" else _counts(manifest)
     yield ""
     if manifest.version > 1:
         yield f"Changes: {changes_text(manifest.changes)}"
     yield from _reasons("Filtered", manifest.filtered, ". See filtered.csv.")
     yield from _reasons("Rejected", manifest.rejects, ". See rejects.csv.")
     yield from _reasons("Ignored", manifest.ignored, ". See ignored.csv.")
+    yield from _annotations(manifest.annotations, ". See annotations.csv.")
     found = manifest.duplicates
     if found["sets"]:
         yield (
@@ -118,6 +120,7 @@ def _plan(plan: Plan) -> Iterator[str]:
     yield from _reasons("Filtered in a sample" if plan.steps else "Filtered", plan.filtered, "")
     yield from _reasons("Rejected so far", plan.rejects, "")
     yield from _reasons("Ignored", plan.ignored, "")
+    yield from _annotations(plan.annotations, "")
     if plan.unchanged:
         yield "Nothing has changed, so a run would publish nothing."
     else:
@@ -148,6 +151,30 @@ def _counts(manifest: Manifest) -> str:
     if more := len(manifest.classes[_MOST_CLASSES:]):
         rows.append([f"{more:,} more", *(sum(s.class_counts[_MOST_CLASSES:]) for s in splits)])
     return table([*rows, ["examples", *(split.examples for split in splits)]], "  ")
+
+
+def _objects(manifest: Manifest) -> str:
+    """Objects by class and split. Classes without any are left out."""
+    found, names = manifest.annotations, list(manifest.splits)
+    by_class = zip(manifest.classes, *(found["objects"][name] for name in names), strict=True)
+    rows: list[list[Any]] = [list(row) for row in by_class if any(row[1:])]
+    if more := rows[_MOST_CLASSES:]:
+        rows[_MOST_CLASSES:] = [[f"{len(more):,} more", *map(sum, [*zip(*more, strict=True)][1:])]]
+    rows.append(["objects", *(sum(found["objects"][name]) for name in names)])
+    rows.append(["images", *(split.examples for split in manifest.splits.values())])
+    if any(found["without_objects"].values()):
+        rows.append(["without objects", *(found["without_objects"][name] for name in names)])
+    return table([["", *names], *rows], "  ")
+
+
+def _annotations(found: Mapping[str, Any], ending: str) -> Iterator[str]:
+    if "read" in found:
+        added = f", {n:,} added by steps" if (n := found.get("added_by_steps")) else ""
+        yield f"Objects: {found['read']:,} read{added}, {found['written']:,} written"
+    yield from _reasons("Dropped annotations", found.get("dropped", {}), ending)
+    yield from _reasons("Mended annotations", found.get("mended", {}), ending)
+    if count := found.get("without_file"):
+        yield f"Without an annotation file, and kept as negatives: {counted(count, 'image')}"
 
 
 def _reasons(heading: str, counts: Mapping[str, int], ending: str) -> Iterator[str]:

@@ -35,10 +35,12 @@ def load(
     as_dict: bool = False,
     ragged: bool = False,
     schema: Any = None,
+    box_format: str = checked.USUAL_BOX_FORMAT,
 ) -> Any:
     """A split as a `tf.data.Dataset` of `(features, label)`, or of features if it has no labels.
 
-    `features` is a tensor when there is one input, and a dict otherwise.
+    `features` is a tensor when there is one input, and a dict otherwise. With boxes, `label` is a
+    dict of `boxes`, `labels` and any `masks`, and a batch's boxes and labels are padded with -1.
 
     Args:
         path: A dataset, one version, anyone's TFRecord files, or a pair of aligned sets of files.
@@ -57,6 +59,7 @@ def load(
         as_dict: Yield one dict of every feature, ids and labels included.
         ragged: Batch what varies in length as ragged tensors, instead of padding it.
         schema: What someone else's files hold. Without it, that is inferred.
+        box_format: The form of a detection dataset's boxes, by Keras's name for it.
     """
     options = LoadOptions(
         split=split,
@@ -71,10 +74,18 @@ def load(
         shard=checked.as_shard(shard),
         as_dict=checked.as_flag("as_dict", as_dict),
         ragged=checked.as_flag("ragged", ragged),
+        box_format=checked.as_box_format(box_format),
     )
     if options.drop_remainder and options.batch_size is None:
         raise UsageError("drop_remainder=True is about batches. Give a batch_size too.")
     found = _our_version(path, as_version(version))
+    if box_format != checked.USUAL_BOX_FORMAT and not (
+        found and found.manifest.schema.task == "detect"
+    ):
+        raise UsageError(
+            f"box_format= is for a detection dataset, and {path} is none. Leave it out, or build "
+            "one with --task detect."
+        )
     if found is None:
         from .foreign.load import load_files
 
@@ -98,6 +109,7 @@ def _our_version(path: Any, version: int | None) -> Version | None:
 
 
 def _load_split(version: Version, name: str, options: LoadOptions) -> Any:
+    from .objects import detection_parser
     from .parsing import schema_parser
     from .pixels import has_photographs
     from .stream import AlignedFiles, read_dataset
@@ -108,13 +120,11 @@ def _load_split(version: Version, name: str, options: LoadOptions) -> Any:
     schema = manifest.schema
     if (options.batch_size or 1) > 1 and options.size is None and not options.ragged:
         schema = _with_fixed_images(version, name, schema)
-    parser = schema_parser(
-        schema,
-        options,
-        classes=len(manifest.classes),
-        labelled=split.labelled,
-        photographs=has_photographs(manifest),
-    )
+    about = {"labelled": split.labelled, "photographs": has_photographs(manifest)}
+    if schema.task == "detect":
+        parser = detection_parser(schema, options, **about)
+    else:
+        parser = schema_parser(schema, options, classes=len(manifest.classes), **about)
     files = [
         AlignedFiles(
             tuple(storage.join(version.folder, shard.file) for shard in shards),

@@ -4,11 +4,14 @@ import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from shardwright_transforms._errors import UsageError
+from shardwright_transforms._model.box_formats import BoxFormat
+
+USUAL_BOX_FORMAT = "rel_yxyx"
 
 Size = int | str | Sequence[int]
 
@@ -29,6 +32,7 @@ class LoadOptions:
     shard: tuple[int, int] = (0, 1)
     as_dict: bool = False
     ragged: bool = False
+    box_format: str = USUAL_BOX_FORMAT
 
 
 def as_flag(name: str, value: Any) -> bool:
@@ -78,6 +82,13 @@ def as_size(value: Any) -> tuple[int, int] | None:
             f"size={value!r} is not valid. Give one side or (height, width), from 1 to 65,500."
         )
     return int(sides[0]), int(sides[1])
+
+
+def as_box_format(value: Any) -> str:
+    if not isinstance(value, str) or value not in get_args(BoxFormat):
+        names = ", ".join(get_args(BoxFormat))
+        raise UsageError(f"box_format={value!r} is not valid. Give one of: {names}.")
+    return value
 
 
 def as_shard(value: Any) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from typing import Any
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError
 from shardwright_transforms._model.manifest import Split
+from shardwright_transforms._model.schema import ANNOTATED_TASKS
 from shardwright_transforms._versions import Version
 from shardwright_transforms._versions.reading import RESTORE, find_split, missing, streams_of
 
@@ -57,9 +58,12 @@ def uniform_size(version: Version, split: str) -> tuple[int, int] | None:
     options = version.manifest.detected.get("image")
     if options is None or options["size"]:
         return None
+    manifest = version.manifest
+    is_noted = manifest.schema.task in ANNOTATED_TASKS and "steps" in manifest.detected
+    kind = "stored" if is_noted else "source"
     sizes: set[tuple[int, int]] = set()
     for shards in version.manifest.splits[split]._aligned():
-        table = read_table(version, shards[0].index, ["source_height", "source_width"])
+        table = read_table(version, shards[0].index, [f"{kind}_height", f"{kind}_width"])
         heights, widths = (column.unique().to_pylist() for column in table.columns)
         sizes.update((height, width) for height in heights[:2] for width in widths[:2])
         if len(sizes) > 1:

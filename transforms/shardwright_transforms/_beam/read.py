@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .._errors import UsageError
 from .._model.manifest import Shard
+from .._model.objects.given import FLAGS, NAMES
 from .._steps.rows import text_or_bytes
 from .._versions import Version, locate
 from .._versions.reading import find_split, read_examples, streams_of
@@ -20,6 +21,7 @@ class ReadDataset(beam.PTransform):
     """Start a pipeline with a dataset's examples, as dicts that `WriteDataset` takes again.
 
     Images are pixels, text is `str`, a missing value is None, and `label` is a class's name.
+    `boxes` are xmin, ymin, xmax and ymax in pixels, and their `labels` are names.
     Shards are read in parallel, and without TensorFlow.
 
     Args:
@@ -68,7 +70,9 @@ def _rows(
     for example in read_examples(version, shards):
         row = {name: _plain(example[name]) for name in names}
         row |= {name: None for name, flag in flags.items() if example[flag]}
-        if schema.task and not manifest.splits[split].labelled:
+        if schema.task == "detect":
+            row = _with_objects(row, manifest.splits[split].labelled)
+        elif schema.task and not manifest.splits[split].labelled:
             row["label"] = None
         elif schema.task in ("classify", "multilabel"):
             if "label" in example:
@@ -78,6 +82,19 @@ def _rows(
             found = [classes[int(number)] for number in ids]
             row["label"] = found if schema.task == "multilabel" else next(iter(found), None)
         yield row | {"split": split} if with_split else row
+
+
+def _with_objects(row: dict[str, Any], labelled: bool) -> dict[str, Any]:
+    """As steps see them: boxes in pixels, and classes by name. A build makes the rest anew."""
+    height, width, names = row["height"], row["width"], row["class_names"]
+    derived = ("format", "height", "width", "filename", "image/filename", "class_names", "area")
+    row = {name: value for name, value in row.items() if name not in derived}
+    row["image_id"] = int(row["image_id"])
+    if not labelled:
+        return {n: v for n, v in row.items() if n not in NAMES} | {"boxes": None, "labels": None}
+    boxes = row["boxes"][:, [1, 0, 3, 2]] * (width, height, width, height)
+    flags = {name: row[name].astype(bool) for name in FLAGS}
+    return row | {"boxes": boxes.round(3), "labels": names} | flags
 
 
 def _plain(array: NDArray[Any]) -> Any:

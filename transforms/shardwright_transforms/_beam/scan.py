@@ -60,7 +60,7 @@ class Scan(Stage):
             recipe = recipe.model_copy(update={"source_function": function.name})
         if isinstance(data, beam.PTransform):
             data = pipeline | "Read rows" >> data
-        batches = _in_batches(data) if isinstance(data, beam.PCollection) else None
+        batches = _in_batches(data, recipe) if isinstance(data, beam.PCollection) else None
         build = self._begin(pipeline, recipe, dataset, data)
 
         steps = build.steps
@@ -121,16 +121,17 @@ def _open(
     return open_source(saved, dataset=dataset, previous=previous, working_folder=here), overrides
 
 
-def _in_batches(rows: PCollection) -> PCollection:
+def _in_batches(rows: PCollection, recipe: Recipe) -> PCollection:
     from .._sources.rows.batches import BATCH_BYTES
-    from .._sources.rows.cells import cells_of, size_of
+    from .._sources.rows.cells import size_of
+    from .._sources.rows.objects import RowReader
 
     if not rows.is_bounded:
         raise UsageError("A version of a dataset is finite, and these rows are an endless stream.")
     return (
         rows
         | "One window" >> beam.WindowInto(GlobalWindows())
-        | "To cells" >> beam.Map(cells_of).with_output_types(Any)
+        | "To cells" >> beam.Map(RowReader(recipe)).with_output_types(Any)
         | "Batch" >> beam.BatchElements(BATCH_BYTES, BATCH_BYTES, element_size_fn=size_of)
     )
 

@@ -28,7 +28,7 @@ class Layout:
 
     @classmethod
     def of(cls, schema: Schema) -> "Layout":
-        return cls(schema.record, schema.features)
+        return cls(schema.record, schema._as_stored.features)
 
 
 def infer(survey: Survey) -> Layout:

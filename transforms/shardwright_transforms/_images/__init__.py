@@ -1,7 +1,7 @@
 """Image files in, checked and uniform pixels out. Every function may be called from any thread."""
 
 from .budget import budgeted
-from .conversion import Converted, ImageData, convert, float_pixels, stored_pixels
+from .conversion import Converted, ImageData, convert, float_pixels, glance, stored_pixels
 from .decoding import measure
 from .following import Geometry
 from .formats import EXTENSIONS, HEAD_BYTES, identify, sniff
@@ -26,6 +26,7 @@ __all__ = [
     "convert",
     "decode_stored",
     "float_pixels",
+    "glance",
     "identify",
     "libraries",
     "measure",

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import decoding, jpeg_writer, png_writer, sampling
+from . import decoding, jpeg_writer, png, png_writer, sampling
 from .budget import budgeted
 from .colour import with_channels
 from .formats import identify
@@ -70,6 +70,21 @@ def stored_pixels(image: ImageData, options: ImageOptions) -> tuple[NDArray[Any]
     """The pixels before encoding. They are a copy, since the decoder uses its memory again."""
     pixels, converted = _arranged(image, options)
     return np.array(rounded(pixels, options.dtype), order="C"), converted
+
+
+@budgeted
+def glance(image: bytes, options: ImageOptions) -> Converted:
+    """The source's size and orientation alone. JPEG and PNG files are not decoded for it."""
+    kind = identify(image)
+    found: Any
+    if kind == "png":
+        found = png.parse(image, options.max_pixels)
+        orientation = png.orientation_of(found)
+    else:
+        found = read_header(image) if kind == "jpeg" else _decode(image, kind, options)
+        orientation = found.orientation
+    source = upright_size(max(1, found.height), max(1, found.width), orientation)
+    return Converted(b"", *source, kind, *source, False, orientation=orientation)
 
 
 def _arranged(image: ImageData, options: ImageOptions) -> tuple[NDArray[Any], Converted]:

@@ -75,7 +75,7 @@ def decode(data: bytes, options: ImageOptions) -> Picture:
         to_pixels(image, options.channels),
         png.height,
         png.width,
-        _orientation(png),
+        orientation_of(png),
         keepable=keepable,
         bands=(1 if png.colour in (_GREY, _GREY_ALPHA) else 3) + image.has_transparency_data,
         profile=_profile(png),
@@ -97,7 +97,7 @@ def read_samples(png: Png) -> Samples | None:
         raise rejects.undecodable("png") from None
     # A key colour comes as one more band. It is no measurement, so the values stay as they are.
     bands = _SAMPLES[png.colour]
-    return Samples(values[..., :bands], bands in (2, 4), (0, 65535), _orientation(png))
+    return Samples(values[..., :bands], bands in (2, 4), (0, 65535), orientation_of(png))
 
 
 def parse(data: bytes, max_pixels: int) -> Png:
@@ -195,7 +195,7 @@ def with_key_colour(image: Image.Image, png: Png) -> Image.Image:
     return image
 
 
-def _orientation(png: Png) -> int:
+def orientation_of(png: Png) -> int:
     return read_orientation(bytes(png.chunks.get(b"eXIf", b"")))
 
 

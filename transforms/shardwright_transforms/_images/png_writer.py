@@ -27,8 +27,19 @@ def encode(pixels: NDArray[Any]) -> bytes:
         deflater.compress(_filtered(rows, top, step, channels * size).data)
         for top in range(0, height, step)
     ]
-    header = struct.pack(">IIBBBBB", width, height, 8 * size, _COLOUR_TYPES[channels], 0, 0, 0)
-    compressed = b"".join([*pieces, deflater.flush()])
+    return _file(height, width, 8 * size, channels, b"".join([*pieces, deflater.flush()]))
+
+
+def encode_flat(ids: NDArray[np.uint8]) -> bytes:
+    """A grey file of a mask, height x width. Its long runs need no filter, which is slow."""
+    rows = np.zeros((len(ids), ids.shape[1] + 1), np.uint8)
+    rows[:, 1:] = ids
+    deflater = zlib.compressobj(strategy=zlib.Z_RLE)
+    return _file(len(ids), ids.shape[1], 8, 1, deflater.compress(rows.data) + deflater.flush())
+
+
+def _file(height: int, width: int, bits: int, channels: int, compressed: bytes) -> bytes:
+    header = struct.pack(">IIBBBBB", width, height, bits, _COLOUR_TYPES[channels], 0, 0, 0)
     return b"".join(
         [
             b"\x89PNG\r\n\x1a\n",

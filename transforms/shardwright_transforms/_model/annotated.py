@@ -30,7 +30,8 @@ def with_description(features: list[Feature], recipe: Recipe) -> list[Feature]:
     if recipe.record == "tensor":
         raise UsageError("Boxes and masks are stored under keys. Leave out --record tensor.")
     keyed = [replace(f, key="image/encoded") if f.name == "image" else f for f in features]
-    return [*keyed, *_DESCRIPTION]
+    own = {each.key for each in features}  # records may bring their own file names
+    return [*keyed, *(each for each in _DESCRIPTION if each.key not in own)]
 
 
 def geometries(references: References, options: ImageOptions) -> list[Geometry]:

@@ -8,6 +8,7 @@ from typing import Any
 from .._errors import DataError, UsageError
 from .._images import MAX_PIXELS, ImageOptions
 from .annotated import with_description
+from .objects.features import OBJECT_FEATURES, masks_feature
 from .recipe import FeatureOptions, PixelOptions, Recipe, flag
 from .schema import (
     ANNOTATED_TASKS,
@@ -38,8 +39,12 @@ def make_schema(
     if layout.task in ANNOTATED_TASKS:
         offered = with_description(offered, recipe)
     _check_names(recipe, offered)
+    _check_annotation_options(recipe, layout)
     planned = list(_planned(recipe, offered, usual_encoding))
-    schema = Schema(tuple(feature for feature, _ in planned), layout.task, recipe.record)
+    features = tuple(feature for feature, _ in planned)
+    if layout.task == "detect":
+        features = _with_objects(features, recipe)
+    schema = Schema(features, layout.task, recipe.record)
     _check_schema(schema, recipe)
     return schema, {feature.name: options for feature, options in planned if options}
 
@@ -77,6 +82,28 @@ def _label_features(recipe: Recipe, layout: Layout, classes: int) -> list[Featur
     if usual if recipe.one_hot is None else recipe.one_hot:
         return [label, Feature("label_one_hot", "int64", (classes,), role="one_hot")]
     return [label]
+
+
+def _with_objects(features: tuple[Feature, ...], recipe: Recipe) -> tuple[Feature, ...]:
+    image = next((each for each in features if each.name == "image" and each.image), None)
+    if image is None:
+        raise DataError("Boxes need their image. Keep the feature 'image'.")
+    added = OBJECT_FEATURES + (masks_feature(image.shape[:2]),) * recipe.instance_masks
+    for name in sorted({each.name for each in added} & {each.name for each in features}):
+        raise DataError(f"The build adds a feature called {name!r} to boxes. Rename yours.")
+    return features + added
+
+
+def _check_annotation_options(recipe: Recipe, layout: Layout) -> None:
+    given = [name for name in ("instance_masks", "box_format") if getattr(recipe, name)]
+    if given and layout.task != "detect":
+        raise UsageError(f"{flag(given[0])} is for boxes, and this source has none. Leave it out.")
+    if recipe.annotation_frame and layout.task not in ANNOTATED_TASKS:
+        raise UsageError("--annotation-frame is for boxes and masks. Leave it out.")
+    if recipe.one_hot and layout.task == "detect":
+        raise UsageError(
+            "--one-hot is for the label of a whole image, not for boxes. Leave it out."
+        )
 
 
 def _check_names(recipe: Recipe, offered: list[Feature]) -> None:

@@ -14,7 +14,7 @@ from .kinds.base import Keys, Kind, ListType
 from .kinds.tensors import decode_tensor
 
 Role = Literal["input", "label", "one_hot", "id", "meta"]
-Encoding = Literal["list", "raw", "tensor", "jpeg", "png", "original"]
+Encoding = Literal["list", "raw", "tensor", "jpeg", "png", "original", "boxes", "masks"]
 Task = Literal["classify", "multilabel", "regress", "detect", "segment"]
 Shape = tuple[int | None, ...]
 
@@ -31,7 +31,8 @@ class Feature:
         dtype: A NumPy dtype's name, or "string".
         shape: Of one decoded example. None is an axis that varies.
         encoding: A typed `list`, little-endian `raw` bytes, the bytes of a serialized `tensor`,
-            or an image file: `jpeg`, `png`, or `original` for a mix of the two.
+            or an image file: `jpeg`, `png`, or `original` for a mix of the two. `boxes` is
+            a float list for each corner, under the key, and `masks` a PNG file for each object.
         role: Only an `input` goes to a model. `meta` is a split or group column.
         key: Its key in the `Example`. It defaults to the name.
         shape_key: The key of an int64 list with each example's shape, if one is stored.
@@ -111,6 +112,12 @@ class Schema:
 
     def _with_role(self, role: Role) -> Feature | None:
         return next((feature for feature in self.features if feature.role == role), None)
+
+    @cached_property
+    def _as_stored(self) -> "Schema":
+        """With a plain feature for each key of one that has several, such as boxes."""
+        parts = tuple(part for each in self.features for part in each._kind.parts(each))
+        return self if parts == self.features else Schema(parts, self.task, self.record)
 
     @property
     def _streams(self) -> tuple[str | None, ...]:

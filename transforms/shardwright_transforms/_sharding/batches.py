@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import _storage as storage
 from .._model.keys import with_ids
+from .._model.objects.records import count_objects
 from .._model.references import References
 from .._runtime.arrays import numbers
 from .._runtime.batching import batch_bytes
@@ -49,6 +50,7 @@ class Sizes:
     examples: Counter[tuple[str, int]] = field(default_factory=Counter)  # by split and bucket
     bytes: Counter[str] = field(default_factory=Counter)
     classes: Counter[tuple[str, int]] = field(default_factory=Counter)  # by split and class
+    objects: Counter[tuple[str, int]] = field(default_factory=Counter)  # see `count_objects`
 
     def __add__(self, other: "Sizes") -> "Sizes":
         for name, counts in vars(self).items():
@@ -138,11 +140,14 @@ def _measured(batch: Batch, references: References, scratch: Scratch, plan: Pack
     classes: Any = ()
     if vocabulary.classes:
         classes = vocabulary.counts(vocabulary.ids(references.label))
+    is_detection = framer.schema.task == "detect"
+    objects = count_objects(references.placed, vocabulary.classes) if is_detection else {}
     yield Tally(
         Sizes(
             Counter({(batch.split, batch.bucket): batch.examples}),
             Counter({batch.split: size}),
             Counter({(batch.split, number): int(n) for number, n in enumerate(classes) if n}),
+            Counter({(batch.split, number): n for number, n in objects.items()}),
         )
     )
     yield Counted("written", batch.examples)

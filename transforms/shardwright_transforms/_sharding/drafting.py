@@ -4,17 +4,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 
+from .._model.labels import NO_CLASS
 from .._model.manifest import Manifest, Split
 from .._model.schema import ANNOTATED_TASKS
 from .._model.wording import some
 from .._runtime.flow import Totals
 from .._runtime.scratch import Scratch
 from .._splitting import guards
+from .._splitting.object_classes import is_placeholder
 from .._splitting.ordering import Ranking
 from .._splitting.plan import SplitPlan
 from .._versions import Version, output
 from .._versions.index import REJECTED
 from .duplicates import DuplicateCounts
+from .label_map import label_map_files
 from .packing import ShardPlan, Written
 from .plan import VersionPlan
 from .tfds import tfds_files
@@ -56,8 +59,15 @@ def draft_manifest(
     if plan.task in ANNOTATED_TASKS:
         listed = {action: _by_reason(written, action) for action in ("mended", "dropped")}
         manifest = replace(manifest, annotations=manifest.annotations | listed)
+    if plan.task == "detect":
+        ids, found = range(len(manifest.classes)), shard_plan.objects
+        by_split = {
+            "objects": {name: [found[name, number] for number in ids] for name in splits},
+            "without_objects": {name: found[name, NO_CLASS] for name in splits},
+        }
+        manifest = replace(manifest, annotations=manifest.annotations | by_split)
     files = dict(written.files)
-    for name, content in tfds_files(manifest).items():
+    for name, content in (tfds_files(manifest) | label_map_files(manifest)).items():
         with output.create(plan.draft.path(name)) as file:
             file.write(content)
         files[name] = file.checksum
@@ -116,7 +126,10 @@ def _class_warnings(manifest: Manifest, plan: SplitPlan) -> Iterator[str]:
     splits = manifest.splits
     everywhere = [sum(n) for n in zip(*(s.class_counts for s in splits.values()), strict=True)]
     if empty := [name for name, n in zip(manifest.classes, everywhere, strict=True) if not n]:
-        yield f"Classes without any example: {some(empty)}."
+        # Background never has an object, and nor has an id that the source leaves unused.
+        unused = is_placeholder if manifest.schema.task == "detect" else lambda _: False
+        if named := [name for name in empty if not unused(name)]:
+            yield f"Classes without any example: {some(named)}."
     if "train" in splits:
         counts = zip(manifest.classes, everywhere, splits["train"].class_counts, strict=True)
         if absent := [name for name, anywhere, here in counts if anywhere and not here]:

@@ -33,6 +33,7 @@ def estimate(plan: VersionPlan, ranking: Ranking | None, ignored: dict[str, int]
         "inputs": plan.census.inputs,
         "rejects": manifest.rejects,
         "ignored": ignored,
+        "annotations": manifest.annotations,
         "changes": manifest.changes,
         "unchanged": plan.packing is None,
         "warnings": [*manifest.warnings, *(ranking.warnings if ranking else ())],

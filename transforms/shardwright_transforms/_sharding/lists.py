@@ -89,6 +89,8 @@ def write_list(
     kind = _LISTS[name]
     if name == "annotations" and plan.task not in ANNOTATED_TASKS:
         return
+    if name == "filtered" and plan.task == "detect":  # a refresh lists their objects again
+        kind = kind._replace(columns=(*kind.columns, "placed"))
     found = (kind.rows(scratch.get(h)).select(kind.columns) for h in handles if h is not None)
     counts, files = Counter[tuple[str, str]](), {}
     known = _earlier_rejects(plan) if name == "rejected" else Counter[int]()

@@ -55,6 +55,7 @@ class ShardPlan:
     ranks: dict[str, list[int]]  # by split: where each bucket begins, and the last one ends
     shards: dict[str, int]  # by split
     classes: Counter[tuple[str, int]]  # by split and class
+    objects: Counter[tuple[str, int]]  # likewise, with boxes
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def plan_shards(totals: Totals, _: Scratch, plan: PackPlan | None) -> ShardPlan:
             if sum(counts):
                 ranks[split] = [0, *accumulate(counts)]
                 shards[split] = plan.shard_count(sum(counts), sizes.bytes[split])
-    return ShardPlan(ranks, shards, sizes.classes)
+    return ShardPlan(ranks, shards, sizes.classes, sizes.objects)
 
 
 def key_by_bucket(batch: Batch, _: Scratch) -> Iterator[tuple[tuple[int, str], Batch]]:

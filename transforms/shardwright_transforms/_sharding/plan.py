@@ -16,6 +16,8 @@ from .._records.files import Compression
 from .._splitting import guards
 from .._splitting.census import Census
 from .._splitting.classes import choose_classes, class_warnings, measurement_doubts
+from .._splitting.object_classes import object_class_warnings
+from .._splitting.objects import check_objects, object_doubts
 from .._splitting.plan import SplitPlan, plan_splits
 from .._versions.draft import Draft
 from .earlier import EarlierRecords
@@ -112,6 +114,12 @@ def plan_version(
     image = next((pictures[name] for name in layout.files if name in pictures), None)
     doubts = (*layout.doubts, *label_doubts, *conversion.doubts)
     doubts += tuple(measurement_doubts(recipe, layout, census.labels.classes))
+    annotations, about_classes = {}, class_warnings
+    if layout.task == "detect":
+        check_objects(census.objects, recipe.instance_masks)
+        doubts += tuple(object_doubts(census.objects))
+        annotations = census.objects.to_json(bool(conversion.steps))
+        about_classes = object_class_warnings
     counted = census.considered, census.digest % 2**64
     manifest = Manifest(
         version=draft.number,
@@ -137,10 +145,11 @@ def plan_version(
         libraries=draft.libraries,
         rejects=dict(sorted(census.rejects.items())),
         changes=guards.changes_of(census, previous),
+        annotations=annotations,
         warnings=(
             *doubts,
             *layout.warnings,
-            *class_warnings(recipe, classes, census.labels.classes, earlier_classes),
+            *about_classes(recipe, classes, census.labels.classes, earlier_classes),
             *(parent.damage.warnings if parent else ()),
             *conversion.warnings,
             *splitting.warnings,

@@ -11,6 +11,7 @@ from .._images import ImageOptions
 from .._model.annotated import description_columns
 from .._model.encoding import frame_block, framed_bytes
 from .._model.labels import Vocabulary
+from .._model.objects.records import masks_column, object_columns
 from .._model.references import References
 from .._model.schema import ANNOTATED_TASKS, IMAGE_ENCODINGS, Encoding, Feature, Schema
 from .._model.source import Layout, Source
@@ -92,7 +93,9 @@ class Framer:
 
     def _can_copy(self, references: References) -> Mask:
         same_schema = self.earlier and self.earlier.parent.manifest.schema == self.schema
-        return flags(references.record_is_current) & bool(same_schema)
+        # An annotated record names its id, and without ids that follows from its copies.
+        names_id = self.schema.task in ANNOTATED_TASKS and self.layout.has_ids is False
+        return flags(references.record_is_current) & bool(same_schema and not names_id)
 
     def _records(
         self, references: References, converted: Mapping[str, Column] | None = None
@@ -136,6 +139,8 @@ class Framer:
             if feature.encoding in IMAGE_ENCODINGS:
                 values = [value.item() for value in values if value is not None]
             columns[feature.name] = column_of(feature, values)
+        if self.conversion.steps and self.schema.task == "detect" and "masks" in self.schema:
+            columns["masks"] = Column.from_arrays([row["masks"].reshape(-1) for row in rows])
         for name in self.layout.with_gaps:
             if name in self.conversion.features and name not in schema:
                 columns[f"{name}_missing"] = Column.from_numpy(np.ones(len(rows), np.int64))
@@ -167,7 +172,11 @@ class Framer:
         if self.schema.task in ANNOTATED_TASKS:
             assert self.image is not None
             image = self.schema["image"], columns["image"], self.image
-            columns |= description_columns(references, *image, blank_images)
+            columns = description_columns(references, *image, blank_images) | columns
+        if self.schema.task == "detect":
+            columns |= object_columns(references.placed, self.vocabulary.classes)
+            if self.image and "masks" in self.schema and "masks" not in columns:
+                columns["masks"] = masks_column(references, self.image, blank_images)
         _check_shared_shapes(self.schema, columns)
         return columns
 

@@ -15,7 +15,7 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
         return {}
     files: dict[str, bytes] = {}
     features = {}
-    for feature in schema:
+    for feature in schema._as_stored:
         features[feature.key] = _described(feature, manifest, files)
         if feature.shape_key:
             features[feature.shape_key] = tfds_tensor("int64", (len(feature.shape),))
@@ -34,7 +34,8 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
             for name, split in manifest.splits.items()
         ],
     }
-    if label := schema._with_role("label") or schema._with_role("one_hot"):
+    label = schema._with_role("label") or schema._with_role("one_hot")
+    if label and label.key in features:
         inputs = {feature.key: {"featureKey": feature.key} for feature in schema.inputs}
         first = next(iter(inputs.values())) if len(inputs) == 1 else {"dict": {"dict": inputs}}
         info["supervisedKeys"] = {"tuple": {"items": [first, {"featureKey": label.key}]}}
@@ -47,14 +48,20 @@ def _described(feature: Feature, manifest: Manifest, files: dict[str, bytes]) ->
     plain_ids = (
         feature.encoding == "list" and feature.dtype == "int64" and feature.shape in [(), (None,)]
     )
-    if feature.role == "label" and manifest.classes and plain_ids:
+    if (
+        feature.name in ("label", "labels")
+        and feature.role == "label"
+        and manifest.classes
+        and plain_ids
+    ):
         # TFDS reads one name from each line, and strips it.
         names = [
             name if name.isprintable() and name == name.strip() else repr(name)
             for name in manifest.classes
         ]
-        if "/" not in feature.key and feature.key.isprintable():
-            files[f"{feature.key}.labels.txt"] = "".join(f"{name}\n" for name in names).encode()
+        if feature.key.isprintable() and ("/" not in feature.key or feature.name == "labels"):
+            file = feature.key.replace("/", ".") + ".labels.txt"
+            files[file] = "".join(f"{name}\n" for name in names).encode()
         label = tfds_feature(
             "class_label_feature.ClassLabel", classLabel={"numClasses": str(len(names))}
         )

@@ -14,6 +14,7 @@ from .._model.references import References
 from .._model.schema import Task
 from .._runtime.arrays import Hashes, count_values, is_set, numbers, positions_in
 from .._runtime.flow import Counted, Listed, Tally
+from .objects import ObjectCounts, account_for_kept, account_for_rejected, has_objects
 
 MAX_LINKS = 100_000
 
@@ -114,6 +115,7 @@ class Census:
     changes: Counter[int] = field(default_factory=Counter)  # by `Change`
     replaced: int = 0  # earlier examples that are gone, but whose id another input now has
     reworked: int = 0  # those that are gone only because steps now treat their input otherwise
+    objects: ObjectCounts = field(default_factory=ObjectCounts)
     places: Sample = field(default_factory=Sample)  # for cutting an unshuffled order into buckets
     examples: Sample = field(default_factory=Sample)  # for a dry run's estimate of the size
 
@@ -163,7 +165,19 @@ def account_for_rejects(
         reasons, firsts = count_values(rows.reason), FirstRejects.of(named)
         yield Tally(Census(digest=digest_of(rows, shuffle), rejects=reasons, first_rejects=firsts))
         yield Counted("rejected", len(rows))
-        yield Listed("rejected", named)
+        yield Listed("rejected", named.drop("annotation", "placed", "outlines"))
+        if has_objects(rows):
+            yield from map(_as_output, account_for_rejected(rows))
+
+
+def account_for_objects(references: References) -> Iterator[Tally | Listed]:
+    """Count the objects of rows that are no rejects, and list what was mended or dropped."""
+    if has_objects(references):
+        yield from map(_as_output, account_for_kept(references))
+
+
+def _as_output(found: Listed | ObjectCounts) -> Tally | Listed:
+    return found if isinstance(found, Listed) else Tally(Census(objects=found))
 
 
 def account_for_skipped(references: References) -> Iterator[Tally | Counted | Listed]:

@@ -9,6 +9,7 @@ from .._model.labels import MAX_CLASSES, in_order, is_number
 from .._model.recipe import LabelOptions
 from .._model.source import Layout
 from .._model.wording import some
+from .object_classes import object_classes
 
 _MANY_CLASSES = 100
 
@@ -17,6 +18,8 @@ def choose_classes(
     options: LabelOptions, layout: Layout, seen: Counter[str], earlier: Sequence[str]
 ) -> tuple[str, ...]:
     """`earlier` are the classes of the previous version."""
+    if layout.task == "detect":
+        return _checked(object_classes(options, layout, seen, earlier), earlier)
     if layout.task not in ("classify", "multilabel"):
         return ()
     if options.keep_classes:
@@ -37,6 +40,10 @@ def choose_classes(
     else:
         known = dict.fromkeys([*earlier, *(layout.classes if layout.has_class_ids else ())])
         classes = (*known, *in_order(names - known.keys()))
+    return _checked(classes, earlier)
+
+
+def _checked(classes: tuple[str, ...], earlier: Sequence[str]) -> tuple[str, ...]:
     for number, name in enumerate(earlier):
         if classes[number : number + 1] != (name,):
             raise DataError(

@@ -9,7 +9,17 @@ from numpy.typing import NDArray
 
 from .._model.keys import input_hashes
 from .._model.references import References
-from .._runtime.arrays import ArrowArray, Hashes, Mask, find, flags, is_set, numbers, run_starts
+from .._runtime.arrays import (
+    ArrowArray,
+    Hashes,
+    Mask,
+    find,
+    flags,
+    is_set,
+    numbers,
+    run_starts,
+    same,
+)
 from .._runtime.streaming import Blocks
 from .pieces import any_pieces, as_inputs
 from .plan import SplitPlan
@@ -66,7 +76,7 @@ def without_copies(rows: Blocks[References]) -> tuple[Blocks[References], Blocks
     """For `--duplicates drop`: the first of each set, and the others as rejects."""
     later = rows.array(lambda block: numbers(block.occurrence) > 0)
     kept = rows.filter(~later).map(lambda block: block.drop("copies"))
-    firsts = kept.select(["id", "file", "row", "piece", "label", "fingerprint"])
+    firsts = kept.select(["id", "file", "row", "piece", "label", "fingerprint", "annotation_hash"])
     firsts = firsts.take(firsts.order_by("piece"))
 
     def rejecting(dropped: References) -> References:
@@ -77,6 +87,10 @@ def without_copies(rows: Blocks[References]) -> tuple[Blocks[References], Blocks
             + ("" if label == own else f" with the label {label!r}, not {own!r}")
             for name, label, own in zip(*(each.to_pylist() for each in columns), strict=True)
         ]
+        others = ~same(first.annotation_hash, dropped.annotation_hash) & same(*columns[1:])
+        details = np.where(
+            others, np.char.add(details, " with other annotations"), details
+        ).tolist()
         return dropped.rejecting("duplicate", details)
 
     return kept, rows.filter(later).map(rejecting)

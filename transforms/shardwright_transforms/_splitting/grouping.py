@@ -13,7 +13,7 @@ from .._runtime.arrays import count_values, find, flags, is_set, numbers
 from .._runtime.flow import Bucket, Listed, Tally
 from .._runtime.scratch import Scratch
 from .._runtime.streaming import Blocks
-from .census import Census, Labels, Sample, account_for_rejects, digest_of
+from .census import Census, Labels, Sample, account_for_objects, account_for_rejects, digest_of
 from .duplicates import with_copies, without_copies
 from .groups import sharing_groups, with_groups_of_copies
 from .rules import SplitRules
@@ -54,6 +54,7 @@ def match(bucket: Bucket, scratch: Scratch, plan: GroupPlan) -> Iterator[object]
         if joins_groups:
             yield Tally(Census(links=sharing_groups(block, rules)))
         yield Tally(_census(block, plan))
+        yield from account_for_objects(block)
         pieces.append(("new", scratch.put(block.compact())))
     if pieces:
         yield Bucket(bucket.number, pieces)

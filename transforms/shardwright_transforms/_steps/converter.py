@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from .._errors import BadInput
-from .._images import identify
+from .._images import glance, identify
 from .._model.encoding import conform
 from .._model.references import References
 from .._model.source import Layout, Source
@@ -38,9 +38,12 @@ class Converter:
         """The inputs, with their values and their files' bytes as the row."""
         return self._with_files(references, self.rows(references))
 
-    def examine(self, references: References) -> Iterator[Example]:
-        """Read and fingerprint the inputs' files, but decode nothing."""
+    def examine(self, references: References, sizes: bool = False) -> Iterator[Example]:
+        """Read and fingerprint the inputs' files, and find their `sizes`, but decode nothing."""
         for example in self._with_files(references, [{} for _ in range(len(references))]):
+            if sizes and example.is_alive:
+                with rejecting(example):
+                    example.note_source(glance(example.row["image"], self.images["image"].options))
             yield replace(example, row={})
 
     def rows(self, references: References) -> list[Row]:
@@ -62,8 +65,11 @@ class Converter:
     def _with_files(self, references: References, rows: list[Row]) -> Iterator[Example]:
         found = self.source.read_files(references, self.layout)
         names = references.names().to_pylist()
+        annotations = references.annotation if self.steps and self.steps.objects else None
         for position, (name, files) in enumerate(zip(names, found, strict=True)):
             example = Example(position, name, dict(rows[position]))
+            if annotations is not None and annotations[position].is_valid:
+                example.annotation = annotations.slice(position, 1)
             if isinstance(files, BadInput):
                 example.reject = files
             else:

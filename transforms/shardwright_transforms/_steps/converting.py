@@ -17,6 +17,7 @@ from .._splitting.census import (
     Census,
     Labels,
     Sample,
+    account_for_objects,
     account_for_rejects,
     digest_of,
     without_rejects,
@@ -24,6 +25,7 @@ from .._splitting.census import (
 from .._splitting.grouping import SAMPLE_EXAMPLES
 from .._splitting.kept_classes import with_kept_classes
 from .intake import listing_hashes, routed
+from .objects import with_placed_objects
 from .parts import (
     INPUT,
     DistinctFormats,
@@ -130,6 +132,9 @@ def collect(
             receipt = _converted(inputs, scratch, plan)[0]
         references = _outcomes(inputs, receipt, plan)
         yield Tally(Census(added_by_steps=len(references) - len(inputs)))
+    if scanned.layout.task == "detect":
+        image = plan.converter.images["image"].options
+        references = with_placed_objects(references, scanned.recipe, image)
     yield from account_for_rejects(references, shuffle)
     references = without_rejects(references)
     if (kept := scanned.recipe.keep_classes) and not plan.converter.layout.task:
@@ -141,6 +146,7 @@ def collect(
         filtered = references.without_carried().filter(is_filtered)
         yield Tally(Census(filtered=len(filtered), digest=digest_of(filtered, shuffle)))
         yield Counted("filtered", len(filtered))
+        yield from account_for_objects(filtered)
         yield Listed("filtered", filtered.replace(id=filtered.names()))
         yield routed(filtered.select(["fingerprint"]), scanned, Keys.by_content, "filtered now")
     yield routed(references.filter(~is_filtered), scanned, Keys.by_content)
@@ -167,7 +173,7 @@ def _converted(
     inputs: References, scratch: Scratch, plan: ConversionPlan
 ) -> tuple[References, list[Tally]]:
     if plan.scanned.recipe.dry_run or not plan.features:
-        receipt = receipt_of(plan.converter.examine(inputs))
+        receipt = receipt_of(plan.converter.examine(inputs, plan.scanned.layout.task == "detect"))
         return receipt, [Tally(Found.of(receipt))]
     mark = fingerprint(_options(plan).encode() + listing_hashes(inputs).tobytes())
     name = f"{mark.hex()}-{len(inputs)}"

@@ -28,6 +28,15 @@ class Example:
     source_width: int | None = None
     orientation: int | None = None
     observed: tuple[Observed, ...] = ()  # one for each of its images
+    # With boxes and steps. See `object_rows.py`.
+    annotation: Any = None  # an Arrow array of one `ANNOTATION`
+    shown: Any = None
+    before_step: Any = None
+    notes: tuple[dict[str, Any], ...] = ()
+    placed: dict[str, Any] | None = None
+    outlines: list[bytes] | None = None
+    stored_height: int | None = None
+    stored_width: int | None = None
 
     @property
     def is_alive(self) -> bool:

@@ -35,6 +35,7 @@ from .._splitting.census import (
 )
 from .._splitting.kept_classes import with_kept_classes
 from .._versions.history import EarlierTable, read_earlier
+from .objects import census_of_objects, with_annotation_hashes
 from .parts import receipt_of
 from .plan import ConversionPlan, Intake
 from .rows import UNKNOWN_CLASS
@@ -63,7 +64,10 @@ def read_references(
         references = references.filter(~ignored)
         yield Tally(Census(inputs=len(references)))
         yield Counted("inputs", len(references))
-        if kept := scanned.recipe.keep_classes:
+        if scanned.layout.task == "detect":  # here the options for classes apply to objects
+            references = with_annotation_hashes(references, scanned.recipe)
+            yield Tally(census_of_objects(references))
+        elif kept := scanned.recipe.keep_classes:
             yield Tally(Census(offered=Labels.of(references, scanned.layout.task)))
             references = with_kept_classes(references, kept, scanned.layout)
             yield from account_for_skipped(references.filter(is_set(references.filtered_by)))
@@ -106,7 +110,7 @@ def match_ids(bucket: Bucket, scratch: Scratch, plan: ConversionPlan, *, key: Ke
 
 def with_closed_classes(references: References, scanned: Scanned) -> References:
     """With `--classes`, any other label makes a reject."""
-    if not scanned.recipe.classes or scanned.layout.task == "regress":
+    if not scanned.recipe.classes or scanned.layout.task in ("regress", "detect"):
         return references
     allowed, several = set(scanned.recipe.classes), scanned.layout.task == "multilabel"
     labels, codes = categories(references.label)

@@ -31,6 +31,7 @@ _FINDINGS = (
     "fingerprint", "source_format", "source_height", "source_width", "piece", "label",
     "filtered_by", "orientation",
 )  # fmt: skip
+_FROM_STEPS = ("placed", "outlines", "stored_height", "stored_width")  # of annotated images
 # Rejects that say nothing about a file's bytes, so another try may go otherwise.
 _PASSING_REASONS = {"missing", "unreadable"}
 
@@ -98,6 +99,9 @@ def convert_to_part(
 def receipt_of(found: Iterable[Example]) -> References:
     examples = list(found)
     columns = {name: [getattr(each, name) for each in examples] for name in _FINDINGS}
+    for name in _FROM_STEPS:
+        if any(getattr(each, name) is not None for each in examples):
+            columns[name] = [getattr(each, name) for each in examples]
     return References.of(
         len(examples),
         reason=[each.reject and str(each.reject.reason) for each in examples],
@@ -112,6 +116,7 @@ def with_findings(inputs: References, receipt: References, keeps_carried: bool) 
         numbers(receipt.carried(INPUT))
     )
     found = [name for name in (*_FINDINGS, "reason", "detail", "part") if name != "label"]
+    found += [name for name in _FROM_STEPS if name in receipt.table.schema.names]
     held = {name: receipt.carried(name) for name in receipt.carried_names() if name != INPUT}
     return rows.replace(**{name: receipt.column(name) for name in found}).carrying(held)
 

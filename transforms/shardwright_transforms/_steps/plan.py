@@ -10,6 +10,7 @@ from .._judging import judge_labels
 from .._model.features import image_plans, make_schema
 from .._model.functions import UserFunction
 from .._model.hashing import digest
+from .._model.objects.masks import coco_masks
 from .._model.recipe import PixelOptions, Recipe
 from .._model.references import References
 from .._model.schema import Encoding
@@ -103,6 +104,12 @@ def plan_conversion(
     encoding: Encoding | None = None
     if scanned.layout.files:  # a first build's is a guess until its files have been read
         encoding = earlier or "jpeg"
+    if scanned.recipe.instance_masks and scanned.layout.task == "detect":
+        coco_masks()  # to say now if it is not installed
+    if scanned.layout.task == "detect" and "image" not in image_plans(
+        scanned.recipe, scanned.layout.features, encoding
+    ):
+        raise DataError("Boxes need their image. Keep the feature 'image'.")
     if not steps:
         make_schema(scanned.recipe, scanned.layout, 0, encoding)  # to refuse wrong options now
     plan = ConversionPlan(

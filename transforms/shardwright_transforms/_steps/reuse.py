@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow.compute as pc
 
 from .._model.hashing import hash_categories, hash_text, mix
 from .._model.keys import Keys, input_hashes
@@ -13,6 +14,7 @@ from .._runtime.scratch import Scratch
 from .._splitting.census import Census
 from .converting import Waiting
 from .intake import routed
+from .objects import NOT_PLACED
 from .parts import Found, step_hashes
 from .plan import ConversionPlan
 
@@ -29,6 +31,8 @@ def find_reusable(
         shards, damaged = plan.draft.parent.shards(), plan.draft.parent.damage.files
         usable = [n for n, files in enumerate(shards) if not any(f.file in damaged for f in files)]
         stored = old.filter(np.isin(numbers(old.previous_shard, -1), usable))
+        if plan.scanned.layout.task == "detect" and not plan.step_identity:
+            stored = stored.replace(label=pc.if_else(stored.label.is_valid(), NOT_PLACED, None))
         if plan.step_identity:
             reused, found = _with_steps(
                 new, References.concat([stored, filtered]), plan.step_identity
@@ -84,6 +88,8 @@ def _with_steps(new: References, earlier: References, identity: str) -> tuple[Re
         record_is_current=True,
         **{name: outcomes.column(name) for name in ("label", "piece", "pieces", "filtered_by")},
     )
+    if "placed" in outcomes.table.schema.names:
+        reused = reused.replace(placed=outcomes.placed)
     return reused, found
 
 

@@ -28,7 +28,7 @@ def rows_of(references: References, columns: Mapping[str, Column], layout: Layou
             values[name][row] = None
     if layout.task == "regress":
         values.setdefault("label", [None] * len(references))
-    elif layout.task:
+    elif layout.task and layout.task != "detect":
         values["label"] = [_label(text, layout) for text in references.label.to_pylist()]
     if alias := label_alias(layout):
         values[alias] = values["label"]
@@ -45,7 +45,8 @@ def gap_flags(layout: Layout) -> set[str]:
 def blank_row(layout: Layout) -> Row:
     """None for everything that a step was given in the build."""
     names = [each.name for each in layout.features if each.name not in gap_flags(layout)]
-    return dict.fromkeys(filter(None, [*names, layout.task and "label", label_alias(layout)]))
+    label = None if layout.task in (None, "detect") else "label"
+    return dict.fromkeys(filter(None, [*names, label, label_alias(layout)]))
 
 
 def layout_to_json(layout: Layout) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,14 @@ from .._model.features import image_plans
 from .._model.functions import UserFunction
 from .._model.hashing import fingerprint
 from .._model.labels import names_in
+from .._model.objects.placing import Placer
 from .._model.recipe import Recipe
 from .._model.references import PIECE_MARK
-from .._model.schema import Encoding, Feature, Shape, Task
+from .._model.schema import ANNOTATED_TASKS, Encoding, Feature, Shape, Task
 from .._model.source import Layout
 from .examples import Example, Row, rejecting
 from .images import ImageStep
+from .object_rows import ObjectRows, take_objects
 from .rows import (
     UNKNOWN_CLASS,
     class_text,
@@ -30,6 +32,7 @@ from .rows import (
     target_text,
     task_for,
 )
+from .stale_boxes import Before
 from .user import run_steps
 from .value_types import ValueTypes, typed, value_type
 
@@ -57,6 +60,7 @@ class Stepper:
     dtypes: Mapping[str, str]  # that a recipe declares
     task: Task | None  # that a recipe declares
     classes: frozenset[str]  # that a recipe allows, if it lists any
+    objects: ObjectRows | None = None  # with boxes
 
     @classmethod
     def of(
@@ -80,7 +84,9 @@ class Stepper:
                 )
         images = {name: ImageStep(*plan) for name, plan in plans.items()}
         dtypes = {name: each.dtype for name, each in recipe.features.items() if each.dtype}
-        return cls(steps, layout, images, dtypes, recipe.task, frozenset(recipe.classes or ()))
+        objects = ObjectRows(Placer.of(recipe)) if layout.task == "detect" else None
+        classes = frozenset(recipe.classes or ())
+        return cls(steps, layout, images, dtypes, recipe.task, classes, objects)
 
     def run(self, inputs: Iterator[Example]) -> Iterator[Outcome]:
         """What the steps make of each input. A row then holds the values to store."""
@@ -103,13 +109,13 @@ class Stepper:
                     )
             if room < 0:
                 break
-        examples = run_steps(early, examples, self._usual_dtypes)
+        examples = self._run_steps(early, examples)
         for example in examples if early and late else ():
             if example.is_alive:
                 with rejecting(example):
                     self._resize(example)
         outcomes: list[Outcome] = []
-        for example in run_steps(late, examples, self._usual_dtypes):
+        for example in self._run_steps(late, examples):
             types = None
             if example.is_alive:
                 with rejecting(example):
@@ -118,8 +124,28 @@ class Stepper:
         # One bad piece makes a reject of its whole input.
         rejects = {each.input: each for each, _ in reversed(outcomes) if each.reject}
         outcomes = [outcome for outcome in outcomes if outcome[0].input not in rejects]
-        outcomes += [(replace(each, piece=None), None) for each in rejects.values()]
+        if self.objects:
+            for _, some in groupby((each for each, _ in outcomes), lambda each: each.input):
+                self.objects.account(list(some))
+        outcomes += [(replace(each, piece=None, placed=None), None) for each in rejects.values()]
         return sorted(outcomes, key=lambda outcome: outcome[0].input)
+
+    def _run_steps(self, steps: list[UserFunction], examples: list[Example]) -> list[Example]:
+        if not self.objects:
+            return run_steps(steps, examples, self._usual_dtypes)
+        for step in steps:
+            for each in examples:
+                each.before_step = Before.of(each.row)
+            examples = run_steps([step], examples, self._usual_dtypes)
+            for each in examples:
+                before, each.before_step = each.before_step, None
+                if each.is_alive and before and (fault := before.fault(each.row)):
+                    raise DataError(
+                        f"In {each.name}, the step {step.name} {fault}, and left the boxes where "
+                        'they were. Move row["boxes"] too: they are xmin, ymin, xmax and ymax in '
+                        "the pixels of the row's image. To resize, --size does both."
+                    )
+        return examples
 
     def _decode(self, example: Example, given: _Input, resize: bool) -> int:
         """Gives the number of bytes that the pixels take."""
@@ -129,8 +155,11 @@ class Stepper:
             is_file, pixels = isinstance(value, bytes), value
             if is_file or resize or step.options.uses_samples or step.options.channels_first:
                 image = _image(name, value, step, example)
-                pixels, converted = (step if resize else step.at_own_size()).pixels(image)
+                used = step if resize else step.at_own_size()
+                pixels, converted = used.pixels(image)
                 example.note_source(converted)
+                if self.objects and name == "image":
+                    self.objects.show(example, converted, used.options)
             if is_file and not (step.options.size and self._late):
                 given.pixel_hashes[name] = _pixel_hash(pixels)
             example.row[name], size = pixels, size + pixels.nbytes
@@ -140,12 +169,18 @@ class Stepper:
         for name in self._shown_images:
             if name in self.images and example.row.get(name) is not None:
                 step = self.images[name].after_steps(example.row[name])
-                example.row[name] = step.pixels(_image(name, example.row[name], step, example))[0]
+                image = _image(name, example.row[name], step, example)
+                example.row[name], converted = step.pixels(image)
+                if self.objects and name == "image":
+                    self.objects.resize(example, converted, step.options)
 
     def _finish(self, example: Example, given: _Input) -> ValueTypes:
         """Turn the row that the steps gave into the values to store."""
         row, example.row = example.row, {}
-        task = self._set_label(example, row, given)
+        objects = take_objects(row) if self.objects else {}
+        if self.objects and row.get("image") is None:
+            raise DataError(f"The steps left no image in {example.name}, and its boxes need one.")
+        task = self.layout.task if self.objects else self._set_label(example, row, given)
         row = {name: given.row[name] for name in self._inherited} | row
         if "source_id" in self._inherited:
             row["source_id"] = given.row["source_id"]
@@ -154,7 +189,7 @@ class Stepper:
         types = {}
         for name, value in row.items():
             if name in self.images and value is not None:
-                found = self._stored_image(name, value, example, given)
+                found = self._stored_image(name, value, example, given, objects)
             elif name in self._unstored_files:
                 found = None, "uint8", (None, None, None)
             else:
@@ -181,7 +216,7 @@ class Stepper:
         return task
 
     def _stored_image(
-        self, name: str, value: Any, example: Example, given: _Input
+        self, name: str, value: Any, example: Example, given: _Input, objects: Row
     ) -> tuple[Any, str | None, Shape | None]:
         step = self.images[name]
         image = _image(name, value, step.after_steps(value), example)
@@ -192,6 +227,10 @@ class Stepper:
         if before and not isinstance(image, bytes) and _pixel_hash(image) == before:
             image = given.row[name]  # untouched, so it is stored as it would be without steps
         stored, converted = step.after_steps(image).store(image)
+        if name == "image" and self.layout.task in ANNOTATED_TASKS:
+            example.stored_height, example.stored_width = converted.height, converted.width
+            if self.objects:
+                self.objects.store(example, objects, converted, step.options)
         return (
             stored,
             step.options.dtype,

@@ -12,7 +12,7 @@ from .._model.problems import Problem
 from .._runtime.flow import Totals
 from .._runtime.scratch import Scratch
 from .._versions import Version, is_version
-from .._versions.index import FILTERED, REJECTED, read_blocks
+from .._versions.index import ANNOTATIONS, FILTERED, REJECTED, read_blocks
 from .._versions.integrity import manifest_fault
 from .._versions.output import checksum_of
 from .findings import Findings
@@ -81,6 +81,8 @@ def _check_sums(version: Version, findings: Findings) -> Iterator[Problem]:
     written = sum(seen["records", name, 0] for name in manifest.splits)
     with suppress(DataError):  # a missing or damaged list has been named already
         yield from _check_account(version, written)
+        if manifest.schema.task == "detect":
+            yield from _check_objects(version, findings)
     for kind, what in (("leaks", "sets of identical inputs"), ("group_leaks", "groups")):
         if seen[kind,] > manifest.duplicates[kind]:
             yield Problem(
@@ -101,6 +103,26 @@ def _check_account(version: Version, written: int) -> Iterator[Problem]:
         yield Problem(
             f"{found} and {rejected:,} rejected do not account for the manifest's "
             f"{expected:,} inputs, {counts['written']:,} of them written"
+        )
+
+
+def _check_objects(version: Version, findings: Findings) -> Iterator[Problem]:
+    """Every object that was read, or that a step added, was written or is listed as dropped."""
+    manifest, counts, written = version.manifest, version.manifest.annotations, 0
+    for name in manifest.splits:
+        for number, planned in enumerate(counts["objects"][name]):
+            written += (found := findings.seen["objects", name, number])
+            if found != planned:
+                yield Problem(
+                    f"{name!r} has {found:,} objects of {manifest.classes[number]!r}, but the "
+                    f"manifest says {planned:,}"
+                )
+    listed = read_blocks(version, ANNOTATIONS, ["action"])
+    dropped = sum(block["action"].to_pylist().count("dropped") for block in listed)
+    if written + dropped != (expected := counts["read"] + counts.get("added_by_steps", 0)):
+        yield Problem(
+            f"{written:,} objects written and {dropped:,} dropped do not account for the "
+            f"manifest's {expected:,}"
         )
 
 

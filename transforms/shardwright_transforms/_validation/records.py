@@ -16,6 +16,7 @@ from .._records.columns import Column
 from .._records.framing import RecordBatch
 from .._records.protos import DecodeError, Example
 from .._runtime.arrays import Mask, Numbers, flags
+from .objects import ObjectChecker
 from .scanning import scan, scannable
 
 Fault = tuple[int, str]  # a position in the batch, and what is wrong there
@@ -25,7 +26,7 @@ class RecordChecker:
     """For one file. `stream` names its feature when records are bare tensors."""
 
     def __init__(self, manifest: Manifest, stream: str | None, deep: bool) -> None:
-        schema = manifest.schema
+        schema = manifest.schema._as_stored
         self._schema = schema
         self._deep = deep
         self._vocabulary = Vocabulary(manifest.classes, schema.task == "multilabel")
@@ -41,6 +42,10 @@ class RecordChecker:
         ):
             self._wanted.add("source_id")
         self.classes = np.zeros(len(manifest.classes), np.int64)
+        self.objects = ObjectChecker(manifest.classes, deep) if schema.task == "detect" else None
+        if self.objects:
+            self._wanted |= {"height", "width"}
+            self.classes = self.objects.images
 
     def check(self, batch: RecordBatch, index: References | None) -> list[Fault]:
         """`index` has a row for each record, or is None."""
@@ -89,6 +94,8 @@ class RecordChecker:
     def _compare(self, columns: dict[str, Column], index: References | None) -> Iterator[Fault]:
         label, one_hot = columns.get("label"), columns.get("label_one_hot")
         vocabulary = self._vocabulary
+        if self.objects:
+            yield from self.objects.check(columns, index)
         unlabelled = index is not None and index.label.null_count == len(index)
         if label and not unlabelled:
             self.classes += vocabulary.counts(label)

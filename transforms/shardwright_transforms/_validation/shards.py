@@ -61,6 +61,7 @@ def check_shard(
         yield Tally(Findings.of(Problem("it is missing, or differs from its checksum", index)))
     ends = stream_suffixes(manifest.schema)
     common = ["label", *COLUMNS, *(["id"] if "source_id" in manifest.schema else [])]
+    common += ["placed"] if manifest.schema.task == "detect" else []
     places = [["offset" + ends[stream], "length" + ends[stream]] for stream, _ in task.shards]
     blocks = read_references(version, index, [*common, *chain.from_iterable(places)])
     for (stream, shard), own, copy in zip(
@@ -105,6 +106,9 @@ def _check_file(
     seen = Counter[tuple[str | int, ...]]({("records", split, stream): records})
     if shard.stream in (None, "label") or "label" not in manifest.schema:
         seen.update({("class", split, n): c for n, c in enumerate(checker.classes.tolist()) if c})
+    if checker.objects:
+        counts = enumerate(checker.objects.objects.tolist())
+        seen.update({("objects", split, number): count for number, count in counts if count})
     yield Tally(findings + Findings(seen=seen))
 
 

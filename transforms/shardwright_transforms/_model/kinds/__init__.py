@@ -6,6 +6,7 @@ Readers import this package, so Arrow and the codecs are imported only by the me
 from .base import Kind
 from .images import ImageKind
 from .lists import ListKind
+from .objects import BoxesKind, MasksKind
 from .raw import RawKind
 from .tensors import TensorKind
 
@@ -17,4 +18,6 @@ KINDS: dict[str, Kind] = {
     "jpeg": ImageKind(b"\xff\xd8"),
     "png": ImageKind(b"\x89P"),
     "original": ImageKind(b"\xff\xd8", b"\x89P"),
+    "boxes": BoxesKind(),
+    "masks": MasksKind(),
 }

@@ -20,6 +20,10 @@ class Kind(ABC):
         """Which list of a `tf.train.Feature` is under the feature's key."""
         return "bytes_list"
 
+    def parts(self, feature: "Feature") -> "tuple[Feature, ...]":
+        """The plain features that describe its keys, to the validator and to TFDS."""
+        return (feature,)
+
     @abstractmethod
     def encode(self, feature: "Feature", column: "Column") -> "dict[str, Stored]":
         """What a block of examples stores under each of the feature's keys."""
@@ -35,9 +39,9 @@ class Kind(ABC):
     def check(self, feature: "Feature", value: NDArray[Any], deep: bool) -> None:  # noqa: B027
         """Raise for a fault that `decode` does not notice."""
 
-    @abstractmethod
     def describe_for_tfds(self, feature: "Feature") -> dict[str, Any]:
-        """Its entry in `features.json`."""
+        """Its entry in `features.json`, unless it has other `parts`."""
+        return tfds_tensor(feature.dtype, feature.shape)
 
 
 class ArrayKind(Kind):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .base import ArrayKind, Keys, ListType, tfds_tensor, values_at
+from .base import ArrayKind, Keys, ListType, values_at
 
 if TYPE_CHECKING:
     from ..._records.columns import Column
@@ -39,6 +39,3 @@ class ListKind(ArrayKind):
             if not np.array_equal(flat.astype(np.int64), wide):
                 raise feature._error(f"it holds a value that {feature.dtype} cannot")
         return self.shaped(feature, flat, keys)
-
-    def describe_for_tfds(self, feature: "Feature") -> dict[str, Any]:
-        return tfds_tensor(feature.dtype, feature.shape)

@@ -165,7 +165,7 @@ def _choose_label(
     setting: Setting,
 ) -> None:
     recipe, info = setting.recipe, infos[0] if infos else Info([])
-    if recipe.unlabelled or recipe.label_value is not None:
+    if recipe.unlabelled or recipe.label_value is not None or recipe.task == "detect":
         return
     asked = recipe.label_column and require(recipe.label_column, keys, "--label-column")
     if setting.previous:

@@ -1,5 +1,6 @@
 """How the contents of some records are stored again: as they were, unless an option says not."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,8 @@ from ..arrays.layout import is_image
 from .contents import Contents
 
 _SIDES = ("height", "width")
+_PLACE = re.compile(r"(?i)box|keypoint|landmark|(^|[/_])([xy]_?m(in|ax)s?)$")
+_MASK = re.compile(r"(?i)mask|segmentation")
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Plan:
     pooled: frozenset[str]  # the source's splits that --split deals anew
     sides: tuple[str, ...] = ()  # the keys with the height and width of an image that is resized
     format: tuple[str, bytes] | None = None  # the key with its format, and what that becomes
+    coordinates: tuple[str, ...] = ()  # keys with places in an image that is converted
 
 
 def make_layout(contents: Contents, setting: Setting, what: str, pooled: frozenset[str]) -> Layout:
@@ -97,18 +101,21 @@ def _following(
     by_key = {f.key: f for f in plan.contents.features}
     prefix = image.key[: image.key.rfind("/") + 1]
     sides = tuple(prefix + side for side in _SIDES)
+    places = [key for key in by_key if _PLACE.search(key)]
+    masks = [key for key in by_key if _MASK.search(key) and key != image.key]
+    plan = replace(plan, coordinates=(*places, *masks))
+    if places and recipe.size and recipe.fit in ("crop", "pad"):
+        raise UsageError(
+            f"--fit {recipe.fit} would move the picture under {some(places)}. Use --fit stretch "
+            "or --fit inside, which keep coordinates from 0 to 1 right, or --task detect, with "
+            "which boxes follow their image."
+        )
     if recipe.steps:
         return plan
     if recipe.size and all(_is(by_key.get(key), "int64") for key in sides):
         plan = replace(plan, sides=sides)
     if _is(by_key.get(prefix + "format"), "string") and encoding != "original":
         plan = replace(plan, format=(prefix + "format", encoding.encode()))
-    places = [key for key in by_key if any(w in key.lower() for w in ("box", "keypoint"))]
-    if places and recipe.size and recipe.fit in ("crop", "pad"):
-        raise UsageError(
-            f"--fit {recipe.fit} would move the picture under {some(places)}. Use --fit stretch "
-            "or --fit inside, which keep coordinates from 0 to 1 right."
-        )
     in_pixels = [key for key in places if by_key[key].dtype == "int64"]
     in_pixels += [key for key in by_key if key.endswith(("/area", "/mask"))]
     if recipe.size and (in_pixels := [key for key in in_pixels if not by_key[key].image]):

@@ -26,6 +26,14 @@ from ..tables.names import require, select
 from .contents import Contents, of_others, of_ours
 from .evidence import Evidence, gather, values_of
 from .layout import Plan, make_layout
+from .objects import (
+    CLASS_IDS,
+    annotation_of,
+    as_detection,
+    check_not_rotated,
+    image_id_of,
+    without_objects,
+)
 from .shards import Shard, list_shards, records_of
 
 _CHUNK_BYTES = 8 << 20
@@ -41,6 +49,7 @@ Values = dict[str, NDArray[Any]]
 class Records(Source):
     kind = "records"
     may_have_files = True
+    annotates = ("detect",)
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
@@ -74,6 +83,7 @@ class Records(Source):
         shard, evidence = chunk.note[0], Evidence()
         if shard.file and not self.setting.predicting:
             named = {self.recipe.label_column, (self.setting.previous or {}).get("label")}
+            named.add(CLASS_IDS if self.recipe.task == "detect" else None)
             for info in self._listing.infos.values():
                 named |= {info.label, *info.classes}
             records = chunk.block["record"].to_pylist()
@@ -115,7 +125,14 @@ class Records(Source):
                 "--split names a held-out split of the source, so its examples were dealt anew. "
                 "Some that a model was trained on may now be held out."
             )
-        layout = make_layout(contents, setting, what, pooled)
+        if "detect" in (recipe.task, contents.task) and not (
+            setting.predicting or recipe.unlabelled
+        ):
+            found = evidence, list(listing.manifests.values()), recipe
+            layout = make_layout(without_objects(contents, *found), setting, what, pooled)
+            layout = as_detection(layout, *found)
+        else:
+            layout = make_layout(contents, setting, what, pooled)
         return replace(layout, doubts=(*listing.doubts, *layout.doubts))
 
     def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
@@ -142,6 +159,8 @@ class Records(Source):
         if not names:
             raise DataError("No input feature is left to store. Keep a key beside the label.")
         columns = {name: [row[name] for row in good] for name in ("id", "row", "label", "group")}
+        if layout.task == "detect":
+            columns |= {name: [row[name] for row in good] for name in ("annotation", "image_id")}
         if layout.files:
             images = [[each[name].item() for name in names] for each in values]
             columns["fingerprint"] = [fingerprint(b"".join(each)) for each in images]
@@ -168,14 +187,23 @@ class Records(Source):
                 raise BadInput("no-id", f"the key {recipe.id_column!r} is empty; give it an id")
             if shard.file and row["id"] and shard.split not in (None, "train"):
                 row["id"] = f"{shard.split}/{row['id']}"  # splits often each count from 0
-        if recipe.label_value is not None or not layout.task:
+        if layout.task == "detect":
+            # Our own index says which examples are unlabelled.
+            is_labelled = shard.file or row["label"] is not None
+            row["annotation"] = annotation_of(keys, recipe.instance_masks) if is_labelled else None
+            row["image_id"] = image_id_of(keys)
+        elif recipe.label_value is not None or not layout.task:
             row["label"] = recipe.label_value if layout.task else None
         elif shard.file and (shard.split in contents.labelled or shard.split in (None, "train")):
             row["label"] = _label(keys, contents)
         features = contents.features
         if layout.task == "regress" and row["label"] is not None:
             features = [*features, contents.label]
-        return _values(keys, features)
+        values = _values(keys, features)
+        if coordinates := layout.private.coordinates:
+            place = f"record {row['row']} of {shard.name}"
+            check_not_rotated(values[layout.files[0]].item(), place, coordinates)
+        return values
 
     def load(self, references: References, layout: Layout) -> dict[str, Column]:
         plan: Plan = layout.private

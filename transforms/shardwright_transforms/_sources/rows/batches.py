@@ -21,7 +21,7 @@ from ..tables.limits import check_width
 from ..tables.names import check_distinct, numbered, tidy
 from ..tables.rows import Rows
 from ..tables.typed import simplified
-from .cells import Cells, Unstorable, cells_of, size_of
+from .cells import Cells, Unstorable, size_of
 
 BATCH_BYTES = 8 << 20
 
@@ -45,10 +45,10 @@ class Remarks:
         return cls(**json.loads(block.schema.metadata[b"remarks"]))
 
 
-def batches_of(rows: Iterable[Any]) -> Iterator[list[Cells | Unstorable]]:
+def batches_of(rows: Iterable[Cells | Unstorable]) -> Iterator[list[Cells | Unstorable]]:
     batch, size = [], 0
-    for row in rows:
-        batch.append(cells := cells_of(row))
+    for cells in rows:
+        batch.append(cells)
         size += size_of(cells)
         if size >= BATCH_BYTES:
             yield batch

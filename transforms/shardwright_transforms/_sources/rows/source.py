@@ -24,6 +24,7 @@ from ..tables.segments import Segment
 from ..tables.table_stats import TableStats
 from .batches import Remarks, batches_of, blocks_of
 from .cells import Cells, Unstorable
+from .objects import HAS_MASKS, OBJECTS, RowReader, as_detection, with_annotations, without_labels
 
 # With a number, it names a reject: `rows:12` is the twelfth row.
 _SEGMENT = Segment(0, "rows", "rows", None, "rows")
@@ -37,6 +38,7 @@ class RowSource(TableWithImages):
     """With `rows` None, they come from a `PCollection`, through `chunk_batch`."""
 
     kind = "rows"
+    annotates = ("detect",)
 
     def __init__(self, setting: Setting, rows: Iterable[Any] | None, folder: str) -> None:
         """It writes `rows` into `folder` batch by batch, for the workers to read."""
@@ -48,7 +50,7 @@ class RowSource(TableWithImages):
         super().__init__(replace(setting, roots=(Root(Selection("file", folder, "rows")),)), [])
         self.is_ordered = rows is not None
         self._staged, count = 0, 0
-        for batch in batches_of(() if rows is None else rows):
+        for batch in batches_of(map(RowReader(self.recipe), () if rows is None else rows)):
             for block in blocks_of(batch, count + 1):
                 storage.write(self._path(self._staged), serialize(block))
                 self._staged += 1
@@ -81,7 +83,13 @@ class RowSource(TableWithImages):
             for name, column in found.evidence.columns.items()
             if column.counts["present"]
         }
-        evidence = replace(found.evidence, first_seen=first_seen, tags=found.evidence.tags | dtypes)
+        tags = found.evidence.tags | dtypes
+        if (
+            OBJECTS in block.schema.names
+            and pc.any(pc.match_substring(block[OBJECTS], HAS_MASKS)).as_py()
+        ):
+            tags |= {("objects", "masks")}
+        evidence = replace(found.evidence, first_seen=first_seen, tags=tags)
         names = 0 if self.is_ordered else len(block) * _NAMING_COLUMNS * _NAMING_CHARACTERS // 2
         remarked = found.chunk.block.replace_schema_metadata(block.schema.metadata)
         return Survey(Chunk(_SEGMENT, remarked), evidence, found.rows, found.carried_bytes + names)
@@ -107,7 +115,11 @@ class RowSource(TableWithImages):
             samples={name: each for name, each in evidence.samples.items() if name not in empty},
         )
         source = self.using(_keeping_numpy_floats(self.recipe, evidence))
-        return super(RowSource, source).resolve(evidence)
+        if OBJECTS not in evidence.columns:
+            return super(RowSource, source).resolve(evidence)
+        source = source.using(without_labels(source.recipe))
+        layout = super(RowSource, source).resolve(evidence)
+        return as_detection(layout, has_masks=bool(evidence.tagged("objects")))
 
     def read(self, chunk: Chunk, layout: Layout) -> Iterator[References]:
         if problems := Remarks.on(chunk.block).not_rows:
@@ -119,7 +131,11 @@ class RowSource(TableWithImages):
                 detail=[f"it is {problem}; {_ROW_FIX}" for problem in problems],
             )
         elif len(chunk.block):
-            yield from super().read(chunk, layout)
+            builder = self._builder(chunk, layout.private)
+            for references in self._references(builder, layout):
+                if layout.task == "detect":
+                    references = with_annotations(references, chunk.block)
+                yield references if self.is_ordered else _named(references, builder, layout)
 
     def _builder(self, chunk: Chunk, plan: Any) -> ReferenceBuilder:
         names = chunk.block.schema.names
@@ -131,17 +147,13 @@ class RowSource(TableWithImages):
                 builder.reject(np.arange(row + 1) == row, "bad-value", detail)
         return builder
 
-    def _references(self, builder: ReferenceBuilder, layout: Layout) -> Iterator[References]:
-        found = super()._references(builder, layout)
-        if self.is_ordered:
-            yield from found
-            return
-        # A row of a `PCollection` has no number, so its first values name it.
-        names = _names(builder, [*builder.plan.roles.used, *layout.detected["images"]])
-        for references in found:
-            rows = np.searchsorted(builder.rows.lines, references.row)
-            details = pc.replace_substring_regex(references.detail, r"^rows:\d+: ", "")
-            yield references.replace(file=names.take(rows), row=None, detail=details)
+
+def _named(references: References, builder: ReferenceBuilder, layout: Layout) -> References:
+    """A row of a `PCollection` has no number, so its first values name it."""
+    names = _names(builder, [*builder.plan.roles.used, *layout.detected["images"]])
+    rows = np.searchsorted(builder.rows.lines, references.row)
+    details = pc.replace_substring_regex(references.detail, r"^rows:\d+: ", "")
+    return references.replace(file=names.take(rows), row=None, detail=details)
 
 
 def chunk_batch(batch: list[Cells | Unstorable], scratch: Scratch) -> Iterator[StoredChunk]:
