@@ -9,6 +9,7 @@ import pytest
 
 import shardwright as sw
 from building import picture
+from shardwright_transforms import _storage as storage
 from shardwright_transforms._sources.memory import save_source
 from tables.table_reading import read
 
@@ -104,3 +105,10 @@ def test_a_dataset_object_that_holds_only_paths(tmp_path):
     assert found["split"] == ["test", "test", "train", "train"]
     assert found["label"] == ["moth", "zebra"] * 2
     assert found["size"] == [len(picture(0)), len(picture(1))] * 2
+
+
+def test_references_carry_paths_and_not_the_images(tmp_path):
+    rows = read(write(tmp_path / "a.parquet", [0, 1])).references
+    paths = [value for row in rows for value in row.values() if "::@" in str(value)]
+    assert list(map(storage.read, paths)) == [picture(0), picture(1)]
+    assert not any(picture(0) in row.values() for row in rows)

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import shardwright as sw
+from archives.packing import pack
 from building import photos, picture, shard_hashes, sizes_of, splits_by_id
 from shardwright._cli import main
 from shardwright_transforms._records.framing import frame
@@ -214,11 +215,12 @@ def test_a_tfds_folder_needs_no_option(tmp_path, tfds_folder):
 
 @pytest.mark.slow
 def test_train_and_report_take_a_tfds_folder(tmp_path, tfds_folder):
-    assert main(["report", str(tfds_folder.parent), "-o", str(tmp_path / "page.html")]) == 0
+    sw.report(tfds_folder.parent, tmp_path / "page.html")
     assert "zebra" in (tmp_path / "page.html").read_text()
     assert main(["train", str(tfds_folder), "--out", str(tmp_path / "run"), "--steps", "2"]) == 0
     metrics = json.loads((tmp_path / "run/metrics.json").read_text())
     assert list(metrics["test"]["per_class"]) == ["zebra", "ant"]
+    assert sw.train(tfds_folder, tmp_path / "run", steps=2) == metrics
 
 
 @pytest.mark.slow
@@ -228,3 +230,45 @@ def test_a_dataset_of_grey_arrays_is_resized(tmp_path):
     smaller = sw.build(tmp_path / "one", tmp_path / "two", size=4, workers=1)
     found = sorted(row["x"].tolist() for row in smaller.records("train"))
     assert found == grey[:, :4, :4, None].tolist()
+
+
+@pytest.mark.parametrize("archive", ["a.zip", "a.tar", "a.tar.gz"])
+@pytest.mark.parametrize("names", [["train.tfrecord", "test.tfrecord.gz"], ["one.record"]])
+def test_records_in_an_archive_read_like_their_folder(tmp_path, archive, names):
+    for number, name in enumerate(names):
+        write(tmp_path / "src" / name, [{"x": 9 * number + n, "label": n % 2} for n in range(4)])
+    files = {f"set/{name}": (tmp_path / "src" / name).read_bytes() for name in names}
+    plain, packed = read(tmp_path / "src"), read(pack(tmp_path / archive, files))
+    assert len(plain.references) == 4 * len(names)
+    assert (packed.values, packed.references) == (plain.values, plain.references)
+
+
+@pytest.mark.slow
+def test_a_tfds_folder_and_a_dataset_in_archives(tmp_path, tfds_folder):
+    def packed(folder, name):
+        paths = [path for path in folder.rglob("*") if path.is_file()]
+        return pack(tmp_path / name, {str(p.relative_to(tmp_path)): p.read_bytes() for p in paths})
+
+    dataset = sw.build(packed(tfds_folder, "pets.tar.gz"), tmp_path / "out", workers=1)
+    assert (list(dataset.classes), sizes_of(dataset.path)) == (
+        ["zebra", "ant"],
+        {"train": 8, "test": 4},
+    )
+    again, plain = read(packed(tmp_path / "out", "out.zip")), read(tmp_path / "out")
+    assert (again.references, again.layout.classes) == (plain.references, ("zebra", "ant"))
+
+
+@pytest.mark.slow
+def test_a_model_of_a_resharded_table_predicts_on_a_table(tmp_path):
+    rows = [f"{n or ''};word{n % 3};{n},5;{'ab'[n % 2]}" for n in range(20)]
+    (tmp_path / "a.csv").write_text("\n".join(["n;word;size;kind", *rows]))
+    (tmp_path / "new.csv").write_text("size;n\n3,5;3\n1,5;\n")
+    sw.build(tmp_path / "a.csv", tmp_path / "one", label_column="kind", split="none", workers=1)
+    sw.build(tmp_path / "one", tmp_path / "two", shards=2, drop_columns="word", workers=1)
+    sw.train(tmp_path / "two", tmp_path / "run", steps=2)
+    numbers = [int(row["n"]) for row in sw.open(tmp_path / "two").records("train")]
+    stored = sw.predict(tmp_path / "run", split="train")[numbers.index(3)]
+    three, gap = sw.predict(tmp_path / "run", tmp_path / "new.csv")
+    assert three["score"] == pytest.approx(stored["score"], abs=1e-6)
+    assert (three["prediction"], gap["id"]) == (stored["prediction"], "new.csv:3")
+    assert gap["prediction"] in ("a", "b")

@@ -16,7 +16,11 @@ import pytest
 import shardwright as sw
 import shardwright_transforms as swt
 from building import manifest_of, picture, put, shard_hashes, sizes_of, splits_by_id
+from shardwright_transforms import _storage as storage
+from shardwright_transforms._model.recipe import Recipe
+from shardwright_transforms._model.source import Setting
 from shardwright_transforms._sources.rows import batches
+from shardwright_transforms._sources.rows.source import RowSource
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -146,3 +150,15 @@ def test_images_in_rows_are_loaded_reported_and_predicted(tmp_path, form):
         (tmp_path / "new.csv").write_text("photo\nnew/a.jpg\n")
         [listed] = sw.predict(tmp_path / "run", tmp_path / "new.csv")
         assert listed | {"id": direct["id"]} == direct
+
+
+def test_each_image_path_in_rows_is_looked_up_once(tmp_path, monkeypatch):
+    put(tmp_path, {"a.jpg": 1, "b": 2, "c.jpg": 3})
+    asked, stat = [], storage.stat
+    monkeypatch.setattr(storage, "stat", lambda path: asked.append(path) or stat(path))
+    paths = [str(tmp_path / name) for name in ("a.jpg", "b", "c.jpg")]
+    source = RowSource(Setting((), Recipe()), [{"photo": p} for p in paths], str(tmp_path / "rows"))
+    [survey] = map(source.survey, source.chunks(0))
+    [rows] = source.read(survey.chunk, source.resolve(survey.evidence))
+    assert rows.size.to_pylist() == [stat(path).size for path in paths]
+    assert sorted(path for path in asked if path in paths) == paths

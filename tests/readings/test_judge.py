@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +96,17 @@ STOPS = {
     "splits that cannot be told apart": (
         each("train14/{}.jpg") | each("val14/{}.jpg") | each("val17/{}.jpg"),
         "named like splits",
-        {(None, "train14"), (None, "val14"), (None, "val17")},
+        {(None, None), ("val14", None), ("val17", None)},
+    ),
+    "a split and a class in each name": (
+        {f"set/{s}{c}/1.jpg": b"x" for s in ("train", "test") for c in "AB"},
+        "as splits and classes",
+        {(s, c) for s in (None, "test") for c in "AB"},
+    ),
+    "a class and a split in each name": (
+        {f"{c}_{s}/1.jpg": b"x" for s in ("Training", "val") for c in ("cat", "sea_cow")},
+        "as splits and classes",
+        {(s, c) for s in (None, "validation") for c in ("cat", "sea_cow")},
     ),
     "another folder beside the splits": (
         {f"all/{s}_set/{c}/1.jpg": b"x" for s in ("training", "test") for c in ("cat", "dog")}
@@ -232,6 +243,40 @@ def test_boxes_in_a_table_that_its_first_rows_hide(tmp_path, monkeypatch):
         judged(put(tmp_path, each("{}.jpg") | {"t.csv": table}))
     boxes, _, first_rows = follow(stop.value, tmp_path)
     assert (boxes.detected["source"], first_rows.pairs) == ("boxes", {(None, "fox")})
+
+
+def test_folders_named_like_splits_can_be_kept_as_classes(tmp_path):
+    put(tmp_path, STOPS["splits that cannot be told apart"][0])
+    pairs = judged(tmp_path, source_type="images").pairs
+    assert pairs == {(None, "train14"), (None, "val14"), (None, "val17")}
+
+
+def test_the_csv_file_that_a_doubt_asks_for_is_read(tmp_path):
+    [doubt] = judged(put(tmp_path, DOUBTS["an unused split file"][0])).doubts
+    header = ",".join(re.search(r"the columns (\w+), (\w+) and (\w+)", doubt).groups())
+    truth = {name: (("train", "test")[n % 2], name[:3]) for n, name in enumerate(PETS)}
+    lines = [header, *(f"{name},{label},{split}" for name, (split, label) in truth.items())]
+    found = judged(put(tmp_path, {"my.csv": "\n".join(lines).encode()}) / "my.csv")
+    assert (found.examples, found.doubts) == (truth, ())
+
+
+def test_advice_in_words_works(tmp_path):
+    depth = put(tmp_path / "depth", DOUBTS["depth maps"][0])
+    assert re.match("rgb/.*give the folder of the first as SOURCE", judged(depth).doubts[0])
+    assert (len(judged(depth / "rgb").examples), judged(depth / "rgb").doubts) == (6, ())
+
+    tables = put(tmp_path / "t", {"a.csv": b"x,label\n1,p\n2,q\n", "test.csv": b"x,label\n3,p\n"})
+    assert "the others with --add-split" in judged(tables).warnings[-1]
+    found = judged(tables / "a.csv", add_split={"test": tables / "test.csv"})
+    assert (found.pairs, found.warnings) == ({(None, "p"), (None, "q"), ("test", "p")}, ())
+
+    names = [f"c{n}" for n in range(30)]
+    many = put(
+        tmp_path / "many", {f"{'train' if n else 'test'}/c{n}/1.jpg": b"x" for n in range(30)}
+    )
+    assert "give --classes FILE" in judged(many).doubts[0]
+    (tmp_path / "classes.txt").write_text("\n".join(names))
+    assert judged(many, classes=str(tmp_path / "classes.txt")).doubts == ()
 
 
 def test_measurements_get_the_hint(tmp_path):

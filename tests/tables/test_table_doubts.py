@@ -237,6 +237,9 @@ def test_a_refresh_that_changes_nothing_names_a_new_file_that_it_ignores(tmp_pat
     said, warned = capsys.readouterr()
     assert "Nothing has changed" in said
     assert ("june.csv" in warned, "july.csv.zst" in warned, "old.txt" in warned) == (1, 1, 0)
+    with pytest.warns(UserWarning) as told:
+        assert sw.refresh(tmp_path / "out").version == 1
+    assert {each.filename for each in told if "june.csv" in str(each.message)} == {__file__}
     (tmp_path / "in/june.csv").rename(tmp_path / "in/train-2.csv")
     assert read(tmp_path / "in").values == {"x": [3, 4, 1, 2]}
 

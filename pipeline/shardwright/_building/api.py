@@ -1,8 +1,9 @@
 """`build` and `refresh`."""
 
 import os
+import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
@@ -16,6 +17,9 @@ from .._running.host_program import preserving_host_state
 from .._running.options import BeamOptions
 from .._running.stores import reach_stores_with
 from .plan import Plan
+
+if TYPE_CHECKING:
+    from .driver import Outcome
 
 __all__ = ["Plan", "build", "refresh"]
 
@@ -52,7 +56,7 @@ def build(
     named, data = as_options(source)
     options |= named if dataset is None else named | {"dataset": dataset}
     outcome = run_build(make_recipe(recipe, options), beam_options, progress, verbose, data)
-    return outcome.plan or (outcome.version and Dataset(outcome.version))
+    return _result(outcome)
 
 
 @preserving_host_state()
@@ -75,6 +79,13 @@ def refresh(
     named, data = as_options(options.pop("source", None))
     recipe = stored_recipe(dataset, options | named, data is not None)
     outcome = run_build(recipe, beam_options, progress, verbose, data)
+    return _result(outcome)
+
+
+def _result(outcome: "Outcome") -> Any:
+    # A run that publishes nothing leaves no manifest to hold its warnings.
+    for warning in outcome.warnings:
+        warnings.warn(warning, stacklevel=4)  # the caller of the decorated `build` or `refresh`
     return outcome.plan or (outcome.version and Dataset(outcome.version))
 
 

@@ -1,8 +1,6 @@
 """`shardwright report`."""
 
 import argparse
-import os
-import tempfile
 
 from .._console.terminal import plain, say
 
@@ -20,10 +18,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from .._report import report
-    from .tfds import built_if_tfds
 
-    with tempfile.TemporaryDirectory() as folder:
-        name = os.path.basename(os.path.abspath(args.dataset))
-        dataset = built_if_tfds(args.dataset, os.path.join(folder, name))
-        say(plain(report(dataset, args.output, version=args.version)))
+    say(plain(report(args.dataset, args.output, version=args.version)))
     return 0

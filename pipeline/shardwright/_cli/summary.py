@@ -36,7 +36,7 @@ def print_outcome(outcome: Outcome, dataset: str, seconds: float, as_json: bool)
     else:
         value = _json(outcome.version, False, seconds)
         lines = [f"Nothing has changed. {outcome.version.folder} is still the current version."]
-        warnings = outcome.warnings
+        warnings = value["warnings"] = outcome.warnings
     if as_json:
         say_json(value)
     else:

@@ -45,14 +45,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from shardwright_transforms import _storage as storage
-
     from .._training import train
-    from .tfds import built_if_tfds
 
     options = {name: value for name, value in vars(args).items() if value is not None}
     as_json = options.pop("json")
-    options["dataset"] = built_if_tfds(args.dataset, f"{storage.absolute(args.out)}-dataset")
     metrics = train(**options)
     if as_json:
         say_json(metrics)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError
 from shardwright_transforms._versions import Version, locate, number_of
 
+from .._building.tfds import built_if_tfds, is_tfds
 from .._console.terminal import plain, size_text
 from .._reading.dataset import as_path, as_version
 from .._reading.outputs import output_path
@@ -36,10 +38,15 @@ def report(
     If it meets damage, it writes the page, which says so, and then raises `DataError`.
 
     Args:
+        path: A dataset or one version. A TFDS folder is first built into a temporary folder.
         output: The page. The default is `NAME-vNNNN-report.html` in the working directory.
         version: The version's number. The default is the newest.
     """
-    found = locate(as_path(path), as_version(version))
+    if is_tfds(source := as_path(path)):
+        with tempfile.TemporaryDirectory() as folder:
+            built = built_if_tfds(source, os.path.join(folder, storage.basename(source)))
+            return report(built, output, version=version)
+    found = locate(source, as_version(version))
     default = f"{_name(found)}-v{found.manifest.version:04d}-report.html"
     target = output_path(default if output is None else output, "-o", folder=False)
     damage: list[str] = []

@@ -12,6 +12,7 @@ from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, ShardwrightError, UsageError
 from shardwright_transforms._versions import is_version, locate
 
+from .._building.tfds import built_if_tfds
 from .._console.terminal import note
 from .._reading.dataset import Steps, as_path, as_version
 from .._reading.options import Size
@@ -52,6 +53,7 @@ def train(
     """Train and test a model in the folder `out`, or resume there. Returns `metrics.json`.
 
     Args:
+        dataset: A dataset or one version. A TFDS folder is first built into `OUT-dataset`.
         model: `package.module:function`, such a function itself, or a Keras application's name.
             The default is a model that suits the schema.
         weights: An application's first weights: `imagenet`, or a file.
@@ -95,6 +97,7 @@ def train(
     record = run.record()
     if record is None:
         run.check_free()
+    source = built_if_tfds(source, f"{run.folder}-dataset")
     finished = run.has(METRICS)
     # A run that failed before its first checkpoint has nothing to lose, and starts afresh.
     begun = record if finished or run.has(CHECKPOINT) else None

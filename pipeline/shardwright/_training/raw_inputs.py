@@ -27,7 +27,7 @@ from shardwright_transforms._sources.image_files import read_input
 from shardwright_transforms._sources.listing import entries, printable
 from shardwright_transforms._steps.converter import Converter
 from shardwright_transforms._steps.examples import Example, rejecting
-from shardwright_transforms._steps.images import ImageStep, picture_options
+from shardwright_transforms._steps.images import ImageStep, drops_fourth_band, picture_options
 from shardwright_transforms._steps.serving import ServedSteps
 from shardwright_transforms._storage.patterns import Selection
 from shardwright_transforms._versions import Version, is_ours, locate
@@ -229,7 +229,8 @@ def _as_from_files(manifest: Manifest, feature: Feature) -> Manifest:
             "file's pixels map to those. Give it such arrays."
         )
     schema = Schema((replace(feature, image=True, encoding=options["encoding"]),))
-    return replace(manifest, schema=schema, detected={"image": options})
+    detected = {"image": options, "drops_fourth_band": drops_fourth_band(manifest)}
+    return replace(manifest, schema=schema, detected=detected)
 
 
 def _source_items(path: str, manifest: Manifest, steps: ServedSteps | None) -> Iterator[Item]:

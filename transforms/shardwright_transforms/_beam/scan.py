@@ -113,12 +113,16 @@ def _open(
                 f"{dataset} was built from a source of type {previous['source']!r}, and rows "
                 "cannot refresh it. Write them to a new dataset."
             )
-        setting = model.Setting((), recipe, dataset, previous and previous["layout"], False, here)
+        setting = model.Setting(
+            (), recipe, dataset, previous and previous["layout"], False, here, folder
+        )
         source = RowSource(setting, None if is_collection else data, folder)
         return source, {"source": "the source"}  # as messages call it
     overrides = save_source(data, recipe, folder)
     saved = recipe.model_copy(update=overrides)
-    return open_source(saved, dataset=dataset, previous=previous, working_folder=here), overrides
+    return open_source(
+        saved, dataset=dataset, previous=previous, working_folder=here, scratch=folder
+    ), overrides
 
 
 def _in_batches(rows: PCollection, recipe: Recipe) -> PCollection:

@@ -28,6 +28,9 @@ class ImageOptions:
     all_bands: bool = False  # every image has `channels` bands, and none is taken for alpha
     srgb: bool = False
     channels_first: bool = False  # of the arrays that are given; what is stored has them last
+    # With four channels, a TIFF's fourth band becomes 255 unless it is marked as alpha. It belongs
+    # to the dataset, whose manifest holds it apart from these options.
+    drops_fourth_band: bool = False
 
     @property
     def dtype(self) -> str:
@@ -46,7 +49,8 @@ class ImageOptions:
         return {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in asdict(self).items()
-            if name not in _STORED_IF_SET or value != getattr(ImageOptions, name)
+            if name != "drops_fourth_band"
+            and (name not in _STORED_IF_SET or value != getattr(ImageOptions, name))
         }
 
     @classmethod

@@ -34,7 +34,8 @@ def load(data: bytes, options: ImageOptions) -> tuple[Image.Image, Observed]:
         observed = Observed().adding(Trait.DEEP, bits > 8 or needs_float)
         observed = observed.adding(Trait.NEEDS_FLOAT, needs_float)
         bands = tags.get(Tag.SamplesPerPixel, 1)
-        if options.channels == 4 and _is_fourth_band_unnamed(tags):  # Pillow would drop it
+        channels = 3 if options.drops_fourth_band else options.channels
+        if channels == 4 and _is_fourth_band_unnamed(tags):  # Pillow would drop it
             image, observed = None, observed._replace(bands=bands)
         else:
             image = _with_pillow(data, tags, bits)
@@ -42,7 +43,7 @@ def load(data: bytes, options: ImageOptions) -> tuple[Image.Image, Observed]:
             _deep_grey(image, tags, bits) if image else _with_tifffile(data, options.max_pixels)
         )
     if samples:
-        image, guessed = _to_bytes(samples, tags, options.channels)
+        image, guessed = _to_bytes(samples, tags, channels)
         observed = observed._replace(guessed_range=guessed)
         image.info["icc_profile"] = tags.get(Tag.InterColorProfile)
     assert image is not None

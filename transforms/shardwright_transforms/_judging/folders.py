@@ -1,7 +1,9 @@
 """Folders that were taken for classes, and look like something else."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from itertools import chain, pairwise
 
 from .._model.observations import Observed, names_no_class
@@ -12,6 +14,8 @@ from .findings import KEEP, Finding, command
 
 _SHARD = re.compile(r"(?:(?:data|images?|img)[ _-]?)?(?:part|shard|chunk|batch|fold)[ _-]?\d+")
 _INPUTS = re.compile(r"(?:jpe?g)?(?:images?|imgs?)|inputs?|rgb")
+_SPLIT = "training|train|validation|valid|val|dev|testing|test"
+_SPLIT_AT_AN_END = re.compile(rf"(?P<first>{_SPLIT}).+|.+?(?P<last>{_SPLIT})", re.IGNORECASE)
 _STRAY_IMAGES = 5
 
 
@@ -21,21 +25,71 @@ def not_classes(seen: Observed, setting: Setting) -> Iterator[Finding]:
         # With --group-by, the folders inside a class are likely its groups.
         nested = () if setting.recipe.group_by else _nested(seen)
         found = chain(
-            _splits(seen), _splits_inside(seen, setting), _pairs(seen), nested, _shards(seen)
+            _splits(seen, setting),
+            _splits_inside(seen, setting),
+            _pairs(seen),
+            nested,
+            _shards(seen),
         )
         if first := next(found, None):
             yield first._replace(message=f"{first.message} {KEEP}")
 
 
-def _splits(seen: Observed) -> Iterator[Finding]:
+def _splits(seen: Observed, setting: Setting) -> Iterator[Finding]:
     parts = {name: found for name in sorted(seen.classes) if (found := split_and_affix(name))}
     affixes = [affix for _, affix in set(parts.values())]
     if names := [name for name, (_, affix) in parts.items() if affixes.count(affix) > 1]:
+        stops = len(names) == len(seen.classes)
+        top = min(path[:-1] for path in seen.class_folders if path[-1] in names)
+        what, (patterns, options) = "splits and classes", _by_split_and_class(names, seen.classes)
+        if not patterns:
+            what, patterns = "splits", _a_split_each(names)
+        paths = {split: seen.files.path("/".join([*top, each])) for split, each in patterns.items()}
+        source = paths.pop(min(paths, key=lambda split: ("train" not in split.lower(), split)))
+        added = [f"--add-split={split}={path}" for split, path in paths.items()]
         yield Finding(
-            f"The folders {some(names)} are named like splits, but were taken for classes. Give "
-            "the training images as SOURCE, and each other split with --add-split NAME=PATH.",
-            stops=len(names) == len(seen.classes),
+            f"The folders {some(names)} are named like splits, but were taken for classes. To read "
+            f"them as {what}, run {command(setting, source, *added, *options, stops=stops)}.",
+            stops,
         )
+
+
+def _by_split_and_class(
+    names: list[str], every: frozenset[str]
+) -> tuple[dict[str, str], list[str]]:
+    """For folders such as `trainA` and `testB`: each split's glob, and the option for the labels.
+
+    Both are empty unless the names begin or end alike within each split.
+    """
+    globs: dict[str, str] = {}
+    before, after, affixes = set[str](), set[str](), set[str]()
+    for name in names:
+        match, found = _SPLIT_AT_AN_END.fullmatch(name), split_and_affix(name)
+        if not (match and found):
+            return {}, []
+        glob = f"{match['first']}*" if match["first"] else f"*{match['last']}"
+        if globs.setdefault(found[0], glob) != glob:
+            return {}, []
+        (before if match["first"] else after).add(match["first"] or match["last"])
+        affixes.add(found[1])
+    matched = [name for glob in globs.values() for name in every if fnmatchcase(name, glob)]
+    if len(affixes) < 2 or sorted(matched) != names:
+        return {}, []
+    start = f"(?:{'|'.join(sorted(before))})[ _.-]*" if before else ""
+    end = f"[ _.-]*(?:{'|'.join(sorted(after))})" if after else ""
+    start, end = (f"(?:{part})?" if before and after else part for part in (start, end))
+    pattern = f"--label-pattern=^{start}([^/]+?){end}/"
+    return {split: f"{glob}/**" for split, glob in globs.items()}, [pattern]
+
+
+def _a_split_each(names: list[str]) -> dict[str, str]:
+    """Each folder by the name of its split. Two that name one split keep their own names."""
+    splits = {name: found[0] for name in names if (found := split_and_affix(name))}
+    counts = Counter(splits.values())
+    return {
+        split if counts[split] == 1 else re.sub(r"\W", "_", name, flags=re.ASCII): name
+        for name, split in splits.items()
+    }
 
 
 def _splits_inside(seen: Observed, setting: Setting) -> Iterator[Finding]:

@@ -175,6 +175,7 @@ def _image_options(
         all_bands=all_bands,
         srgb=bool(recipe.srgb),
         channels_first=is_first,
+        drops_fourth_band=recipe._drops_fourth_band,
     )
     return replace(image, encoding=_image_encoding(recipe, feature, options, is_file, image))
 

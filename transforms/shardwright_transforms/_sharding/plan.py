@@ -138,6 +138,7 @@ def plan_version(
             "pictures": {name: options.to_json() for name, options in pictures.items()},
             "usual_encoding": conversion.usual_encoding,
             "doubts": doubts,
+            **({"drops_fourth_band": True} if recipe._drops_fourth_band else {}),
             **({"pixel_losses": conversion.pixel_losses} if conversion.pixel_losses else {}),
             "twins_together": splitting.copies_together,
             **({"steps": conversion.steps} if conversion.steps else {}),

@@ -1,4 +1,4 @@
-"""Image folders as SOURCE, with a manifest as a split of its own."""
+"""Image folders as SOURCE, with a split from a manifest, Parquet images or TFRecords."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,22 +7,27 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._errors import DataError, ShardwrightError
+from .._errors import BadInput, DataError, ShardwrightError
+from .._images import HEAD_BYTES, sniff
+from .._model.hashing import fingerprint
 from .._model.recipe import Recipe
 from .._model.references import References
 from .._model.source import NO_LABEL, Chunk, Layout, Root, Setting, Source, Survey
 from .._model.wording import some
 from .._runtime.arrays import is_set
-from . import manifests
+from . import manifests, records
 from .arrays.naming import is_array_file
+from .image_files import LooseImages
 from .image_layout import labels_are_given
 from .images import ImageFiles
-from .listing import glimpse
+from .listing import Glimpse, glimpse
+from .spilling import spill
+from .tables import described
 from .tables.files import is_image, tables_in
 
 
 class _Added(NamedTuple):
-    """A start or a chunk's note that belongs to a manifest."""
+    """A start or a chunk's note that belongs to one of the added sources."""
 
     root: int
     value: Any
@@ -50,7 +55,8 @@ def _manifest(root: Root, setting: Setting) -> Source | None:
         setting, roots=(Root(root.files),), recipe=_alone(setting.recipe, root), previous=stored
     )
     try:
-        source = manifests.detect(alone, seen)
+        source = None if may_be_images else _with_image_bytes(alone, seen)
+        source = source or manifests.detect(alone, seen)
     except ShardwrightError:
         if may_be_images:
             return None
@@ -58,9 +64,18 @@ def _manifest(root: Root, setting: Setting) -> Source | None:
     if not (source or may_be_images) and (tables_in(root, seen) or any(map(is_array_file, names))):
         raise DataError(
             f"--add-split {root.split} names a table or arrays with other features than SOURCE, "
-            "which holds image files. Give a folder of images, or a table that lists image files."
+            "which holds image files. Give a folder of images, or a table that lists or holds them."
         )
     return source
+
+
+def _with_image_bytes(setting: Setting, seen: Glimpse) -> Source | None:
+    """TFRecords, or Parquet files that hold images. A refresh keeps the kind that it had."""
+    if setting.previous:
+        if "schema" in setting.previous:
+            return records.detect(setting, seen)
+        return described.detect(setting, seen) if "class_column" in setting.previous else None
+    return records.detect(setting, seen) or described.detect(setting, seen)
 
 
 def _alone(recipe: Recipe, root: Root) -> Recipe:
@@ -116,15 +131,22 @@ class MixedImages(ImageFiles):
             if number not in evidence:
                 raise DataError(f"The source of --add-split {split} is empty. Check the export.")
             added = manifest.resolve(evidence[number])
+            if len(added.files) != 1:
+                raise DataError(
+                    f"SOURCE has one image file for each example, but --add-split {split} has "
+                    f"{len(added.files)}. Give a source with one, or see --drop-columns."
+                )
             if added.task and added.task != layout.task:
                 fix = f"--task {layout.task}" if layout.task else "--unlabelled"
                 raise DataError(
                     f"The labels of --add-split {split} are for the task {added.task}, and those "
                     f"of SOURCE are for {layout.task or 'none'}. Give `{fix}`."
                 )
-            warnings = [each for each in added.warnings if not each.startswith(NO_LABEL)]
-            names = {each.name for each in layout.features}
-            if extra := [each.name for each in added.features if each.name not in names]:
+            names = {*added.files, *(each.name for each in layout.features)}
+            extra = [each.name for each in added.features if each.name not in names]
+            may_have_label = bool(layout.task and extra)
+            warnings = [w for w in added.warnings if may_have_label or not w.startswith(NO_LABEL)]
+            if extra:
                 warnings.append(f"Only {split} has {some(extra)}, which was left out.")
             stored[split] = added.detected
             layout = replace(
@@ -148,7 +170,10 @@ class MixedImages(ImageFiles):
             if added.task == "regress" and len(usable):  # here a label's text is the target
                 targets = manifest.load(usable, added)["label"].values
                 usable = usable.replace(label=list(map(repr, targets.tolist())))
-            for block in filter(len, (usable, rows.filter(is_set(rows.reason)))):
+            blocks = [usable, rows.filter(is_set(rows.reason))]
+            if len(usable) and not isinstance(manifest, LooseImages):
+                blocks[0] = self._as_files(usable, manifest, added)
+            for block in filter(len, blocks):
                 names = block.id.to_pylist() if self.recipe.group_by else None
                 yield block.without_carried().replace(
                     id=pc.binary_join_element_wise(split, block.id, "/"),
@@ -157,3 +182,19 @@ class MixedImages(ImageFiles):
                     group=names and [self._group(name or "") for name in names],
                     metadata_hash=pa.nulls(len(block), pa.uint64()),
                 )
+
+    def _as_files(self, rows: References, source: Source, layout: Layout) -> References:
+        """Give each example an id, and a path from which its image can be read."""
+        found = list(source.read_files(rows, layout))
+        images = [b"" if isinstance(f, BadInput) else f.data[layout.files[0]] for f in found]
+        marks = list(map(fingerprint, images))
+        return rows.replace(
+            id=rows.names(),
+            path=spill(images, self.setting),
+            source_format=[sniff(image[:HEAD_BYTES]) for image in images],
+            size=list(map(len, images)),
+            time=[int.from_bytes(mark[:7]) for mark in marks],  # it changes with the content
+            fingerprint=marks,
+            reason=[f.reason if isinstance(f, BadInput) else None for f in found],
+            detail=[f.detail if isinstance(f, BadInput) else None for f in found],
+        )

@@ -100,10 +100,28 @@ class ImageStep:
 def picture_options(manifest: Manifest, name: str) -> ImageOptions | None:
     """What a feature's files or arrays went through, if they were converted."""
     stored = manifest.detected.get("pictures", {}).get(name)
-    return None if stored is None else ImageOptions.from_json(stored)
+    return _stored_options(stored, manifest)
 
 
 def image_options(manifest: Manifest) -> ImageOptions | None:
     """What a version's image files went through, if it was made of any."""
     stored = manifest.detected.get("image")
-    return None if stored is None else ImageOptions.from_json(stored)
+    return _stored_options(stored, manifest)
+
+
+def drops_fourth_band(manifest: Manifest) -> bool:
+    """Whether a dataset began when --channels 4 stored 255 for a TIFF's unnamed fourth band.
+
+    The manifests of that time have no list of doubts. A refresh of one records the fact.
+    """
+    detected = manifest.detected  # a repair leaves it blank, and then converts every image again
+    is_early = detected.get("pictures") and "doubts" not in detected
+    return bool(
+        detected.get("drops_fourth_band", is_early and manifest.recipe.get("channels") == 4)
+    )
+
+
+def _stored_options(stored: dict[str, Any] | None, manifest: Manifest) -> ImageOptions | None:
+    if stored is None:
+        return None
+    return replace(ImageOptions.from_json(stored), drops_fourth_band=drops_fourth_band(manifest))

@@ -96,6 +96,11 @@ class PixelLosses:
                 f"{self._some(Trait.BANDS_DROPPED)}. Keep them with --channels all. --channels 3 "
                 "accepts the loss."
             )
+        if counts[Trait.BANDS_DROPPED] and recipe._drops_fourth_band:
+            yield (
+                f"The fourth band of {self._some(Trait.BANDS_DROPPED)} is not marked as alpha, and "
+                "was stored as 255, as this dataset always has. To keep it, build a new dataset."
+            )
         wide = counts[Trait.WIDE_GAMUT]
         if recipe.srgb is None and wide and wide >= _WIDE_GAMUT_SHARE * self.images:
             yield (

@@ -28,7 +28,7 @@ from .._splitting.rules import SplitRules
 from .._versions import STAGING
 from .._versions.draft import Draft
 from .converter import Converter
-from .images import ImageStep
+from .images import ImageStep, drops_fourth_band
 from .parts import DistinctFormats, Found, convert_again, convert_to_part
 from .pixel_choices import Measurements, PixelChoices
 from .pixel_losses import PixelLosses
@@ -101,6 +101,9 @@ def plan_conversion(
     scanned: Scanned, _: Scratch, *, draft: Draft, steps: tuple[UserFunction, ...]
 ) -> ConversionPlan:
     earlier = draft.parent.manifest.detected["usual_encoding"] if draft.parent else None
+    if draft.parent and drops_fourth_band(draft.parent.manifest) and scanned.recipe.channels == 4:
+        scanned = replace(scanned, recipe=scanned.recipe.model_copy())
+        scanned.recipe._drops_fourth_band = not scanned.recipe._uses_samples
     encoding: Encoding | None = None
     if scanned.layout.files:  # a first build's is a guess until its files have been read
         encoding = earlier or "jpeg"

@@ -267,6 +267,8 @@ class Recipe(
 ):
     """The options of a build, under the names that `build` and TOML recipes use."""
 
+    _drops_fourth_band: bool = False  # no option: a refresh takes it from the dataset
+
     @model_validator(mode="after")
     def _agree(self) -> Self:
         self._at_most_one("label_column", "label_pattern", "label_value", "unlabelled")

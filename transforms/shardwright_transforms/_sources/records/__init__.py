@@ -7,6 +7,7 @@ Every build asks `detect`, so the modules that read records are imported only wh
 
 from ... import _storage as storage
 from ..._foreign.finding import sniff_records
+from ..._model.recipe import Recipe
 from ..._model.source import Root, Setting, Source
 from ..._storage.patterns import Selection
 from ..._versions import is_ours
@@ -19,6 +20,12 @@ _NOTES = (".json", ".txt", ".md", ".pbtxt", ".idx")
 
 
 def detect(setting: Setting, seen: Glimpse) -> Source | None:
+    origin = setting.predicting and (setting.previous or {}).get("origin")
+    if origin and not _are_records(setting, seen):
+        from .. import open_source
+
+        recipe = Recipe(**origin["recipe"], source=setting.recipe.source)
+        return open_source(recipe, previous=origin, predicting=True)
     if not (setting.recipe.source_type or setting.previous or _are_records(setting, seen)):
         return None
     from .source import Records

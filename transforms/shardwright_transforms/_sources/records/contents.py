@@ -1,7 +1,7 @@
 """The features, label and classes of some records: from our manifests, or from the evidence."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -32,6 +32,7 @@ class Contents:
     labelled: frozenset[str | None] = frozenset()  # the splits of others' records that have labels
     implied: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    origin: dict[str, Any] | None = None  # see `origin_of`
 
 
 def of_ours(manifests: dict[str, Manifest], setting: Setting) -> Contents:
@@ -73,6 +74,27 @@ def of_ours(manifests: dict[str, Manifest], setting: Setting) -> Contents:
         implied = {name: value for name, value in implied.items() if name == "group_by"}
     label, one_hot = schema._with_role("label"), schema._with_role("one_hot")
     return Contents([*features.values()], label, schema.task, [*classes], one_hot, implied=implied)
+
+
+def origin_of(manifest: Manifest, kept: Collection[str]) -> dict[str, Any] | None:
+    """How a dataset read its own source, so that `predict` can read such files for a copy of it.
+
+    `kept` are the features that the copy has. None if steps came between the files and those.
+    """
+    kind, layout, recipe = manifest.detected["source"], manifest.detected["layout"], manifest.recipe
+    if recipe.get("steps") or kind in ("images", "webdataset"):
+        return None
+    if kind == "records":
+        if not (earlier := layout.get("origin")):
+            return None
+        kind, layout, recipe = earlier["source"], earlier["layout"], earlier["recipe"]
+    if roles := layout.get("roles"):
+        features = {name: each for name, each in roles["features"].items() if name in kept}
+        packed = [name for name in roles["packed"] if name in kept]
+        layout = layout | {"roles": roles | {"features": features, "packed": packed}}
+    paths = "source", "source_function", "add_split"
+    recipe = {name: value for name, value in recipe.items() if name not in paths}
+    return {"source": kind, "layout": layout, "recipe": recipe}
 
 
 def _merged(one: Feature, other: Feature) -> Feature | None:

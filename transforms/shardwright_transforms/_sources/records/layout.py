@@ -85,7 +85,8 @@ def make_layout(contents: Contents, setting: Setting, what: str, pooled: frozens
         task,
         tuple(contents.classes) if has_classes else (),
         tuple(contents.warnings),
-        {"schema": Schema(tuple(stored)).to_json(), "label": label and label.key, "task": task},
+        {"schema": Schema(tuple(stored)).to_json(), "label": label and label.key, "task": task}
+        | ({"origin": contents.origin} if contents.origin else {}),
         plan,
         tuple(doubts),
         has_class_ids=True,

@@ -23,7 +23,7 @@ from ..._model.wording import counted
 from ..._records.columns import Column
 from ..._records.protos import DecodeError, Example
 from ..tables.names import require, select
-from .contents import Contents, of_others, of_ours
+from .contents import Contents, of_others, of_ours, origin_of
 from .evidence import Evidence, gather, values_of
 from .layout import Plan, make_layout
 from .objects import (
@@ -105,6 +105,8 @@ class Records(Source):
             contents.features = [
                 f for f in contents.features if f.name in kept and f.name not in dropped
             ]
+            first = next(iter(listing.manifests.values()))
+            contents.origin = origin_of(first, {feature.name for feature in contents.features})
             for manifest in listing.manifests.values():
                 labelled |= {name for name, split in manifest.splits.items() if split.labelled}
         else:

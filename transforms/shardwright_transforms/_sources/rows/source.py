@@ -19,7 +19,7 @@ from ..._storage.patterns import Selection
 from ..tables.image_cells import TableWithImages
 from ..tables.names import find
 from ..tables.reference_builder import ReferenceBuilder
-from ..tables.rows import Rows
+from ..tables.rows import FILE_STATS, Rows
 from ..tables.segments import Segment
 from ..tables.table_stats import TableStats
 from .batches import Remarks, batches_of, blocks_of
@@ -139,7 +139,11 @@ class RowSource(TableWithImages):
 
     def _builder(self, chunk: Chunk, plan: Any) -> ReferenceBuilder:
         names = chunk.block.schema.names
-        known = [n for n, name in enumerate(names) if not n or name in plan.spellings]
+        known = [
+            n
+            for n, name in enumerate(names)
+            if not n or name.removeprefix(FILE_STATS) in plan.spellings
+        ]
         builder = super()._builder(Chunk(chunk.note, chunk.block.select(known)), plan)
         for row, column, problem in Remarks.on(chunk.block).unstorable:
             if find(column, plan.roles.left_out) is None:

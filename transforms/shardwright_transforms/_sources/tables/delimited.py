@@ -41,9 +41,11 @@ def parse(
     one_each = by_row or count == line_count
     lines = np.arange(count) if one_each else row_boundaries.first_lines(data, dialect.quoted)
     width = len(dialect.names)
+    fix = f"mend it, or quote cells that hold {dialect.delimiter!r}"
+    if dialect.is_path_list:
+        fix = "give a path, a space and a label, as on the other lines"
     details = {
-        row: f"it has {cells} cells instead of {width}; mend it, or quote cells that hold "
-        f"{dialect.delimiter!r}"
+        row: f"it has {cells} cells instead of {width}; {fix}"
         for row, cells in misfits.items()
         if cells
     }

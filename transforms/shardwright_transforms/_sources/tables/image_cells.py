@@ -19,10 +19,11 @@ from ..._images import EXTENSIONS, HEAD_BYTES, sniff
 from ..._model.hashing import fingerprint
 from ..._model.references import References
 from ..._model.schema import Feature, default_encoding
-from ..._model.source import Chunk, Files, Layout
+from ..._model.source import Chunk, Files, Layout, Survey
 from ..._records.columns import Column
 from ..arrays.layout import is_image
 from ..image_files import formats_by_name, read_input
+from ..spilling import spill
 from .column_types import shape_of
 from .names import require, select
 from .reference_builder import ReferenceBuilder
@@ -34,7 +35,9 @@ from .table_stats import TableStats
 _IMAGE_ENDING = "(?i)(" + "|".join(map(re.escape, sorted(EXTENSIONS))) + ")$"
 # Names of columns that hold an image's location, and so make poor feature names.
 _PLACE_NAME = re.compile(r"(?i)(source|image|img|file)?[ _.]?(file)?(path|name|file|url|uri|id)")
-_BYTES, _PATH = "image bytes:", "image path:"  # prefixes for the names of carried columns
+_PATH = "image path:"  # the prefix for the names of carried columns
+_PATH_BYTES = 200
+_STAT = pa.list_(pa.int64())
 
 
 class TableWithImages(Tables):
@@ -50,6 +53,18 @@ class TableWithImages(Tables):
     def has_ids(self) -> bool:
         return True  # image paths can serve as ids; `Layout.has_ids` has the final answer
 
+    def survey(self, chunk: Chunk) -> Survey:
+        found = super().survey(chunk)
+        # Images go to scratch files when they are read, and the references carry only paths.
+        columns = zip(found.chunk.block.schema.names, found.chunk.block.columns, strict=True)
+        counts = found.evidence.counts
+        held = sum(
+            cells.nbytes - _PATH_BYTES * len(cells)
+            for name, cells in columns
+            if cells.type == pa.large_binary() and 2 * counts[f"images {name}"] > len(cells)
+        )
+        return found._replace(carried_bytes=max(0, found.carried_bytes - held))
+
     def _gather(self, rows: Rows, segment: Segment) -> TableStats:
         evidence, counts = super()._gather(rows, segment), Counter[str]()
         for name, cells in rows.cells.items():
@@ -58,9 +73,12 @@ class TableWithImages(Tables):
                 counts[f"bytes {name}"] = len(heads)
                 counts[f"images {name}"] = sum(sniff(head) is not None for head in heads)
             elif is_text(cells) and not self.setting.previous:
-                named = cells.filter(mask_of(pc.match_substring_regex(cells, _IMAGE_ENDING)))
-                counts[f"image names {name}"] = len(named)
-                counts[f"images {name}"] = sum(map(bool, self._stats(named.to_pylist())))
+                named = mask_of(pc.match_substring_regex(cells, _IMAGE_ENDING))
+                if named.any():
+                    stats = self._stats(pc.if_else(named, cells, None).to_pylist())
+                    rows.file_stats[name] = pa.array(stats, _STAT)
+                    counts[f"image names {name}"] = int(named.sum())
+                    counts[f"images {name}"] = sum(map(bool, stats))
         return replace(evidence, counts=evidence.counts + counts)
 
     def resolve(self, evidence: TableStats) -> Layout:
@@ -191,7 +209,7 @@ class TableWithImages(Tables):
         for references in builder.references():
             if references.reason.null_count:
                 numbers = builder.rows.lines.searchsorted(np.array(references.row)).tolist()
-                yield _with_images(references, layout.files, [rows[n] for n in numbers])
+                yield self._with_images(references, layout.files, [rows[n] for n in numbers])
             else:
                 yield references
 
@@ -206,7 +224,7 @@ class TableWithImages(Tables):
         paths = [text and self._path_of(text) for text in texts.to_pylist()]
         fix = "is a URL that is not read; download the image, or for a store give --image-column"
         builder.reject(np.array([path is None for path in paths]), "bad-path", fix, texts)
-        found: list[Any] = list(zip(paths, self._stats(texts.to_pylist()), strict=True))
+        found: list[Any] = list(zip(paths, self._stats_of(builder, name, texts), strict=True))
         fix = "is no file; restore it, or correct the path or --image-root"
         builder.reject(np.array([stat is None for _, stat in found]), "missing", fix, texts)
         if not read_later:  # a row without an id needs its fingerprint now
@@ -214,6 +232,30 @@ class TableWithImages(Tables):
             unread = np.array([data is None for data in found])
             builder.reject(unread, "unreadable", "cannot be read; grant access", texts)
         return found
+
+    def _stats_of(
+        self, builder: ReferenceBuilder, name: str, texts: Any
+    ) -> list[storage.Stat | None]:
+        """The `Stat` of each path in a column. The survey has already looked most of them up."""
+        surveyed = {builder.plan.spellings[n]: each for n, each in builder.rows.file_stats.items()}
+        if name not in surveyed:
+            return self._stats(texts.to_pylist())
+        others = self._stats(pc.if_else(surveyed[name].is_null(), texts, None).to_pylist())
+        pairs = zip(surveyed[name].to_pylist(), others, strict=True)
+        return [storage.Stat(*known) if known else other for known, other in pairs]
+
+    def _with_images(
+        self, references: References, names: tuple[str, ...], rows: list[Any]
+    ) -> References:
+        """`rows` has each reference's images, as `_cells` gives them."""
+        carried = {}
+        for name, cells in zip(names, zip(*rows, strict=True), strict=True):
+            spilled = iter(spill([c for c in cells if isinstance(c, bytes)], self.setting))
+            paths = [next(spilled) if isinstance(cell, bytes) else cell[0] for cell in cells]
+            carried[_PATH + name] = pa.array(paths, pa.string())
+        keys = "path", "source_format", "size", "time", "fingerprint"
+        columns = dict(zip(keys, zip(*map(_about, rows), strict=True), strict=True))
+        return references.replace(**columns).carrying(carried)
 
     def load(self, block: References, layout: Layout) -> dict[str, Column]:
         columns = super().load(block, layout)
@@ -224,15 +266,11 @@ class TableWithImages(Tables):
     def read_files(self, references: References, layout: Layout) -> Iterator[Files | BadInput]:
         if not layout.files:
             return super().read_files(references, layout)
-        held = {name: references.carried(_BYTES + name) for name in layout.files}
         paths = {name: references.carried(_PATH + name).to_pylist() for name in layout.files}
 
         def read(row: int) -> Files | BadInput:
             try:
-                data = {
-                    name: read_input(paths[name][row]) if paths[name][row] else cells[row].as_py()
-                    for name, cells in held.items()
-                }
+                data = {name: read_input(each[row]) for name, each in paths.items()}
             except BadInput as error:
                 return error
             return Files(data, _fingerprint_of(*data.values()))
@@ -258,19 +296,6 @@ class TableWithImages(Tables):
     def _stats(self, cells: list[str | None]) -> list[storage.Stat | None]:
         paths = [cell and self._path_of(cell) for cell in cells]
         return list(storage.overlapped(_stat, paths, near=next(filter(None, paths), os.curdir)))
-
-
-def _with_images(references: References, names: tuple[str, ...], rows: list[Any]) -> References:
-    """`rows` has each reference's images, as `_cells` gives them."""
-    carried = {}
-    for name, cells in zip(names, zip(*rows, strict=True), strict=True):
-        held = [cell if isinstance(cell, bytes) else None for cell in cells]
-        paths = [None if isinstance(cell, bytes) else cell[0] for cell in cells]
-        carried[_BYTES + name] = pa.array(held, pa.large_binary())
-        carried[_PATH + name] = pa.array(paths, pa.string())
-    keys = "path", "source_format", "size", "time", "fingerprint"
-    columns = dict(zip(keys, zip(*map(_about, rows), strict=True), strict=True))
-    return references.replace(**columns).carrying(carried)
 
 
 def _about(cells: tuple[Any, ...]) -> tuple[Any, ...]:

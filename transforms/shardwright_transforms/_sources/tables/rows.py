@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from .numbers import plain
 
 NOT_UTF8 = "it is not valid UTF-8; mend it, or name the file's encoding with --text-encoding"
+# In a block, this begins the names of `Rows.file_stats`. No column has a name with a line break.
+FILE_STATS = "\n"
 
 
 class Fault(NamedTuple):
@@ -31,6 +33,8 @@ class Rows:
     cells: dict[str, Any]
     lines: NDArray[np.int64]  # in a Parquet file, row numbers from 1
     faults: list[Fault] = field(default_factory=list)
+    # For a column of paths, the size and time of each file that has been found, or else null.
+    file_stats: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def numbers(self) -> dict[str, Any]:
@@ -49,16 +53,19 @@ class Rows:
         return Rows(cells, self.lines[~mask], self.faults)
 
     def to_block(self) -> Any:
-        arrays = [pa.array(self.lines), *self.cells.values()]
+        arrays = [pa.array(self.lines), *self.cells.values(), *self.file_stats.values()]
+        names = ["", *self.cells, *(FILE_STATS + name for name in self.file_stats)]
         about = {"faults": json.dumps(self.faults)}
-        return pa.Table.from_arrays(arrays, ["", *self.cells], metadata=about)
+        return pa.Table.from_arrays(arrays, names, metadata=about)
 
     @classmethod
     def from_block(cls, block: Any) -> "Rows":
         lines, *columns = map(whole, block.columns)
         faults = [Fault(*fault) for fault in json.loads(block.schema.metadata[b"faults"])]
         cells = dict(zip(block.schema.names[1:], columns, strict=True))
-        return cls(cells, lines.to_numpy(), faults)
+        hidden = [name for name in cells if name.startswith(FILE_STATS)]
+        file_stats = {name.removeprefix(FILE_STATS): cells.pop(name) for name in hidden}
+        return cls(cells, lines.to_numpy(), faults, file_stats)
 
 
 def whole(column: Any) -> Any:
