@@ -1,10 +1,13 @@
 """The usual loops, with one `tf.train.Example` for each row.
 
-python loops.py table|mnist SOURCE OUTPUT
+python loops.py table|mnist|coco SOURCE OUTPUT
 """
 
 import gzip
+import io
+import json
 import os
+import random
 import sys
 from pathlib import Path
 from typing import Any
@@ -73,7 +76,45 @@ def mnist(source: Path, output: Path) -> None:
                 write(writer, features | {"image": strings([image.tobytes()])})
 
 
+def coco(source: Path, output: Path) -> None:
+    from PIL import Image
+
+    document = json.loads((source / "labels/instances.json").read_text())
+    names = {each["id"]: each["name"].encode() for each in document["categories"]}
+    objects: dict[int, list[Any]] = {each["id"]: [] for each in document["images"]}
+    for each in document["annotations"]:
+        objects[each["image_id"]].append(each)
+    images = random.Random(0).sample(document["images"], len(objects))
+    a, b = len(images) * 8 // 10, len(images) * 9 // 10
+    for split, some in {"train": images[:a], "validation": images[a:b], "test": images[b:]}.items():
+        with tf.io.TFRecordWriter(str(output / f"{split}.tfrecord")) as writer:
+            for entry in some:
+                file = io.BytesIO()
+                with Image.open(source / "images" / entry["file_name"]) as image:
+                    small = image.convert("RGB").resize((224, 224), Image.Resampling.BILINEAR)
+                small.save(file, "JPEG", quality=95)
+                own, width, height = objects[entry["id"]], entry["width"], entry["height"]
+                boxes, labels = [o["bbox"] for o in own], [o["category_id"] for o in own]
+                features = {
+                    "encoded": strings([file.getvalue()]),
+                    "format": strings([b"jpeg"]),
+                    "height": integers([224]),
+                    "width": integers([224]),
+                    "filename": strings([entry["file_name"].encode()]),
+                    "source_id": strings([str(entry["id"]).encode()]),
+                    "object/bbox/xmin": floats([x / width for x, _, _, _ in boxes]),
+                    "object/bbox/ymin": floats([y / height for _, y, _, _ in boxes]),
+                    "object/bbox/xmax": floats([(x + w) / width for x, _, w, _ in boxes]),
+                    "object/bbox/ymax": floats([(y + h) / height for _, y, _, h in boxes]),
+                    "object/class/label": integers(labels),
+                    "object/class/text": strings([names[label] for label in labels]),
+                    "object/area": floats([each["area"] for each in own]),
+                    "object/is_crowd": integers([each["iscrowd"] for each in own]),
+                }
+                write(writer, {f"image/{key}": value for key, value in features.items()})
+
+
 if __name__ == "__main__":
     peer, source, output = sys.argv[1:]
     os.makedirs(output)
-    {"table": table, "mnist": mnist}[peer](Path(source), Path(output))
+    {"table": table, "mnist": mnist, "coco": coco}[peer](Path(source), Path(output))

@@ -45,7 +45,9 @@ def test_the_usual_download(tmp_path):
 
 
 @pytest.mark.parametrize("order", list(permutations(["images", "annotations", "categories"])))
-def test_keys_and_annotations_come_in_any_order(tmp_path, order):
+def test_keys_and_annotations_are_streamed_in_any_order(tmp_path, monkeypatch, order):
+    monkeypatch.setattr("shardwright_transforms._sources.boxes.coco._SMALL_BYTES", 0)
+    monkeypatch.setattr("shardwright_transforms._sources.boxes.catalogue._HELD_BYTES", 0)
     document = coco_document({"a.jpg": [CAT, DOG], "b.jpg": [DOG]})
     first, second, third = document["annotations"]
     document["annotations"] = [first, third, second]

@@ -1,20 +1,24 @@
 """One root's files and annotations, in a temporary database so that memory stays small."""
 
+import marshal
 import posixpath
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import compress, islice
+from operator import not_
 from typing import Any, NamedTuple
 
 from ..._model.source import Root, Setting
 from ..._storage import Entry
 from ..listing import entries, printable
 from ..tables.files import is_image
-from .objects import Box
+from .objects import OBJECT_BYTES, Box, unread
 from .reading import Classes, File, Findings, Reading, stem_of
 
 _BATCH = 2000
-_SCHEMA = f"""
+_HELD_BYTES = 8 << 20
+_SCHEMA = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE images (id INTEGER PRIMARY KEY, name, folder, stem, size, time, mention);
 CREATE TABLE others (path PRIMARY KEY, name, offered, reason);
@@ -22,10 +26,13 @@ CREATE TABLE mentions (
     id INTEGER PRIMARY KEY, origin, stem, key, written, height, width, relative, split, "group",
     image_id, sidecar, reason, detail, image
 );
-CREATE TABLE objects (origin, key, {", ".join(Box._fields)});
+CREATE TABLE objects (origin, key, boxes);
 CREATE TABLE splits (image, split, PRIMARY KEY (image, split)) WITHOUT ROWID;
 CREATE INDEX mentions_by_origin ON mentions (origin);
+CREATE INDEX mentions_by_image ON mentions (image);
+CREATE INDEX objects_by_image ON objects (origin, key);
 """
+_UNKNOWN_CATEGORY = 'its category_id is not among the "categories"; add it there'
 _UNUSED = "neither an image nor its annotation"
 
 
@@ -61,10 +68,15 @@ class Catalogue:
         self.reading, self.setting, self.recipe = reading, setting, setting.recipe
         self.findings = Findings()
         self.origins: list[Origin] = []
+        # For an origin whose objects have ids for names: the class of each id.
+        self.categories: dict[int, dict[str, str]] = {}
         self.has_lists = False  # whether files beside the annotations give the splits
         # A database without a name is a temporary file. Any of a worker's threads may go on.
         self.database = sqlite3.connect("", check_same_thread=False)
         self.database.executescript(_SCHEMA)
+        # SQLite lets no function be replaced while a query is open, so this one looks up another.
+        self.home_folder: Callable[[str], str] = posixpath.dirname
+        self.database.create_function("home_folder", 1, lambda name: self.home_folder(name))
 
     def close(self) -> None:
         self.database.close()
@@ -76,9 +88,10 @@ class Catalogue:
         images, annotations = self.reading.images, self.reading.annotations
         found = entries(Root(images), self.setting)
         while batch := list(islice(found, _BATCH)):
-            rows = [_image_row(entry) for entry in batch if _is_usable_image(entry)]
+            usable = list(map(_is_usable_image, batch))
+            rows = map(_image_row, compress(batch, usable))
             self.database.executemany("INSERT INTO images VALUES (NULL, ?, ?, ?, ?, ?, NULL)", rows)
-            for entry in (entry for entry in batch if not _is_usable_image(entry)):
+            for entry in compress(batch, map(not_, usable)):
                 self._add_other(images.path(entry.name), entry, annotations == images)
         for entry in entries(Root(annotations), self.setting) if annotations != images else ():
             if not is_image(entry.name):
@@ -116,31 +129,32 @@ class Catalogue:
 
     def add_objects(self, origin: Origin, objects: Iterable[tuple[str, Box]]) -> None:
         """Each with the key of its mention, which may be added later."""
-        self.database.executemany(
-            f"INSERT INTO objects VALUES ({origin.number}, ?{', ?' * len(Box._fields)})",
-            ((key, *box) for key, box in objects),
-        )
+        held, size = defaultdict[str, list[tuple[Any, ...]]](list), 0
+
+        def store() -> None:  # a row for each image costs far less than one for each object
+            rows = ((origin.number, key, marshal.dumps(boxes)) for key, boxes in held.items())
+            self.database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
+            held.clear()
+
+        for key, box in objects:
+            held[key].append(box[:])
+            size += OBJECT_BYTES + len(box.outline or b"")
+            if size > _HELD_BYTES:
+                store()
+                size = 0
+        store()
 
     def objects_of(self, origin: int, key: str) -> list[Box]:
-        self.query("CREATE INDEX IF NOT EXISTS objects_by_image ON objects (origin, key)")
-        sql = f"SELECT {', '.join(Box._fields)} FROM objects WHERE origin = ? AND key = ?"
-        return list(map(Box._make, self.query(sql + " ORDER BY rowid", origin, key)))
-
-    def name_objects(self, origin: Origin, names: Mapping[str, str], unknown: str) -> None:
-        """Replace the objects' numbers by names. `unknown` is the detail for any other number."""
-        self.query("CREATE TABLE names (number PRIMARY KEY, name)")
-        self.database.executemany("INSERT INTO names VALUES (?, ?)", names.items())
-        self.query(
-            "UPDATE objects SET reason = 'unknown-category', detail = ? WHERE origin = ? "
-            "AND reason IS NULL AND name NOT IN (SELECT number FROM names)",
-            *(unknown, origin.number),
-        )
-        self.query(
-            "UPDATE objects SET name = coalesce((SELECT name FROM names WHERE number = "
-            "objects.name), name) WHERE origin = ?",
-            origin.number,
-        )
-        self.query("DROP TABLE names")
+        sql = "SELECT boxes FROM objects WHERE origin = ? AND key = ? ORDER BY rowid"
+        boxes = [box for (row,) in self.query(sql, origin, key) for box in marshal.loads(row)]
+        if (names := self.categories.get(origin)) is None:
+            return list(map(Box._make, boxes))
+        return [
+            Box._make((names[box[0]], *box[1:]))
+            if box[0] in names
+            else unread(Box._make(box).place, "unknown-category", _UNKNOWN_CATEGORY, box[0])
+            for box in boxes
+        ]
 
     def _add_other(self, path: str, entry: Entry, offered: bool) -> None:
         inside = self.reading.images.path("")

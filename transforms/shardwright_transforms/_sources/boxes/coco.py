@@ -5,10 +5,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import ijson
 
+from ... import _storage as storage
 from ..._errors import DataError
 from ..._model.recipe import Recipe
 from ..tables.files import split_in
@@ -20,7 +22,9 @@ from .reading import File
 ENDINGS = (".json", ".json.gz")
 
 _BLOCK_BYTES = 1 << 20
-_SECTION = re.compile(rb'"(?:images|annotations|categories|licenses)"\s*:\s*\[|"info"\s*:')
+_SMALL_BYTES = 32 << 20
+_SECTIONS = ("images", "annotations", "categories")
+_START = re.compile(rb'"(?:images|annotations|categories|licenses)"\s*:\s*\[|"info"\s*:')
 _FIELD = re.compile(rb'"(?:file_name|category_id|supercategory)"\s*:')
 _MAX_SKIPPED = 100  # annotations without a shape, before the file is taken for something else
 _MAX_MISSES = 12
@@ -64,61 +68,78 @@ def _content(file: File, recipe: Recipe) -> str | None:
     """What a COCO file annotates, by its first annotation. None for any other file."""
     head = b""
     with suppress(DataError):
-        head = next(iter(_blocks(file.path, recipe)))
-    if not (head.lstrip().startswith(b"{") and _SECTION.search(head)):
+        head = next(_blocks(file.path, recipe), b"")
+    if not (head.lstrip().startswith(b"{") and _START.search(head)):
         return None
-    sections = set[str]()
     try:
-        for name, items in _sections(file.path, recipe):
-            sections.add(name)
-            for number, item in enumerate(items if name == "annotations" else ()):
-                if number == _MAX_SKIPPED or not isinstance(item, dict) or "caption" in item:
-                    return "other"
-                if "image_id" in item and item.keys() & {"bbox", "segmentation"}:
-                    return "keypoints" if item.get("keypoints") else "boxes"
-                sections.add("labels")
+        first = list(islice(_items(file.path, "annotations", recipe), _MAX_SKIPPED))
+        if not first:
+            sections = {name for name, _ in _loaded(file.path) or _sections(file.path, recipe)}
+            return "empty" if len(sections) == 3 else "other" if "images" in sections else None
     except DataError:
         return "damaged" if _FIELD.search(head) else None
-    if sections >= {"images", "annotations", "categories"} and "labels" not in sections:
-        return "empty"
-    return "other" if "images" in sections else None
+    for item in (item for item in first if isinstance(item, dict) and "image_id" in item):
+        if item.keys() & {"bbox", "segmentation"}:
+            return "keypoints" if item.get("keypoints") else "boxes"
+    return "other"
 
 
-def _blocks(path: str, recipe: Recipe) -> Iterable[bytes]:
-    return Text(path, recipe.text_encoding or "utf-8", _BLOCK_BYTES)
+def _blocks(path: str, recipe: Recipe) -> Iterator[bytes]:
+    return filter(None, Text(path, recipe.text_encoding or "utf-8", _BLOCK_BYTES))
+
+
+def _items(path: str, section: str, recipe: Recipe) -> Iterator[Any]:
+    file = ijson.from_iter(_blocks(path, recipe))
+    return _checked(ijson.items(file, f"{section}.item", use_float=True), path)
+
+
+def _checked(values: Iterable[Any], path: str) -> Iterator[Any]:
+    try:
+        yield from values
+    except (ijson.JSONError, UnicodeError) as error:
+        problem = re.split(r"\n|\\n", str(error).removeprefix("b'"))[0].rstrip(".")
+        raise DataError(
+            f"{path} is not valid JSON in UTF-8 ({problem}). If it is cut off, copy it again. "
+            "NaN is no JSON value, and another encoding needs --text-encoding."
+        ) from None
+
+
+def _loaded(path: str) -> list[tuple[str, Iterator[Any]]] | None:
+    """As `_sections`, for a small file in plain UTF-8. Parsing it whole is three times as fast."""
+    found = storage.stat(path)
+    with suppress(ValueError):
+        if found and found.size <= _SMALL_BYTES:
+            document = json.loads(storage.read(path).decode())
+            return [(n, iter(document[n])) for n in _SECTIONS if isinstance(document.get(n), list)]
+    return None
 
 
 def _sections(path: str, recipe: Recipe) -> Iterator[tuple[str, Iterator[Any]]]:
     """Each of the three lists with its items, in one pass, in whatever order they come."""
-
-    def checked(values: Iterable[Any]) -> Iterator[Any]:
-        try:
-            yield from values
-        except (ijson.JSONError, UnicodeError) as error:
-            problem = re.split(r"\n|\\n", str(error).removeprefix("b'"))[0].rstrip(".")
-            raise DataError(
-                f"{path} is not valid JSON in UTF-8 ({problem}). If it is cut off, copy it again. "
-                "NaN is no JSON value, and another encoding needs --text-encoding."
-            ) from None
-
-    events = ijson.parse(ijson.from_iter(filter(None, _blocks(path, recipe))), use_float=True)
-    for prefix, event, _ in checked(events):
-        if event == "start_array" and prefix in ("images", "annotations", "categories"):
+    events = ijson.parse(ijson.from_iter(_blocks(path, recipe)), use_float=True)
+    for prefix, event, _ in _checked(events, path):
+        if event == "start_array" and prefix in _SECTIONS:
             inside = iter(events.__next__, (prefix, "end_array", None))
-            yield prefix, checked(ijson.items(inside, f"{prefix}.item"))
+            yield prefix, _checked(ijson.items(inside, f"{prefix}.item"), path)
 
 
 def _read_file(catalogue: Catalogue, origin: Origin) -> None:
-    recipe, categories = catalogue.recipe, list[Any]()
-    for section, items in _sections(origin.path, recipe):
+    recipe, categories, used = catalogue.recipe, list[Any](), set[str]()
+
+    def objects(items: Iterable[Any]) -> Iterator[tuple[str, Box]]:
+        for number, item in enumerate(items, 1):
+            key, box = _object(origin, number, item, recipe)
+            used.add(box.name or "")
+            yield key, box
+
+    for section, items in _loaded(origin.path) or _sections(origin.path, recipe):
         if section == "images":
             catalogue.add_mentions(origin, (_image(origin, *each) for each in enumerate(items, 1)))
         elif section == "annotations":
-            objects = (_object(origin, *each, recipe) for each in enumerate(items, 1))
-            catalogue.add_objects(origin, objects)
+            catalogue.add_objects(origin, objects(items))
         else:
             categories += (each for each in items if isinstance(each, dict) and "id" in each)
-    _name_objects(catalogue, origin, categories)
+    _name_objects(catalogue, origin, categories, used)
     catalogue.query(
         "UPDATE mentions SET reason = 'repeated-id', detail = ? WHERE origin = ?2 AND key IN "
         "(SELECT key FROM mentions WHERE origin = ?2 GROUP BY key "
@@ -140,7 +161,10 @@ def _read_file(catalogue: Catalogue, origin: Origin) -> None:
     )
 
 
-def _name_objects(catalogue: Catalogue, origin: Origin, categories: list[dict[str, Any]]) -> None:
+def _name_objects(
+    catalogue: Catalogue, origin: Origin, categories: list[dict[str, Any]], used: set[str]
+) -> None:
+    """`used` are the ids that its annotations have."""
     names: dict[str, str] = {}
     for each in categories:
         key, name = _key(each["id"]), _key(each.get("name") or each["id"])
@@ -149,8 +173,6 @@ def _name_objects(catalogue: Catalogue, origin: Origin, categories: list[dict[st
                 f"{origin.path} gives the category id {key} to both {names[key]!r} and {name!r}. "
                 "Give each its own."
             )
-    sql = "SELECT DISTINCT name FROM objects WHERE origin = ? AND reason IS NULL"
-    used = {key for (key,) in catalogue.query(sql, origin.number)}
     if used and not names:
         names = {key: key for key in used}
         catalogue.findings.warnings.add(
@@ -164,7 +186,7 @@ def _name_objects(catalogue: Catalogue, origin: Origin, categories: list[dict[st
         if key not in used and key not in owned and name in parents:
             continue
         catalogue.findings.declared.add((int(key) if key.isdecimal() else position + 1, name))
-    catalogue.name_objects(origin, names, 'its category_id is not in "categories"; add it there')
+    catalogue.categories[origin.number] = names
 
 
 def _image(origin: Origin, number: int, item: Any) -> Mention:
@@ -221,6 +243,8 @@ def _around(segmentation: Any) -> tuple[float, float, float, float]:
 
 def _key(value: Any) -> str:
     """An id as text, so that 7, 7.0 and "7" are one."""
+    if type(value) is int:
+        return str(value)
     return str(int(value) if type(value) is float and value.is_integer() else value).strip()
 
 

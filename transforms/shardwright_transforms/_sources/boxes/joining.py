@@ -73,36 +73,39 @@ class Join:
         return split_in(origin.name) is None, is_astray, len(origin.name), origin.name
 
     def _claim(self, origin: Origin) -> None:
-        catalogue, counts = self._catalogue, Counter[str]()
-        rows = catalogue.query(
-            "SELECT id, image, split, key FROM mentions WHERE origin = ? AND image NOT NULL "
-            "AND id IS NOT (SELECT mention FROM images WHERE id = image) AND reason IS NULL "
-            "ORDER BY key",
-            origin.number,
+        """Give the origin the images that it has matched, unless an earlier mention has them."""
+        catalogue, first, same, other = self._catalogue, origin, 0, 0
+        # A plus sign keeps SQLite from choosing that column's index.
+        matched = (
+            f"FROM mentions WHERE origin = {origin.number} AND +image NOT NULL AND reason IS NULL"
         )
-        own_split, first = split_in(origin.name), origin
-        for mention, image, split, key in rows:
-            sql = "UPDATE images SET mention = ? WHERE id = ? AND coalesce(mention, -1) < 0"
-            if catalogue.query(sql, mention, image).rowcount:
-                counts["new"] += 1
-            elif self._repeats(earlier := self._claimant(image), origin, key):
-                counts["same"] += 1
-                catalogue.query("DELETE FROM mentions WHERE id = ?", mention)
-            else:
-                counts["other"] += 1
-                first = catalogue.origins[earlier[0]]
-                catalogue.query(
-                    "UPDATE mentions SET reason = 'annotated-twice', detail = ? WHERE id = ?",
-                    f"{first.name} and {origin.name} give it other objects; remove one",
-                    mention,
-                )
+        unclaimed = f"{matched} AND id IS NOT (SELECT mention FROM images WHERE id = image)"
+        new = catalogue.query(
+            "UPDATE images SET mention = (SELECT min(id) FROM mentions WHERE image = images.id "
+            f"AND +origin = ?) WHERE id IN (SELECT image {matched}) AND coalesce(mention, -1) < 0",
+            origin.number,
+        ).rowcount
+        for mention, image, key in catalogue.query(f"SELECT id, image, key {unclaimed}"):
+            if self._repeats(earlier := self._claimant(image), origin, key):
+                same += 1
                 continue
-            if (split or own_split) and not catalogue.has_lists:
-                splits.add_images(catalogue, [image], split or own_split)
-        if counts["same"] and counts["same"] == counts.total():
+            other, first = other + 1, catalogue.origins[earlier[0]]
+            catalogue.query(
+                "UPDATE mentions SET reason = 'annotated-twice', detail = ? WHERE id = ?",
+                f"{first.name} and {origin.name} give it other objects; remove one",
+                mention,
+            )
+        if not catalogue.has_lists:
+            catalogue.query(
+                f"INSERT OR IGNORE INTO splits SELECT image, coalesce(split, ?1) {matched} "
+                "AND coalesce(split, ?1) NOT NULL",
+                split_in(origin.name),
+            )
+        catalogue.query(f"DELETE {unclaimed}")
+        if same and not (new or other):
             catalogue.account_for(origin.path, "other files have the same annotations")
-        if counts["other"] > counts["new"] and first != origin:
-            self._set_aside(origin, first, counts["other"])
+        if other > new and first != origin:
+            self._set_aside(origin, first, other)
 
     def _claimant(self, image: int) -> tuple[int, str, str | None]:
         sql = "SELECT origin, key, sidecar FROM mentions WHERE id = (SELECT mention FROM images "

@@ -79,7 +79,14 @@ def find_home(catalogue: Catalogue, origin: Origin) -> Home:
 
 def match_at_home(catalogue: Catalogue, origin: Origin, home: Home) -> None:
     """Give each mention the image that it names in its origin's home."""
-    for mention, written in _unmatched(catalogue, origin):
+    catalogue.home_folder = home.folder_of
+    catalogue.query(
+        "UPDATE mentions SET image = (SELECT id FROM images WHERE stem = mentions.stem "
+        "AND folder = home_folder(written) GROUP BY stem HAVING count(*) = 1) "
+        "WHERE origin = ? AND reason IS NULL",
+        origin.number,
+    )
+    for mention, written in _unmatched(catalogue, origin):  # several images have its stem, or none
         _settle(catalogue, mention, _in_folder(catalogue, home.folder_of(written), written))
 
 
@@ -107,7 +114,7 @@ def is_mask_folder(folder: str) -> bool:
 def _unmatched(catalogue: Catalogue, origin: Origin) -> Iterator[tuple[int, str]]:
     """In pages, since the caller changes these rows."""
     sql = (
-        "SELECT id, written FROM mentions WHERE origin = ? AND id > ? AND image IS NULL "
+        "SELECT id, written FROM mentions WHERE origin = ? AND id > ? AND +image IS NULL "
         "AND reason IS NULL ORDER BY id LIMIT 1000"
     )
     last = 0
@@ -172,6 +179,8 @@ def _closeness(home: Home, origin: Origin, has_exact_names: bool) -> tuple[int, 
 
 
 def _folders(path: str) -> Folders:
+    if "/" not in path and "\\" not in path:
+        return ()
     return tuple(name for name in path.replace("\\", "/").split("/")[:-1] if name not in ("", "."))
 
 

@@ -9,6 +9,8 @@ import pyarrow as pa
 from ..._model.objects.columns import ANNOTATION
 from ..._runtime.arrays import ArrowArray
 
+OBJECT_BYTES = 100  # about, beside its outline
+
 
 class Box(NamedTuple):
     """One object as its file has it. The engine orders, clips and drops."""
@@ -35,7 +37,7 @@ class Annotation(NamedTuple):
     missing: bool = False  # the image has no annotation file
 
 
-def unread(place: str, reason: str, detail: str, name: str | None = None) -> Box:
+def unread(place: str | None, reason: str, detail: str, name: str | None = None) -> Box:
     return Box(name, place=place, reason=reason, detail=detail)
 
 

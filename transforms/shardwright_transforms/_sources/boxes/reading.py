@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from ... import _storage as storage
+from ..._images import EXTENSIONS
 from ..._model.recipe import Recipe
 from ..._storage.patterns import Selection
-from ..tables.files import is_image
 
 # Each format has a module of this name, whose `read` fills a catalogue.
 TITLES: dict[str | None, str] = {
@@ -67,7 +67,8 @@ class Findings:
 def stem_of(written: str) -> str:
     """What an image's name and its annotation's have in common."""
     name = normalize("NFC", written.replace("\\", "/").rpartition("/")[2]).casefold()
-    return name.rpartition(".")[0] if is_image(name) else name
+    stem, dot, ending = name.rpartition(".")
+    return stem if stem and dot + ending in EXTENSIONS else name
 
 
 def read_lines(path: str, recipe: Recipe) -> list[str]:

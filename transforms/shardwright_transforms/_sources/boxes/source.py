@@ -22,12 +22,11 @@ from ..image_files import LooseImages, formats_by_name, image_features
 from . import is_asked_for
 from .catalogue import Catalogue
 from .joining import Input, Join
-from .objects import Annotation, to_arrow
+from .objects import OBJECT_BYTES, Annotation, to_arrow
 from .reading import TITLES, Classes, Findings, Reading
 
 _CHUNK_INPUTS = 1024
 _CHUNK_BYTES = 4 << 20
-_OBJECT_BYTES = 100
 _COLUMNS = {
     **dict.fromkeys(["name", "reason", "detail", "split", "group", "sidecar"], pa.string()),
     **dict.fromkeys(["size", "time", "image_id", "origin"], pa.int64()),
@@ -229,7 +228,7 @@ def _batches(inputs: Iterator[Input]) -> Iterator[list[Input]]:
     for each in inputs:
         batch.append(each)
         objects = each.annotation.objects if each.annotation else ()
-        size += _OBJECT_BYTES * len(objects) + sum(len(b.outline) for b in objects if b.outline)
+        size += OBJECT_BYTES * len(objects) + sum(len(b.outline) for b in objects if b.outline)
         if len(batch) == _CHUNK_INPUTS or size > _CHUNK_BYTES:
             yield batch
             batch, size = [], 0

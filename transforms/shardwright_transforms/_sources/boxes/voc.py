@@ -35,7 +35,7 @@ def read(catalogue: Catalogue) -> None:
         origin = catalogue.add_origin(folder)
         sidecars.mention(catalogue, origin, files, _is_annotation, _declared_name)
     by_year: dict[str | None, dict[str, File]] = {}
-    for file in list(catalogue.files(".txt", offered=False)):
+    for file in catalogue.files(".txt", offered=False):
         if match := _LIST.fullmatch(file.name):
             name = match[2].lower()
             by_year.setdefault(match[1], {})[standard_split(name) or name] = file

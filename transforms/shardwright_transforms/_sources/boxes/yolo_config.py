@@ -84,11 +84,11 @@ def read_all(catalogue: Catalogue) -> list[Classes]:
             _add_place(catalogue, config, split, place)
     found = [config.classes for config in configs if config.classes.names]
     has_splits = catalogue.has_lists
-    for file in list(catalogue.files(".txt", ".names", ".labels", offered=False)):
+    for file in catalogue.files(".txt", ".names", ".labels", offered=False):
         name = posixpath.basename(file.name).lower()
         split = standard_split(name.removesuffix(".txt"))
-        if catalogue.has_image(name.rpartition(".")[0]) or not (
-            split or _NAMES_FILE.fullmatch(name)
+        if not (split or _NAMES_FILE.fullmatch(name)) or catalogue.has_image(
+            name.rpartition(".")[0]
         ):
             continue
         lines = _lines(file.path, recipe)
