@@ -18,16 +18,18 @@ from .reading import Classes, File, Findings, Reading, stem_of
 
 _BATCH = 2000
 _HELD_BYTES = 8 << 20
+# A column that is compared with an id must be INTEGER, or SQLite does not use its index.
+# An image's `mention` is the one that claimed it, or -1 if an annotation may mean it or another.
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
-CREATE TABLE images (id INTEGER PRIMARY KEY, name, folder, stem, size, time, mention);
+CREATE TABLE images (id INTEGER PRIMARY KEY, name, folder, stem, size, time, mention INTEGER);
 CREATE TABLE others (path PRIMARY KEY, name, offered, reason);
 CREATE TABLE mentions (
     id INTEGER PRIMARY KEY, origin, stem, key, written, height, width, relative, split, "group",
-    image_id, sidecar, reason, detail, image
+    image_id, sidecar, reason, detail, image INTEGER
 );
 CREATE TABLE objects (origin, key, boxes);
-CREATE TABLE splits (image, split, PRIMARY KEY (image, split)) WITHOUT ROWID;
+CREATE TABLE splits (image INTEGER, split, PRIMARY KEY (image, split)) WITHOUT ROWID;
 CREATE INDEX mentions_by_origin ON mentions (origin);
 CREATE INDEX mentions_by_image ON mentions (image);
 CREATE INDEX objects_by_image ON objects (origin, key);

@@ -11,7 +11,8 @@ from typing import Any
 import ijson
 
 from ... import _storage as storage
-from ..._errors import DataError
+from ..._errors import BadInput, DataError
+from ..._model.objects.masks import coco_masks, from_outline
 from ..._model.recipe import Recipe
 from ..tables.files import split_in
 from ..tables.text import Text
@@ -220,7 +221,7 @@ def _object(origin: Origin, number: int, item: Any, recipe: Recipe) -> tuple[str
             corners = x, y, x + width, y + height
         else:
             corners = _around(segmentation)
-    except (TypeError, ValueError, KeyError):
+    except (TypeError, ValueError, LookupError, OverflowError, BadInput):
         detail = 'its "bbox" is not the four numbers x, y, width and height; mend it'
         return key, unread(place, "bad-annotation", detail, name)
     area = fields.get("area")
@@ -233,11 +234,9 @@ def _around(segmentation: Any) -> tuple[float, float, float, float]:
     """The box of an annotation that has only its outline."""
     if not isinstance(segmentation, dict):
         return enclosing([float(value) for polygon in segmentation for value in polygon])
-    from pycocotools import mask
-
-    if isinstance(segmentation["counts"], list):
-        segmentation = mask.frPyObjects(segmentation, *segmentation["size"])
-    x, y, width, height = mask.toBbox(segmentation).tolist()
+    size = int(segmentation["size"][0]), int(segmentation["size"][1])
+    checked = from_outline(json.dumps(segmentation).encode(), size, False, True)
+    x, y, width, height = coco_masks().toBbox(json.loads(checked or "")).tolist()
     return x, y, x + width, y + height
 
 

@@ -212,9 +212,11 @@ class Join:
     def _unmentioned(self) -> Iterator[Input]:
         catalogue, counts, reading = self._catalogue, self._findings.counts, self._catalogue.reading
         rows = catalogue.query(
-            f"SELECT name, folder, size, time, {_SPLIT}, mention, folder IN (SELECT folder FROM "
-            "images WHERE mention > 0), (folder, stem) IN (SELECT folder, stem FROM images WHERE "
-            "mention > 0) FROM images WHERE coalesce(mention, -1) < 0"
+            f"SELECT name, folder, size, time, {_SPLIT}, mention, "
+            "folder IN (SELECT folder FROM images WHERE mention > 0), "
+            "EXISTS (SELECT 1 FROM images AS twin WHERE twin.stem = images.stem "
+            "AND twin.folder = images.folder AND twin.mention > 0) "
+            "FROM images WHERE coalesce(mention, -1) < 0"
         )
         has_test = "test" in {*self._labelled, *catalogue.recipe.add_split}
         for name, folder, size, time, listed, unclear, is_among_annotated, has_twin in rows:
