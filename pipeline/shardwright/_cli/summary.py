@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._model.recipe.amounts import folds_among
 from shardwright_transforms._model.schema import Schema
 from shardwright_transforms._model.wording import counted
 from shardwright_transforms._versions import Version
@@ -66,6 +67,7 @@ def _json(version: Version, published: bool, seconds: float) -> dict[str, Any]:
         "annotations": manifest.annotations,
         "duplicates": manifest.duplicates,
         "changes": manifest.changes if published else still,
+        "split_changes": manifest.split_changes if published else {},
         "bytes": _size(manifest),
         "seconds": round(seconds, 2),
         "warnings": manifest.warnings if published else [],
@@ -80,8 +82,14 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     yield ""
     yield _objects(manifest) if manifest.schema.task == "detect" else _counts(manifest)
     yield ""
+    if borders := manifest.detected.get("borders"):
+        starts = ", ".join(f"{name} from {value}" for name, value in borders.items())
+        yield f"By {plain(manifest.recipe['order_by'])}: {starts}"
     if manifest.version > 1:
-        yield f"Changes: {changes_text(manifest.changes)}"
+        moved = sum(manifest.split_changes.values())
+        yield f"Changes: {changes_text(manifest.changes)}" + f"; {moved:,} changed split" * (
+            moved > 0
+        )
     yield from _reasons("Filtered", manifest.filtered, ". See filtered.csv.")
     yield from _reasons("Rejected", manifest.rejects, ". See rejects.csv.")
     yield from _reasons("Ignored", manifest.ignored, ". See ignored.csv.")
@@ -103,7 +111,10 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     split = "train" if "train" in manifest.splits else next(iter(manifest.splits))
     varying = any(f.image and None in f.shape for f in manifest.schema.inputs)
     yield ""
-    yield f"  shardwright.load({dataset!r}, {split!r}, batch_size=64{', size=224' * varying})"
+    more = ", size=224" * varying
+    if split != "train" and (others := folds_among(manifest.splits)[1:]):
+        split, more = "+".join(others), f"{more}, shuffle=True"
+    yield f"  shardwright.load({dataset!r}, {split!r}, batch_size=64{more})"
 
 
 def _plan(plan: Plan) -> Iterator[str]:

@@ -15,6 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("dataset", metavar="DATASET", help="A dataset, or one version.")
     add("--out", required=True, metavar="RUN", help="A new folder, or a run to resume.")
     add("--version", type=int, metavar="N", help="The dataset's version. Default: the newest.")
+    add("--fold", type=int, metavar="N", help="Validate on this fold, and train on the others.")
     add("--validate", action="store_true", help="Read and decode every record first.")
     add("--json", action="store_true", help="Print metrics.json instead of a summary.")
 

@@ -17,7 +17,7 @@ from shardwright_transforms._versions import Version, locate
 
 from .options import Size
 from .records import Records
-from .splits import find_split, read_table
+from .splits import read_table
 
 Steps = Sequence[str | Callable[..., Any]]
 
@@ -99,8 +99,11 @@ class Dataset:
         return read_table(self._version, _REJECTED, ["id", "reason", "detail"]).to_pandas()
 
     def records(self, split: str | None = None) -> Sequence[dict[str, Any]]:
-        """A split's examples by position, each a dict of NumPy values. It needs no TensorFlow."""
-        return Records(self._version, find_split(self._version, split))
+        """A split's examples by position, each a dict of NumPy values. It needs no TensorFlow.
+
+        `split` is whatever `load` takes, such as "fold1+fold2" or "train[:10%]".
+        """
+        return Records(self._version, split)
 
     def load(self, split: str | None = None, **options: Any) -> Any:
         """`shardwright.load` on this version, with the same keywords."""

@@ -9,11 +9,12 @@ from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
 from shardwright_transforms._model.schema import Schema
 from shardwright_transforms._versions import Version, is_ours, locate
+from shardwright_transforms._versions.selections import Stretch, select
 
 from . import options as checked
 from .dataset import Dataset, as_path, as_version
 from .options import LoadOptions, Size
-from .splits import check_shards, find_split, streams_of, uniform_size
+from .splits import check_shards, uniform_size
 
 Path = str | os.PathLike[str]
 
@@ -44,9 +45,10 @@ def load(
 
     Args:
         path: A dataset, one version, anyone's TFRecord files, or a pair of aligned sets of files.
-        split: Its name. The default is `train`, or a dataset's only split.
+        split: Its name, or as in TFDS "fold1+fold2", "train[:10%]" or "all". The default is
+            `train`, or a dataset's only split.
         batch_size: Examples in a batch. Without it, they come one at a time.
-        shuffle: Whether each epoch has a new order. By default, only for `train`.
+        shuffle: Whether each epoch has a new order. By default, only for `train` and its slices.
         seed: Fixes those orders. With None, they differ from run to run.
         repeat: A number of epochs, or True for no end. Batches run on from one into the next.
         drop_remainder: Leave out a last batch that is not full.
@@ -92,10 +94,10 @@ def load(
         return load_files(path, schema, options)
     if schema is not None and schema != found.manifest.schema:
         raise UsageError(f"{found.folder} has a schema of its own. Leave out schema=.")
-    name = find_split(found, split)
-    return _load_split(
-        found, name, replace(options, shuffle=name == "train") if shuffle is None else options
-    )
+    stretches = select(found, split)
+    if shuffle is None:
+        options = replace(options, shuffle=all(each.split == "train" for each in stretches))
+    return _load_stretches(found, stretches, options)
 
 
 def _our_version(path: Any, version: int | None) -> Version | None:
@@ -108,19 +110,21 @@ def _our_version(path: Any, version: int | None) -> Version | None:
     return None
 
 
-def _load_split(version: Version, name: str, options: LoadOptions) -> Any:
+def _load_stretches(version: Version, stretches: list[Stretch], options: LoadOptions) -> Any:
     from .objects import detection_parser
     from .parsing import schema_parser
     from .pixels import has_photographs
     from .stream import AlignedFiles, read_dataset
 
     manifest = version.manifest
-    split = manifest.splits[name]
-    check_shards(version, split)
+    names = list(dict.fromkeys(each.split for each in stretches))
+    for name in names:
+        check_shards(version, manifest.splits[name])
     schema = manifest.schema
     if (options.batch_size or 1) > 1 and options.size is None and not options.ragged:
-        schema = _with_fixed_images(version, name, schema)
-    about = {"labelled": split.labelled, "photographs": has_photographs(manifest)}
+        schema = _with_fixed_images(version, names, schema)
+    labelled = manifest.splits[names[0]].labelled
+    about = {"labelled": labelled, "photographs": has_photographs(manifest)}
     if schema.task == "detect":
         parser = detection_parser(schema, options, **about)
     else:
@@ -128,18 +132,20 @@ def _load_split(version: Version, name: str, options: LoadOptions) -> Any:
     files = [
         AlignedFiles(
             tuple(storage.join(version.folder, shard.file) for shard in shards),
-            shards[0].examples,
-            sum(shard.bytes for shard in shards),
+            stop - start,
+            sum(shard.bytes for shard in shards) * (stop - start) // shards[0].examples,
+            starts=(start,) * len(shards),
+            stops_early=stop < shards[0].examples,
         )
-        for shards in streams_of(version, split)
+        for _, shards, start, stop in stretches
     ]
     return read_dataset(files, manifest.compression, parser, options)
 
 
-def _with_fixed_images(version: Version, split: str, schema: Schema) -> Schema:
+def _with_fixed_images(version: Version, splits: list[str], schema: Schema) -> Schema:
     """Images that kept their own size can be batched as they are when that is one size."""
     features = list(schema)
     for position, feature in enumerate(features):
-        if feature.image and None in feature.shape and (size := uniform_size(version, split)):
+        if feature.image and None in feature.shape and (size := uniform_size(version, *splits)):
             features[position] = replace(feature, shape=(*size, *feature.shape[2:]))
     return replace(schema, features=tuple(features))

@@ -15,8 +15,9 @@ from shardwright_transforms._model.manifest import Shard
 from shardwright_transforms._records.framing import unframe
 from shardwright_transforms._versions import Version
 from shardwright_transforms._versions.reading import decode_example, read_examples
+from shardwright_transforms._versions.selections import select
 
-from .splits import RESTORE, missing, read_table, streams_of
+from .splits import RESTORE, missing, read_table
 
 Example = dict[str, Any]
 
@@ -24,12 +25,12 @@ Example = dict[str, Any]
 class Records(Sequence[Example]):
     """Holds no open file, so that threads and forked or spawned workers can all share it."""
 
-    def __init__(self, version: Version, split: str) -> None:
+    def __init__(self, version: Version, split: str | None) -> None:
         self._version = version
-        self._split = split
-        stored = version.manifest.splits[split]
-        self._groups = streams_of(version, stored)
-        self._starts = [0, *accumulate(shards[0].examples for shards in self._groups)]
+        self._stretches = select(version, split)
+        self._split = split or self._stretches[0].split
+        stored = version.manifest.splits[self._stretches[0].split]
+        self._starts = [0, *accumulate(each.examples for each in self._stretches)]
         hidden = () if stored.labelled else ("label", "one_hot")
         self._names = [f.name for f in version.manifest.schema if f.role not in hidden]
         self._bounds: dict[str, NDArray[np.int64]] = {}
@@ -61,13 +62,14 @@ class Records(Sequence[Example]):
             )
         number %= len(self)
         group = bisect_right(self._starts, number) - 1
-        shards, record = self._groups[group], number - self._starts[group]
+        _, shards, start, _ = self._stretches[group]
+        record = start + number - self._starts[group]
         payloads = [self._payload(shard, record) for shard in shards]
         return self._visible(decode_example(self._version, payloads, shards[0], record))
 
     def __iter__(self) -> Iterator[Example]:
-        for shards in self._groups:
-            yield from map(self._visible, read_examples(self._version, shards))
+        for _, shards, start, stop in self._stretches:
+            yield from map(self._visible, read_examples(self._version, shards, start, stop))
 
     def _payload(self, shard: Shard, record: int) -> bytes:
         if shard.file not in self._bounds:

@@ -53,8 +53,8 @@ def read_table(version: Version, name: str, columns: Sequence[str] | None = None
         raise DataError(f"{path} is damaged ({error}). {RESTORE}") from None
 
 
-def uniform_size(version: Version, split: str) -> tuple[int, int] | None:
-    """The height and width of a split's images, if they kept their size and all have the same."""
+def uniform_size(version: Version, *splits: str) -> tuple[int, int] | None:
+    """The height and width of these splits' images, if they kept their size and it is one."""
     options = version.manifest.detected.get("image")
     if options is None or options["size"]:
         return None
@@ -62,7 +62,7 @@ def uniform_size(version: Version, split: str) -> tuple[int, int] | None:
     is_noted = manifest.schema.task in ANNOTATED_TASKS and "steps" in manifest.detected
     kind = "stored" if is_noted else "source"
     sizes: set[tuple[int, int]] = set()
-    for shards in version.manifest.splits[split]._aligned():
+    for shards in (each for name in splits for each in manifest.splits[name]._aligned()):
         table = read_table(version, shards[0].index, [f"{kind}_height", f"{kind}_width"])
         heights, widths = (column.unique().to_pylist() for column in table.columns)
         sizes.update((height, width) for height in heights[:2] for width in widths[:2])

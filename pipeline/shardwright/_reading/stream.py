@@ -34,6 +34,7 @@ class AlignedFiles(NamedTuple):
     # Other people's sets may be sharded and compressed unlike each other.
     starts: tuple[int, ...] = ()  # the first of these records in each file
     compressions: tuple[Compression | None, ...] = ()
+    stops_early: bool = False  # the files hold further records, which are not wanted
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,7 @@ def _records(
     takes = tf.constant([run.take for run in runs], tf.int64)
     remote = any(storage.is_remote(path) for run in runs for path in run.files.paths)
     whole = options.shard[1] == 1 and not any(map(any, firsts))
+    whole = whole and not any(run.files.stops_early for run in runs)
 
     def read(paths: Any, types: Any, skips: Any, take: Any) -> Any:
         streams = [_file(paths[stream], types[stream], remote) for stream in range(width)]

@@ -18,6 +18,7 @@ from .._reading.dataset import Steps, as_path, as_version
 from .._reading.options import Size
 from .._running.tensorflow_import import import_tensorflow, in_command
 from . import preflight
+from .folds import with_fold_held_out
 from .host_program import preserving_host_state
 from .run_folder import CHECKPOINT, METRICS, MODEL, RunFolder
 from .settings import checked, settle
@@ -46,6 +47,7 @@ def train(
     eval_every: int | None = None,
     eval_train: bool = False,
     checkpoint_every: int | None = None,
+    fold: int | None = None,
     version: int | None = None,
     validate: bool = False,
     require_gpu: bool = False,
@@ -71,6 +73,7 @@ def train(
         eval_every: Steps between evaluations of `validation`.
         eval_train: Evaluate `train` then as well.
         checkpoint_every: Steps between checkpoints.
+        fold: Of a dataset built with `folds`, the one to validate on. The others are trained on.
         version: The dataset's version. The default is the newest, or the one a run began with.
         validate: Read and decode every record first.
         require_gpu: Fail when there is no GPU.
@@ -92,6 +95,7 @@ def train(
         eval_every=eval_every,
         eval_train=eval_train,
         checkpoint_every=checkpoint_every,
+        fold=fold,
     )
     run, source, number = RunFolder(as_path(out)), as_path(dataset), as_version(version)
     record = run.record()
@@ -104,8 +108,9 @@ def train(
     pinned = (
         preflight.pinned_version(source, number, run, begun) if begun else locate(source, number)
     )
-    preflight.check_trainable(pinned)
-    settings = settle(settings, pinned)
+    trained_on = with_fold_held_out(pinned, settings.fold)
+    preflight.check_trainable(trained_on)
+    settings = settle(settings, trained_on)
     if begun:
         preflight.check_same_run(run, begun, settings.to_json(), finished)
     if finished:

@@ -13,6 +13,7 @@ from .checkpoints import State, restore
 from .devices import find_devices, precision_policy
 from .evaluation import Evaluator
 from .feeding import Feed
+from .folds import with_fold_held_out
 from .kinds import has_own_units
 from .loop import make_optimizer, run_steps
 from .models import build_model
@@ -30,7 +31,7 @@ def run_job(
     devices = find_devices(settings, require_gpu)
     note(f"Dataset: {version.folder} (version {manifest.version})\nDevices: {devices}")
 
-    feed = Feed(version, settings)
+    feed = Feed(with_fold_held_out(version, settings.fold), settings)
     statistics = learn_statistics(feed, inputs=settings.model == "auto" or has_own_units(manifest))
     objective = objective_of(manifest, statistics.label)
     build = partial(build_model, feed, statistics, objective, settings)

@@ -23,10 +23,10 @@ CHOICES = {
 # Changing one of these makes it another run.
 DEFINING = (
     "model", "weights", "steps", "batch_size", "seed", "schedule", "decay_factor", "decay_epochs",
-    "size", "augment",
+    "size", "augment", "fold",
 )  # fmt: skip
 
-_COUNTS = ("steps", "batch_size", "eval_every", "checkpoint_every")
+_COUNTS = ("steps", "batch_size", "eval_every", "checkpoint_every", "fold")
 _AMOUNTS = ("epochs", "learning_rate", "decay_factor", "decay_epochs")
 _USUAL_SIZE = (128, 128)
 _LARGEST_KEPT_SIDE = 256
@@ -52,6 +52,7 @@ class Settings:
     eval_every: int = 0
     eval_train: bool = False
     checkpoint_every: int = 0
+    fold: int | None = None
 
     def to_json(self) -> dict[str, Any]:
         model = self.model

@@ -8,12 +8,12 @@ from .._errors import UsageError
 from .._model.functions import UserFunction, resolve
 from .._model.keys import Keys
 from .._runtime.scratch import Scratch
-from .._steps import converting, intake, plan, reuse
+from .._steps import converting, intake, limiting, plan, reuse
 from .._steps.pixel_choices import open_options
 from .._versions.draft import Parent
 from .._versions.history import EarlierTable, earlier_tables
 from .stage import Build, Converted, Scanned, Stage
-from .steps import Outputs, PCollection, Side, regroup, spread
+from .steps import Outputs, PCollection, Side, Steps, regroup, spread
 
 
 class Convert(Stage):
@@ -46,12 +46,16 @@ class Convert(Stage):
         done = [
             steps.step(scanned.chunks, intake.read_references, side, key=key, converts=converts)
         ]
+        tables = None
         if parent:
-            tables = steps.start(scanned.plan.pipeline, list_earlier_tables, parent=parent).main
-            done.append(
-                steps.step(spread("Spread tables", tables), intake.read_history, side, key=key)
-            )
-        pieces = [each.pieces for each in done]
+            listed = steps.start(scanned.plan.pipeline, list_earlier_tables, parent=parent).main
+            tables = spread("Spread tables", listed)
+        if build.recipe.limit:
+            _limit(steps, tables, side, done, key=key, converts=converts)
+        pieces = [done[-1].pieces]
+        if parent:
+            done.append(steps.step(tables, intake.read_history, side, key=key))
+            pieces.append(done[-1].pieces)
         if build.source.has_ids:
             done.append(
                 steps.step(regroup("By id", *pieces), intake.match_ids, side, key=after_ids)
@@ -66,6 +70,20 @@ class Convert(Stage):
         return build.attach(
             Converted(last.main, tuple(pieces), totals, (*(d.lists for d in done),))
         )
+
+
+def _limit(
+    steps: Steps, tables: PCollection | None, side: Side, done: list[Outputs], **options: Any
+) -> None:
+    """Adds its steps to `done`, whose last one then gives the subset."""
+    labels = Side(steps.plan([done[0].totals], limiting.count_classes).main)
+    if tables is not None:
+        done.append(steps.step(tables, limiting.read_members, side))
+    inputs = regroup("With earlier members", *(each.pieces for each in done))
+    done.append(drawn := steps.step(inputs, limiting.draw_lots, side, labels))
+    cutoffs = Side(steps.plan([drawn.totals], limiting.set_cutoffs, side).main)
+    lots = regroup("By lot", drawn.pieces)
+    done.append(steps.step(lots, limiting.take_subset, side, cutoffs, **options))
 
 
 def _convert(

@@ -7,15 +7,15 @@ from .._model.manifest import MANIFEST, Manifest
 from .._model.recipe import Recipe, flag
 from .._runtime.flow import Totals
 from .._runtime.scratch import Scratch
-from .._sharding.plan import VersionPlan, plan_version
-from .._splitting import dealing, grouping, ordering
+from .._sharding.plan import VersionPlan, plan_periods, plan_version
+from .._splitting import dealing, grouping, ordering, periods
 from .._splitting.census import Census
 from .._splitting.groupers import GROUPERS
 from .._splitting.quotas import spelled
 from .._splitting.rules import SplitRules
 from .._steps.plan import ConversionPlan
 from .stage import Converted, Grouped, Ordered, Stage
-from .steps import Side, regroup
+from .steps import Outputs, PCollection, Side, Steps, regroup
 
 
 class Group(Stage):
@@ -44,7 +44,7 @@ class Split(Stage):
     """Deal the examples into exact, stratified splits, and put them in their final order.
 
     Args:
-        options: `split`, `seed`, `shuffle`.
+        options: `split`, `split_at`, `folds`, `seed`, `shuffle`.
     """
 
     _follows = Grouped, "Group"
@@ -55,11 +55,17 @@ class Split(Stage):
     def expand(self, grouped: Grouped) -> Ordered:
         build = self._join(grouped)
         steps, recipe, parent = build.steps, build.recipe, build.draft.parent
+        for name in ("split_at", "date_format"):
+            if getattr(recipe, name) and not recipe.order_by:
+                raise UsageError(f"{flag(name)} is about a column. Name it with --order-by.")
         if parent and MANIFEST not in parent.damage.files and not recipe.resplit:
             _check_same_splits(parent.manifest, recipe)
         plan = steps.plan(grouped.totals, decide, Side(grouped.plan), frees=build.inputs)
-        side, buckets, used = Side(plan.main, "splitting"), grouped.buckets, [grouped.buckets]
-        if recipe.shuffle and any(each.crosses_inputs(SplitRules.of(recipe)) for each in GROUPERS):
+        rules, buckets, used = SplitRules.of(recipe), grouped.buckets, [grouped.buckets]
+        if rules.by_time:
+            plan = _with_periods(steps, buckets, plan)
+        side = Side(plan.main, "splitting")
+        if rules.deals and any(each.crosses_inputs(rules) for each in GROUPERS):
             used.append(steps.step(buckets, dealing.route_by_unit, side).pieces)
             buckets = regroup("By group", used[-1])
         stock = steps.step(buckets, dealing.take_stock, side)
@@ -71,13 +77,22 @@ class Split(Stage):
         return build.attach(ordered)
 
 
+def _with_periods(steps: Steps, buckets: PCollection, plan: Outputs) -> Outputs:
+    side = Side(plan.main, "splitting")
+    values = steps.step(buckets, periods.route_values, side)
+    sizes = Side(steps.plan([values.totals], periods.sum_ranges).main)
+    offers = steps.step(regroup("By value", values.pieces), periods.offer_borders, side, sizes)
+    totals = [plan.totals, offers.totals]
+    return steps.plan(totals, plan_periods, Side(plan.main), frees=[values.pieces])
+
+
 def decide(totals: Totals, _: Scratch, plan: ConversionPlan) -> VersionPlan:
     return plan_version(totals[Census], plan.scanned, plan.conversion, plan.draft)
 
 
 def _check_same_splits(manifest: Manifest, recipe: Recipe) -> None:
     declared = recipe._declared()
-    for name in ("split", "seed", "shuffle"):
+    for name in ("split", "seed", "shuffle", "folds", "order_by", "split_at"):
         usual = Recipe.model_fields[name].default
         before, now = manifest.recipe.get(name, usual), declared.get(name, usual)
         spelled_out = name == "split" and before is None and now == manifest.detected["split"]

@@ -10,6 +10,7 @@ from .._records.columns import spans
 from .._runtime.arrays import Hashes, is_set, numbers
 from .hashing import halves, hash_categories, hash_text, mix
 from .references import References, with_piece
+from .spellings import plain_numbers
 
 _HEX = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
 
@@ -18,12 +19,15 @@ _HEX = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
 class Keys:
     seed: int
     has_ids: bool
+    has_id_column: bool = False  # then `3` and `3.0` are one id
 
     def by_id(self, references: References) -> Hashes:
         """The same for an input, its pieces, and the earlier examples that had its id."""
         if not self.has_ids:
             return self.by_content(references)
-        return mix(hash_text(references.input_ids()), self.seed)
+        ids = references.input_ids()
+        ids = plain_numbers(ids, are_ids=True) if self.has_id_column else ids
+        return mix(hash_text(ids), self.seed)
 
     def by_content(self, references: References) -> Hashes:
         """The same for identical inputs and their pieces. Unread files are spread by id."""

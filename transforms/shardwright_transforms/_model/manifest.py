@@ -65,7 +65,8 @@ class Manifest:
     # The options that were declared, as `Recipe` keywords.
     recipe: dict[str, Any] = field(default_factory=dict)
     # "source": its kind; "description"; "layout": what that source detected; "split": the shares;
-    # "image": the `ImageOptions` that image files went through, or None.
+    # "image": the `ImageOptions` that image files went through, or None; and with --order-by,
+    # "borders": the value at which each later split begins.
     detected: dict[str, Any] = field(default_factory=dict)
     libraries: dict[str, str] = field(default_factory=dict)
     # "inputs", "written", "rejected" and "ignored". With steps or a subset also "filtered", and
@@ -83,6 +84,8 @@ class Manifest:
     # "read", "written" and "added_by_steps", the "objects" of each split by class, the images
     # "without_objects" by split, and those "without_file" and "assumed_upright".
     annotations: dict[str, Any] = field(default_factory=dict)
+    # Examples that are in another split than before, such as {"test to train": 10}.
+    split_changes: dict[str, int] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # checksums of all but shards and this
     digest: str | None = None  # of the inputs and the recipe; a refresh that finds it again stops

@@ -43,6 +43,7 @@ class References(Block):
     label = Field(pa.string())
     split = Field(pa.string())  # the user's own, until the example is packed
     group = Field(pa.string())
+    order_value = Field(pa.int64())  # sorts as its value of --order-by does; see `Scale`
     path = Field(pa.string())  # for the source alone
     size = Field(pa.int64())  # the bytes that the source has yet to read for this input
     time = Field(pa.int64())  # of its file, in nanoseconds

@@ -21,6 +21,7 @@ from .._storage.mounts import Mount
 from .._storage.patterns import Selection
 from .keys import Keys
 from .observations import Observed
+from .order_values import Scale
 from .recipe import Recipe
 from .references import References
 from .schema import Feature, Task
@@ -115,6 +116,7 @@ class Layout:
     class_ids: dict[str, int] = field(default_factory=dict)  # of annotations, for --label-as-id
     implied: dict[str, Any] = field(default_factory=dict)  # options that the source settles
     keeps_files: bool = False  # image files are checked, and then stored with their own bytes
+    order: Scale | None = None  # what the column of --order-by holds
     # How a user's step sees a row:
     with_gaps: tuple[str, ...] = ()  # features whose `NAME_missing` flag stands for None
     label_name: str | None = None  # the label's own column

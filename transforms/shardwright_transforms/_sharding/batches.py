@@ -20,6 +20,7 @@ from .._runtime.batching import batch_bytes
 from .._runtime.flow import Bucket, Counted, Tally, even_cuts
 from .._runtime.scratch import Handle, Scratch
 from .._splitting.ordering import Ranking, in_order
+from .._splitting.split_changes import SplitChanges
 from .._versions.index import index_columns, stream_suffixes
 from .parts import held_bytes
 from .plan import RECORDS, PackPlan
@@ -65,6 +66,8 @@ def cut_batches(
     bucket: Bucket, scratch: Scratch, plan: PackPlan, ranking: Ranking, *_inflated: object
 ) -> Output:
     for split, references in in_order(bucket, scratch, ranking):
+        if plan.draft.parent:
+            yield Tally(SplitChanges.of(references, split))
         # Arrays that are still in their files take long to read, so other workers share that.
         is_slow = not plan.framer.conversion.features and numbers(references.size).any()
         cuts = _cuts(references, plan, _batch_bytes(references, plan))

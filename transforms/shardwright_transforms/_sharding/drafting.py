@@ -11,9 +11,11 @@ from .._model.wording import some
 from .._runtime.flow import Totals
 from .._runtime.scratch import Scratch
 from .._splitting import guards
+from .._splitting.census import LIMIT
 from .._splitting.object_classes import is_placeholder
 from .._splitting.ordering import Ranking
 from .._splitting.plan import SplitPlan
+from .._splitting.split_changes import split_change_warnings
 from .._versions import Version, output
 from .._versions.index import REJECTED
 from .duplicates import DuplicateCounts
@@ -55,7 +57,9 @@ def draft_manifest(
     manifest = replace(
         plan.manifest, splits=splits, counts=counts, ignored=ignored, duplicates=duplicates
     )
-    manifest = replace(manifest, filtered=_by_reason(written, "filtered"))
+    manifest = replace(
+        manifest, filtered=_by_reason(written, "filtered"), split_changes=shard_plan.split_changes
+    )
     if plan.task in ANNOTATED_TASKS:
         listed = {action: _by_reason(written, action) for action in ("mended", "dropped")}
         manifest = replace(manifest, annotations=manifest.annotations | listed)
@@ -74,6 +78,7 @@ def draft_manifest(
     warnings = (
         *manifest.warnings,
         *ranking.warnings,
+        *split_change_warnings(manifest.split_changes, plan.splitting.rules),
         *_duplicate_warnings(totals[DuplicateCounts]),
         *_split_warnings(manifest, plan.splitting, plan.packing.shards),
         *_class_warnings(manifest, plan.splitting),
@@ -88,6 +93,7 @@ def _too_many_new_rejects(plan: VersionPlan, rejects: Counter[str]) -> str | Non
         return None
     changes = plan.manifest.changes
     arrived = changes["added"] + changes["changed"] + rejects.total()
+    arrived += plan.census.skipped[LIMIT]  # a table's rejects come from all its rows
     stop = guards.too_many_rejects(plan.max_rejects, rejects, arrived, "new ")
     return stop and stop + guards.main_reject(replace(plan.census, rejects=rejects))
 
@@ -134,7 +140,7 @@ def _class_warnings(manifest: Manifest, plan: SplitPlan) -> Iterator[str]:
         counts = zip(manifest.classes, everywhere, splits["train"].class_counts, strict=True)
         if absent := [name for name, anywhere, here in counts if anywhere and not here]:
             yield f"Classes without an example in `train`: {some(absent)}."
-    if plan.rules.shuffle:
+    if plan.rules.shuffle or plan.rules.by_time:
         return
     classes = len(everywhere) - len(empty)
     for name, split in splits.items():

@@ -63,7 +63,7 @@ _LISTS = {
     ),
     "deleted": _List(
         DELETED,
-        ("id", "fingerprint", "label", "split", "metadata_hash", "deleted_in", "piece"),
+        ("id", "fingerprint", "label", "split", "group", "metadata_hash", "deleted_in", "piece"),
         ("id", "deleted_in", "fingerprint"),
     ),
     "duplicates": _List(

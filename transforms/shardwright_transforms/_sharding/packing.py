@@ -16,6 +16,7 @@ from .._records.files import SUFFIXES
 from .._runtime.arrays import Numbers
 from .._runtime.flow import Routed, Tally, Totals
 from .._runtime.scratch import Scratch
+from .._splitting.split_changes import SplitChanges
 from .._versions import output
 from .._versions.commits import unless_overtaken
 from .._versions.index import index_columns, stream_suffixes, table_writer
@@ -56,6 +57,7 @@ class ShardPlan:
     shards: dict[str, int]  # by split
     classes: Counter[tuple[str, int]]  # by split and class
     objects: Counter[tuple[str, int]]  # likewise, with boxes
+    split_changes: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def plan_shards(totals: Totals, _: Scratch, plan: PackPlan | None) -> ShardPlan:
             if sum(counts):
                 ranks[split] = [0, *accumulate(counts)]
                 shards[split] = plan.shard_count(sum(counts), sizes.bytes[split])
-    return ShardPlan(ranks, shards, sizes.classes, sizes.objects)
+    return ShardPlan(ranks, shards, sizes.classes, sizes.objects, totals[SplitChanges].to_json())
 
 
 def key_by_bucket(batch: Batch, _: Scratch) -> Iterator[tuple[tuple[int, str], Batch]]:

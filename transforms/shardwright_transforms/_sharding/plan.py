@@ -1,7 +1,7 @@
 """The decisions that need all the examples: classes, schema, shares, and whether to go on."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .. import _storage as storage
 from .._judging import judge_labels
@@ -13,11 +13,14 @@ from .._model.manifest import Manifest
 from .._model.schema import Schema, Task
 from .._model.source import Scanned
 from .._records.files import Compression
+from .._runtime.flow import Totals
+from .._runtime.scratch import Scratch
 from .._splitting import guards
 from .._splitting.census import Census
 from .._splitting.classes import choose_classes, class_warnings, measurement_doubts
 from .._splitting.object_classes import object_class_warnings
 from .._splitting.objects import check_objects, object_doubts
+from .._splitting.periods import Candidates, with_periods
 from .._splitting.plan import SplitPlan, plan_splits
 from .._versions.draft import Draft
 from .earlier import EarlierRecords
@@ -91,9 +94,11 @@ def plan_version(
         )
 
     guards.check_inputs(census, recipe.source)
-    label_doubts = judge_labels(scanned, census.labels, census.rejects)
+    # A subset is judged by the whole source, and has its class ids. Steps may change the labels.
+    labels = census.eligible if recipe.limit and not recipe.steps else census.labels
+    label_doubts = judge_labels(scanned, labels, census.rejects)
     earlier_classes = previous.classes if previous else ()
-    stop = guards.too_many_rejects(recipe.max_rejects, census.rejects, census.considered)
+    stop = guards.excess_rejects(recipe.max_rejects, census)
     if not stop:
         guards.check_subset(recipe, layout, census, earlier_classes)
         guards.check_some_are_left(census)
@@ -102,7 +107,7 @@ def plan_version(
     if previous:
         guards.check_loss(recipe, census, previous)
 
-    classes = choose_classes(recipe, layout, census.labels.classes, earlier_classes)
+    classes = choose_classes(recipe, layout, labels.classes, earlier_classes)
     schema, pictures = make_schema(recipe, layout, len(classes), conversion.usual_encoding)
     if previous and _has_same_options(previous, scanned, conversion):
         guards.check_same_features(previous.schema, schema)
@@ -113,7 +118,7 @@ def plan_version(
 
     image = next((pictures[name] for name in layout.files if name in pictures), None)
     doubts = (*layout.doubts, *label_doubts, *conversion.doubts)
-    doubts += tuple(measurement_doubts(recipe, layout, census.labels.classes))
+    doubts += tuple(measurement_doubts(recipe, layout, labels.classes))
     annotations, about_classes = {}, class_warnings
     if layout.task == "detect":
         check_objects(census.objects, recipe.instance_masks)
@@ -150,7 +155,7 @@ def plan_version(
         warnings=(
             *doubts,
             *layout.warnings,
-            *about_classes(recipe, classes, census.labels.classes, earlier_classes),
+            *about_classes(recipe, classes, labels.classes, earlier_classes),
             *(parent.damage.warnings if parent else ()),
             *conversion.warnings,
             *splitting.warnings,
@@ -173,6 +178,21 @@ def plan_version(
         lists_copies=splitting.copies_together or bool(layout.files),
     )
     return plan(manifest, None, splitting, packing)
+
+
+def plan_periods(totals: Totals, _: Scratch, plan: VersionPlan) -> VersionPlan:
+    """With `--order-by`, add the values at which the splits begin."""
+    if plan.splitting is None or plan.splitting.scale is None:
+        return plan
+    splitting = with_periods(plan.splitting, totals[Candidates], plan.draft.parent is not None)
+    later = list(splitting.periods.items())[1:]
+    borders = {name: plan.splitting.scale.text(value) for name, value in later}
+    manifest = replace(
+        plan.manifest,
+        detected=plan.manifest.detected | {"borders": borders},
+        warnings=(*plan.manifest.warnings, *splitting.warnings),
+    )
+    return replace(plan, manifest=manifest, splitting=splitting)
 
 
 def _has_same_options(previous: Manifest, scanned: Scanned, conversion: Conversion) -> bool:

@@ -80,7 +80,7 @@ def _with_image_bytes(setting: Setting, seen: Glimpse) -> Source | None:
 
 def _alone(recipe: Recipe, root: Root) -> Recipe:
     """The recipe that reads one added source, less the options that are about SOURCE's paths."""
-    unset = dict.fromkeys(["source_type", "label_pattern", "group_by"])
+    unset = dict.fromkeys(["source_type", "label_pattern", "group_by", "order_by"])
     own = {"source": recipe.add_split[root.split or ""], "add_split": {}}
     return recipe.model_copy(update=unset | own)
 

@@ -71,10 +71,18 @@ def resolve(
     layout = with_archives(source.resolve(found.evidence), source.setting)
     layout = judge_layout(layout, source.setting)
     recipe = recipe.model_copy(update=layout.implied)
+    if layout.order:
+        layout.order.borders(recipe.split_at or {})  # to refuse wrong ones before any decoding
+    elif recipe.order_by:
+        raise UsageError(
+            f"--order-by names a column, and a source of type {source.kind!r} has none. List the "
+            "inputs and their times in a table, or see --no-shuffle."
+        )
     sizes = _FILES if layout.files else _ROWS
     size = found.carried_bytes + (found.rows + earlier_rows) * sizes.reference_bytes
     buckets = bucket_count(
         size, len(layout.features), found.rows // sizes.rows_worth_a_bucket, workers
     )
     has_ids = source.has_ids if layout.has_ids is None else layout.has_ids
-    return Scanned(recipe, declared, source, layout, Keys(recipe.seed, has_ids), buckets)
+    keys = Keys(recipe.seed, has_ids, bool(recipe.id_column))
+    return Scanned(recipe, declared, source, layout, keys, buckets)

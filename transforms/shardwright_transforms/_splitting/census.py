@@ -14,9 +14,12 @@ from .._model.references import References
 from .._model.schema import Task
 from .._runtime.arrays import Hashes, count_values, is_set, numbers, positions_in
 from .._runtime.flow import Counted, Listed, Tally
+from .file_order import FileNames
 from .objects import ObjectCounts, account_for_kept, account_for_rejected, has_objects
 
 MAX_LINKS = 100_000
+# What `filtered_by` says of an input that this option left out.
+LIMIT = "--limit"
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,8 @@ class Census:
     # Those of the filtered that were left out before they were converted, by option.
     skipped: Counter[str] = field(default_factory=Counter)
     offered: Labels = field(default_factory=Labels)  # before --keep-classes, if that is given
+    eligible: Labels = field(default_factory=Labels)  # what --limit chose from, if that is given
+    screened: Counter[str] = field(default_factory=Counter)  # rejects from before it chose
     digest: int = 0  # see `digest_of`
     rejects: Counter[str] = field(default_factory=Counter)  # by reason
     first_rejects: FirstRejects = field(default_factory=FirstRejects)
@@ -116,7 +121,8 @@ class Census:
     replaced: int = 0  # earlier examples that are gone, but whose id another input now has
     reworked: int = 0  # those that are gone only because steps now treat their input otherwise
     objects: ObjectCounts = field(default_factory=ObjectCounts)
-    places: Sample = field(default_factory=Sample)  # for cutting an unshuffled order into buckets
+    places: Sample = field(default_factory=Sample)  # for cutting an order into buckets
+    files: FileNames = field(default_factory=FileNames)  # only with --no-shuffle
     examples: Sample = field(default_factory=Sample)  # for a dry run's estimate of the size
 
     @property
@@ -149,6 +155,9 @@ def digest_of(references: References, shuffle: bool) -> int:
         hashes = mix(hashes, hash_categories(values))
     details = pc.if_else(references.fingerprint.is_valid(), None, references.detail)
     hashes = mix(hashes, hash_text(details))
+    if references.order_value.null_count < len(references):
+        ordered = mix(hashes, numbers(references.order_value).view(np.uint64))
+        hashes = np.where(is_set(references.order_value), ordered, hashes)
     if not shuffle:
         hashes = mix(hashes, hash_categories(references.file))
         hashes = mix(hashes, numbers(references.row).view(np.uint64))

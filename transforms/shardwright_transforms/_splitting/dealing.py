@@ -26,6 +26,7 @@ from .._runtime.arrays import (
     categories,
     find,
     is_set,
+    numbers,
     run_starts,
     sums_before,
 )
@@ -33,6 +34,8 @@ from .._runtime.flow import Bucket, Routed, Tally, Totals
 from .._runtime.scratch import Scratch
 from .._runtime.streaming import Blocks
 from .groupers import ALONE, unit_keys
+from .groups import EARLIER_GROUPS
+from .periods import splits_by_period
 from .plan import SplitPlan
 from .quotas import apportion, round_table
 
@@ -111,18 +114,19 @@ class Standing(NamedTuple):
 
 
 def route_by_unit(bucket: Bucket, scratch: Scratch, plan: SplitPlan | None) -> Iterator[Routed]:
-    if plan:
-        for block in Blocks.of(bucket, scratch, References):
-            yield Routed(block, bucket_of(unit_keys(block, plan)[0], plan.buckets))
+    for side in filter(bucket.has, ("new", EARLIER_GROUPS)):
+        for block in Blocks.of(bucket, scratch, References, side):
+            if plan and len(block):
+                yield Routed(block, bucket_of(unit_keys(block, plan)[0], plan.buckets), side)
 
 
 def take_stock(bucket: Bucket, scratch: Scratch, plan: SplitPlan | None) -> Iterator[Tally]:
-    if plan is None:
+    if plan is None or not bucket.has("new"):
         return
     blocks = Blocks.of(bucket, scratch, References)
     rows = _summary(standing(block, plan) for block in blocks)
     rows = rows.take(rows.pool)
-    rows = rows._replace(splits=_settled(rows, plan))
+    rows = rows._replace(splits=_settled(rows, plan, _earlier_groups(bucket, scratch, plan)))
     sizes = np.bincount(rows.strata, rows.counts, plan.strata).astype(np.int64)
     placed, linked = cell_counts(rows, plan), _linked(rows.take(rows.groupers != ALONE))
     members = rows.take(_is_to_be_dealt(rows))
@@ -168,13 +172,14 @@ def dealt(
     blocks = Blocks.of(bucket, scratch, References)
     standing_of = lru_cache(1)(partial(standing, plan=plan))  # most buckets are one block
     summary = _summary(map(standing_of, blocks))
-    summary, kinds = summary._replace(splits=_settled(summary, plan)), summary.kinds()
+    settled = _settled(summary, plan, _earlier_groups(bucket, scratch, plan))
+    summary, kinds = summary._replace(splits=settled), summary.kinds()
     if (members := _is_to_be_dealt(summary)).any():
         summary.splits[members] = _splits_of_units(summary.take(members), bucket.number, deal)
     for block in blocks:
         rows = standing_of(block)
         # A row that the user put in `train` cannot follow its copy out, even if that is divided.
-        pinned = (rows.splits != FREE) | is_set(block.split) | (not plan.rules.shuffle)
+        pinned = (rows.splits != FREE) | is_set(block.split) | (not plan.rules.deals)
         splits = summary.splits[find(rows.kinds(), kinds)]
         yield block.replace(pinned=pinned), rows._replace(splits=splits)
 
@@ -184,7 +189,9 @@ def standing(references: References, plan: SplitPlan) -> Standing:
     count, pool = len(references), ~plan.rules.given(references)
     splits = np.where(pool, FREE, _split_numbers(references.split, plan.splits))
     groupers, (keys, groups) = np.full(count, ALONE, np.int8), np.zeros((2, count), np.uint64)
-    if plan.rules.shuffle:
+    if plan.rules.by_time:
+        splits = np.where(pool, splits_by_period(references, plan), splits)
+    elif plan.rules.shuffle:
         if not plan.rules.resplit:
             previous = _split_numbers(references.previous_split, (*plan.shares,))
             splits = np.where(pool, previous, splits)
@@ -214,12 +221,23 @@ def _summary(blocks: Iterable[Standing]) -> Standing:
     return counted(Standing(*map(np.concatenate, columns))) if others else first
 
 
-def _settled(rows: Standing, plan: SplitPlan) -> Numbers:
+def _earlier_groups(bucket: Bucket, scratch: Scratch, plan: SplitPlan) -> tuple[Hashes, Numbers]:
+    """The groups of earlier versions and their splits, with the latest word on a group first."""
+    [rows] = bucket.gather(scratch, References, EARLIER_GROUPS)
+    splits = _split_numbers(rows.split, (*plan.shares,))
+    order = np.lexsort((splits, -numbers(rows.deleted_in, 2**31 - 1)))
+    order = order[splits[order] != FREE]
+    return hash_categories(rows.group)[order], splits[order]
+
+
+def _settled(rows: Standing, plan: SplitPlan, earlier: tuple[Hashes, Numbers]) -> Numbers:
     """The splits, after free rows have followed their own group, or else their unit."""
-    splits = rows.splits.copy()
+    splits, found = rows.splits.copy(), find(rows.groups, earlier[0])
+    returning = (found >= 0) & (splits == FREE)
+    splits[returning] = earlier[1][found[returning]]
     _follow(splits, rows.groups, rows.pool & (rows.groups != 0))
     _follow(splits, rows.keys, rows.pool & (rows.groupers != ALONE))
-    if plan.lost_split and plan.rules.shuffle:  # any row that is still free may have been in it
+    if plan.lost_split and plan.rules.deals:  # any row that is still free may have been in it
         splits[splits == FREE] = plan.splits.index(plan.lost_split)
     return splits
 

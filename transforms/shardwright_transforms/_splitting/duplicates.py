@@ -1,5 +1,6 @@
 """Identical inputs: finding them among the references of one bucket, and linking them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from .._model.hashing import hash_categories, hash_text, mix
 from .._model.keys import input_hashes
 from .._model.references import References
 from .._runtime.arrays import (
@@ -25,14 +27,16 @@ from .pieces import any_pieces, as_inputs
 from .plan import SplitPlan
 from .rules import SplitRules
 
-_TIE_BREAKERS = ("id", "label", "split", "group", "metadata_hash", "file", "row")
+_TIE_BREAKERS = ("order_value", "id", "label", "split", "group", "metadata_hash", "file", "row")
 
 
 def links(references: References, plan: SplitPlan) -> tuple[Hashes, Mask]:
     return plan.keys.by_content(references), is_set(references.copies) & plan.copies_together
 
 
-def with_copies(rows: Blocks[References], rules: SplitRules) -> Blocks[References] | None:
+def with_copies(
+    rows: Blocks[References], old: Blocks[References], rules: SplitRules
+) -> Blocks[References] | None:
     """Mark and number identical inputs, in an order that no listing has a part in. None if none."""
     inputs = rows
     owners: Any = slice(None)
@@ -46,10 +50,14 @@ def with_copies(rows: Blocks[References], rules: SplitRules) -> Blocks[Reference
     if not len(repeated):
         return None
 
+    kept = _kept_before(old, repeated) if rules.duplicates == "drop" else None
+
     def sort_keys(block: References) -> list[ArrowArray]:
-        # An input that the user put outside `train` comes first, so `drop` keeps that one.
-        held_out = rules.given(block) & ~flags(pc.equal(block.split, "train"))
-        return [pa.array(set_of(block)), pa.array(~held_out), *map(block.column, _TIE_BREAKERS)]
+        # `drop` keeps the first: the one that it kept before, or else one that is outside `train`.
+        given = rules.given(block)
+        held_out = given & ~flags(pc.equal(block.split, "train"))
+        marks = [*(_differences(block, kept, given) if kept else ()), ~held_out]
+        return [*map(pa.array, [set_of(block), *marks]), *map(block.column, _TIE_BREAKERS)]
 
     def set_of(block: References) -> NDArray[np.int32]:
         return find(input_hashes(block), repeated).astype(np.int32)
@@ -63,6 +71,36 @@ def with_copies(rows: Blocks[References], rules: SplitRules) -> Blocks[Reference
     copies[members] = np.repeat(sizes, sizes)
     occurrence[members] = np.arange(len(members), dtype=np.int32) - np.repeat(starts, sizes)
     return rows.map(_marked, copies[owners], occurrence[owners])
+
+
+def _kept_before(old: Blocks[References], sets: Hashes) -> References:
+    """The earlier examples of these sets: the live ones, or else the last to be deleted."""
+    rows = old.filter(find(old.array(input_hashes), sets) >= 0)
+    found = rows.select(["fingerprint", "piece", "deleted_in", *_TIE_BREAKERS])
+    found = found.take(np.argsort(-numbers(found.deleted_in, 2**31 - 1), kind="stable"))
+    hashes, versions = input_hashes(found), numbers(found.deleted_in)
+    latest = found.filter(versions == versions[find(hashes, hashes)])
+    return latest.replace(id=latest.input_ids())
+
+
+def _differences(copies: References, kept: References, given: Mask) -> list[Mask]:
+    """In what each copy differs from the earlier examples of its set, the weightiest first."""
+
+    def differs(hashes: Callable[[References], Hashes]) -> Mask:
+        ours, theirs = (mix(input_hashes(rows), hashes(rows)) for rows in (copies, kept))
+        return find(ours, theirs) < 0
+
+    return [
+        differs(lambda rows: hash_text(rows.id)),
+        differs(lambda rows: hash_categories(rows.group)),
+        differs(lambda rows: hash_categories(rows.split)) & given & _are_among(copies, kept),
+        differs(lambda rows: hash_categories(rows.label)),
+        differs(lambda rows: numbers(rows.metadata_hash)),
+    ]
+
+
+def _are_among(copies: References, kept: References) -> Mask:
+    return find(input_hashes(copies), input_hashes(kept)) >= 0
 
 
 def _marked(block: References, copies: NDArray[Any], occurrence: NDArray[Any]) -> References:

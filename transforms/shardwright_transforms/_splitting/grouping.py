@@ -15,7 +15,9 @@ from .._runtime.scratch import Scratch
 from .._runtime.streaming import Blocks
 from .census import Census, Labels, Sample, account_for_objects, account_for_rejects, digest_of
 from .duplicates import with_copies, without_copies
-from .groups import sharing_groups, with_groups_of_copies
+from .file_order import FileNames
+from .groups import EARLIER_GROUPS, earlier_groups, sharing_groups, with_groups_of_copies
+from .plan import PLACE
 from .rules import SplitRules
 from .survivors import with_history
 
@@ -36,20 +38,21 @@ class GroupPlan:
 def match(bucket: Bucket, scratch: Scratch, plan: GroupPlan) -> Iterator[object]:
     rules, joins_groups = plan.rules, False
     new = Blocks.of(bucket, scratch, References)
-    if marked := with_copies(new, rules):
+    old = Blocks.of(bucket, scratch, References, "old")
+    if marked := with_copies(new, old, rules):
         new, joins_groups = marked, rules.has_groups and rules.duplicates == "together"
         if rules.duplicates == "drop":
             new, dropped = without_copies(new)
             for block in dropped:
                 yield from account_for_rejects(block, rules.shuffle)
-    if any(side == "old" for side, _ in bucket.pieces):
-        new, gone = with_history(
-            new, Blocks.of(bucket, scratch, References, "old"), plan.keys.has_ids
-        )
+    pieces = []
+    if bucket.has("old"):
+        if rules.has_groups and rules.deals and not rules.resplit:
+            pieces += [(EARLIER_GROUPS, scratch.put(earlier_groups(each).table)) for each in old]
+        new, gone = with_history(new, old, plan.keys.has_ids)
         yield from _losses(gone, new, bucket.gather(scratch, References, "filtered now")[0], plan)
     if joins_groups:
         new = with_groups_of_copies(new, rules)
-    pieces = []
     for block in filter(len, new):
         if joins_groups:
             yield Tally(Census(links=sharing_groups(block, rules)))
@@ -83,9 +86,10 @@ def _census(references: References, plan: GroupPlan) -> Census:
     copies = numbers(references.copies)
     sizes = copies[(copies > 0) & (numbers(references.occurrence) == 0)]
     places = examples = Sample()
-    if not plan.rules.shuffle:
+    is_by_name = not (plan.rules.shuffle or plan.rules.by_time)
+    if not plan.rules.deals:
         size = _PLACES_PER_BUCKET * plan.buckets
-        places = Sample.of(references.select(["file", "row"]), plan.keys.by_order(references), size)
+        places = Sample.of(references.select(PLACE), plan.keys.by_order(references), size)
     if plan.dry_run:
         examples = Sample.of(references, plan.keys.by_order(references), SAMPLE_EXAMPLES)
     return Census(
@@ -94,5 +98,6 @@ def _census(references: References, plan: GroupPlan) -> Census:
         set_sizes=count_values(pa.array(sizes)),
         changes=count_values(pa.array(numbers(references.change))),
         places=places,
+        files=FileNames.of(references) if is_by_name else FileNames(),
         examples=examples,
     )

@@ -11,6 +11,9 @@ from .._runtime.streaming import Blocks
 from .plan import SplitPlan
 from .rules import SplitRules
 
+# The side of a bucket that tells which split each group had in earlier versions.
+EARLIER_GROUPS = "earlier groups"
+
 
 def links(references: References, plan: SplitPlan) -> tuple[Hashes, Mask] | None:
     if not plan.rules.has_groups:
@@ -23,6 +26,14 @@ def links(references: References, plan: SplitPlan) -> tuple[Hashes, Mask] | None
         groups = np.where(found >= 0, leaders[found], groups)
     follows_copy = is_set(references.group_of_copy) & plan.copies_together
     return mix(groups, plan.keys.seed), grouped | follows_copy
+
+
+def earlier_groups(old: References) -> References:
+    """The splits of the groups of some earlier examples, live or deleted, without repeats."""
+    rows = old.select(["group", "split", "deleted_in"]).filter(is_set(old.group))
+    keys = mix(hash_categories(rows.group), hash_categories(rows.split))
+    keys = mix(keys, numbers(rows.deleted_in).astype(np.uint64))
+    return rows.take(np.unique(keys, return_index=True)[1])
 
 
 def with_groups_of_copies(rows: Blocks[References], rules: SplitRules) -> Blocks[References]:

@@ -10,10 +10,10 @@ from .._model.recipe.amounts import Limit
 from .._model.references import Change
 from .._model.schema import Schema
 from .._model.source import Layout
-from .census import Census
+from .census import LIMIT, Census
 from .kept_classes import check_kept_classes
 
-_SUBSET_OPTIONS = ("keep_classes",)
+_SUBSET_OPTIONS = ("keep_classes", "limit")
 
 
 def check_inputs(census: Census, source: str | None) -> None:
@@ -28,6 +28,16 @@ def check_subset(recipe: Recipe, layout: Layout, census: Census, earlier: Sequen
     if recipe.keep_classes and layout.task in ("classify", "multilabel", "regress", None):
         known = {*census.offered.classes, *layout.classes, *earlier, *(recipe.classes or ())}
         check_kept_classes(recipe.keep_classes, known)
+
+
+def excess_rejects(limit: str, census: Census) -> str | None:
+    """Rejects from before `--limit` are a share of all inputs, and later ones of its subset."""
+    early = census.screened
+    if early and (
+        stop := too_many_rejects(limit, early, census.considered + census.skipped[LIMIT])
+    ):
+        return stop
+    return too_many_rejects(limit, census.rejects - early, census.considered - early.total())
 
 
 def too_many_rejects(limit: str, rejects: Counter[str], inputs: int, which: str = "") -> str | None:

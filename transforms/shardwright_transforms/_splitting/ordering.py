@@ -19,7 +19,7 @@ from .._runtime.scratch import Scratch
 from .dealing import FREE, Deal, Linked, cell_counts, dealt
 from .groupers import GROUPERS
 from .pieces import first_pieces, has_pieces
-from .plan import SplitPlan
+from .plan import PLACE, SplitPlan
 from .quotas import fill, interleave
 
 
@@ -49,10 +49,10 @@ class Ranking:
 def route_by_order(
     bucket: Bucket, scratch: Scratch, plan: SplitPlan | None, deal: Deal | None, *, dry_run: bool
 ) -> Iterator[Routed | Tally]:
-    if plan is None or deal is None:
+    if plan is None or deal is None or not bucket.has("new"):
         return
     for block, rows in dealt(bucket, scratch, plan, deal):
-        references = block.drop("previous_split", "group_of_copy", "change").replace(
+        references = block.drop("group_of_copy", "change").replace(
             split_number=rows.splits.astype(np.int16), stratum=rows.strata.astype(np.int32)
         )
         if plan.borders is None:
@@ -123,7 +123,7 @@ def _order(references: References, shuffle: bool) -> Numbers:
     if not shuffle:
         # Pieces are numbered in text, so the shorter number is the earlier one.
         digits = references.replace(length=pc.utf8_length(references.piece))
-        return digits.order_by("file", "row", "length", *ties)
+        return digits.order_by(*PLACE, "length", *ties)
     keys = numbers(references.order_key)
     order = np.argsort(keys)
     return order if np.diff(keys[order]).all() else references.order_by("order_key", *ties)
@@ -131,7 +131,7 @@ def _order(references: References, shuffle: bool) -> Numbers:
 
 def _between(references: References, borders: References) -> Numbers:
     """How many borders come before each row's place in the source."""
-    order = References.concat([borders, references.select(["file", "row"])]).order_by("file", "row")
+    order = References.concat([borders, references.select(PLACE)]).order_by(*PLACE)
     passed = np.empty(len(order), np.int64)
     passed[order] = np.cumsum(order < len(borders))
     return passed[len(borders) :]

@@ -1,14 +1,15 @@
 """The decisions about splits that need all the examples: which there are, and how large."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from .._errors import DataError
 from .._model.keys import Keys
 from .._model.labels import Vocabulary
-from .._model.recipe.amounts import Shares
+from .._model.order_values import Scale
+from .._model.recipe.amounts import Shares, fold_name
 from .._model.references import Change, References
 from .._model.source import Scanned
 from .._runtime.arrays import Numbers
@@ -18,6 +19,8 @@ from .rules import SplitRules
 
 _USUAL_SHARES: Shares = {"train": 0.8, "validation": 0.1, "test": 0.1}
 _MAX_JOINED_GROUPS = 16
+# The columns that give the order of --no-shuffle.
+PLACE = ("order_value", "file", "row")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,11 @@ class SplitPlan:
     lost_split: str | None  # see `Damage`
     has_history: bool  # whether some examples keep the split that they had
     warnings: tuple[str, ...]
+    # With --order-by: what its column holds, the values between the buckets in which they are
+    # ranked, and then the value at which each split begins, the earliest first.
+    scale: Scale | None = None
+    order_ranges: tuple[int, ...] = ()
+    periods: dict[str, int] = field(default_factory=dict)
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -47,12 +55,12 @@ class SplitPlan:
     @property
     def train(self) -> int | None:
         """The split in which every class should be."""
-        return self.splits.index("train") if "train" in self.shares and self.rules.shuffle else None
+        return self.splits.index("train") if "train" in self.shares and self.rules.deals else None
 
     @property
     def strata(self) -> int:
         """One for each class, and a last one for examples without a class."""
-        return len(self.vocabulary.classes) + 1 if self.rules.shuffle else 1
+        return len(self.vocabulary.classes) + 1 if self.rules.deals else 1
 
 
 def plan_splits(
@@ -64,8 +72,11 @@ def plan_splits(
     together = rules.duplicates == "drop"
     if rules.duplicates == "together":
         # Identical pictures are a leak however many there are. Identical rows may be chance.
-        always = bool(scanned.layout.files) or not rules.shuffle
+        always = bool(scanned.layout.files) or not rules.deals
         together = always or _copies_fit(census, totals, warnings)
+    if rules.folds:
+        shares, totals = _in_folds(rules, shares, totals)
+    warnings += census.files.warnings()
     return SplitPlan(
         rules,
         scanned.keys,
@@ -78,10 +89,12 @@ def plan_splits(
         _unlabelled(rules, labels, shares, scanned.layout.task is not None),
         together,
         _joined_groups(census.links) if together else {},
-        _borders(census.places.rows, scanned.buckets),
+        None if rules.shuffle else _borders(census.places.rows, scanned.buckets),
         lost_split if lost_split in shares else None,
         not rules.resplit and census.changes[Change.ADDED] < census.usable,
         tuple(warnings),
+        scale=scanned.layout.order,
+        order_ranges=_order_ranges(census.places.rows, scanned.buckets),
     )
 
 
@@ -108,10 +121,11 @@ def _given(rules: SplitRules, labels: Labels) -> Counter[str]:
 def _shares(rules: SplitRules, labels: Labels) -> Shares:
     own = {name for name, _ in labels.splits if name and name not in rules.added}
     if isinstance(rules.split, dict):
-        for name in sorted(own & set(rules.split) - {"train"}):
+        option = "--split-at" if rules.split_at else "--split"
+        for name in sorted(filter(rules.is_given, own & set(rules.split))):
             raise DataError(
-                f"The source already has a {name!r} split, and --split only divides `train`. "
-                f"Leave {name} out of --split."
+                f"The source already has a {name!r} split, and {option} only divides `train`. "
+                f"Leave {name} out of {option}."
             )
         return rules.split
     if rules.split == "none" or own:
@@ -126,7 +140,9 @@ def _totals(
     rules: SplitRules, shares: Shares, pool: int, classes: int, warnings: list[str]
 ) -> Numbers:
     totals = split_totals(shares, pool)
-    classes = min(classes, pool) if rules.shuffle else 0
+    if rules.split_at:
+        return totals
+    classes = min(classes, pool) if rules.deals else 0
     if isinstance(rules.split, dict):
         for name, count in zip(shares, totals.tolist(), strict=True):
             if not count and shares[name]:
@@ -139,6 +155,21 @@ def _totals(
         totals = np.array([classes, *rest.tolist()], np.int64)
         warnings.append("`train` has more than its share, so that it holds every class.")
     return totals
+
+
+def _in_folds(rules: SplitRules, shares: Shares, totals: Numbers) -> tuple[Shares, Numbers]:
+    """Folds of equal size take the place of `train` and `validation`."""
+    count, is_folded = rules.folds or 1, np.array([rules.is_folded(name) for name in shares])
+    examples = int(totals[is_folded].sum())
+    if examples < count:
+        raise DataError(
+            f"--folds {count} needs as many examples in `train` and `validation`, and there are "
+            f"{examples:,}. Ask for fewer folds, or hold out less."
+        )
+    folds: Shares = {fold_name(number + 1): "rest" for number in range(count)}
+    others = {name: share for name, share in shares.items() if not rules.is_folded(name)}
+    sizes = examples // count + (np.arange(count) < examples % count)
+    return folds | others, np.concatenate([sizes, totals[~is_folded]])
 
 
 def _copies_fit(census: Census, totals: Numbers, warnings: list[str]) -> bool:
@@ -193,5 +224,12 @@ def _joined_groups(links: frozenset[tuple[int, int]]) -> dict[int, int]:
 def _borders(places: References | None, buckets: int) -> References | None:
     if places is None:
         return None
-    order = places.order_by("file", "row")
-    return places.select(["file", "row"]).take(order[np.arange(1, buckets) * len(order) // buckets])
+    order = places.order_by(*PLACE)
+    return places.select(PLACE).take(order[np.arange(1, buckets) * len(order) // buckets])
+
+
+def _order_ranges(places: References | None, buckets: int) -> tuple[int, ...]:
+    if places is None or places.order_value.null_count == len(places):
+        return ()
+    values = np.sort(places.order_value.drop_null())
+    return tuple(values[np.arange(1, buckets) * len(values) // buckets].tolist())

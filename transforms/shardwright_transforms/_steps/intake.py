@@ -11,7 +11,9 @@ from .._model.keys import Keys, input_hashes
 from .._model.labels import names_in
 from .._model.references import Change, References
 from .._model.source import Scanned, StoredChunk
+from .._model.spellings import plain_numbers
 from .._runtime.arrays import (
+    ArrowArray,
     Hashes,
     Mask,
     Numbers,
@@ -74,19 +76,40 @@ def read_references(
             references = references.filter(~is_set(references.filtered_by))
         if not plan.converter.steps:  # which may change the labels, and check them afterwards
             references = with_closed_classes(references, scanned)
-        yield from account_for_rejects(references, scanned.recipe.shuffle)
+        if references.group.null_count < len(references):
+            references = references.replace(group=plain_numbers(references.group))
+        yield from screening_rejects(references, scanned)
         references = scanned.source.with_direct_paths(without_rejects(references))
-        if converts:
-            yield Tally(_intake(references, scanned))
-        yield routed(references, scanned, key)
+        if scanned.recipe.limit:  # see `limiting`
+            yield Tally(Census(eligible=Labels.of(references, scanned.layout.task)))
+            yield routed(references, scanned, Keys.by_id)
+        else:
+            yield from admitted(references, scanned, key, converts)
+
+
+def screening_rejects(references: References, scanned: Scanned) -> Output:
+    """Account for the rejects that are known before `--limit` chooses."""
+    yield from account_for_rejects(references, scanned.recipe.shuffle)
+    if scanned.recipe.limit:
+        yield Tally(Census(screened=count_values(references.reason.drop_null())))
+
+
+def admitted(references: References, scanned: Scanned, key: Key, converts: bool) -> Output:
+    """Send on the inputs that the build will use."""
+    if converts:
+        yield Tally(_intake(references, scanned))
+    yield routed(references, scanned, key)
 
 
 def read_history(table: EarlierTable, _: Scratch, plan: ConversionPlan, *, key: Key) -> Output:
     """Send earlier rows to the bucket where the inputs that may be the same will arrive."""
     assert plan.draft.parent is not None
     if table.side != "rejected" or (plan.scanned.layout.files and plan.scanned.keys.has_ids):
+        grouped_by = plan.draft.parent.manifest.recipe.get("group_by")
+        is_regrouped = grouped_by not in (None, plan.scanned.recipe.group_by)
         for references in read_earlier(table, plan.draft.parent):
-            yield routed(references, plan.scanned, key, table.side)
+            rows = references.drop("group") if is_regrouped else references
+            yield routed(rows, plan.scanned, key, table.side)
 
 
 def match_ids(bucket: Bucket, scratch: Scratch, plan: ConversionPlan, *, key: Key) -> Output:
@@ -95,7 +118,7 @@ def match_ids(bucket: Bucket, scratch: Scratch, plan: ConversionPlan, *, key: Ke
     new, old, filtered, rejected = bucket.gather(scratch, References, *sides)
     if scanned.keys.has_ids:
         # Size and time are taken before the bytes, so a later write always shows in a refresh.
-        new = _rejecting_repeats(new, scanned.source.is_ordered)
+        new = with_distinct_ids(new, old, scanned)
         new = scanned.source.with_stats(new) if len(new) else new
         if plan.draft.parent:
             new = _with_earlier_ids(new, old)
@@ -133,15 +156,36 @@ def _intake(references: References, scanned: Scanned) -> Intake:
     return Intake(Labels.of(references, scanned.layout.task), formats, listing)
 
 
-def _rejecting_repeats(references: References, is_ordered: bool) -> References:
+def with_distinct_ids(new: References, old: References, scanned: Scanned) -> References:
+    """Reject repeated ids. In a column, `3` and `3.0` are one, spelled as the dataset has it.
+
+    An early release took those for two ids. Where a dataset holds both, they stay two.
+    """
+    if not scanned.keys.has_id_column:
+        return _rejecting_repeats(new, new.id, scanned.source.is_ordered)
+    known = old.input_ids()
+
+    def as_known(ids: ArrowArray) -> ArrowArray:
+        alike = positions_in(*(plain_numbers(each, are_ids=True) for each in (ids, known)))
+        exact = positions_in(ids, known)
+        return pick(known, np.where(exact >= 0, exact, alike))
+
+    ids = pc.coalesce(as_known(new.id), plain_numbers(new.id, are_ids=True))
+    new = _rejecting_repeats(new, ids, scanned.source.is_ordered)
+    respelled = pc.if_else(new.reason.is_valid(), None, as_known(new.id))
+    return new.replace(id=pc.coalesce(respelled, new.id))
+
+
+def _rejecting_repeats(references: References, ids: ArrowArray, is_ordered: bool) -> References:
     """Of the rows with one id, the first in the source stays, or else the first by its values."""
-    if len(references.id.unique()) == len(references):
+    if len(ids.unique()) == len(references):
         return references
     values = (
         () if is_ordered else ("label", "split", "group", "metadata_hash", "fingerprint", "time")
     )
-    references = references.take(references.order_by(*values, "file", "row"))
-    firsts = positions_in(references.id, references.id)
+    order = references.order_by(*values, "file", "row")
+    references, ids = references.take(order), ids.take(order)
+    firsts = positions_in(ids, ids)
     places = references.select(["file", "row"]).names()
     details = pc.binary_join_element_wise(
         places, " has the id of ", places.take(firsts), "; give each row its own", ""

@@ -135,15 +135,15 @@ def check_intake(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> Conv
     """Stop for whatever can be known without decoding."""
     census, intake = totals[Census], totals[Intake]
     recipe, draft, steps = plan.scanned.recipe, plan.draft, plan.converter.steps
-    if not census.inputs or guards.too_many_rejects(
-        recipe.max_rejects, census.rejects, census.considered
-    ):
+    if not census.inputs or guards.excess_rejects(recipe.max_rejects, census):
         return replace(plan, stopped=True)
     earlier = draft.parent.manifest.classes if draft.parent else ()
     if plan.scanned.layout.task or not steps:
         guards.check_subset(recipe, plan.scanned.layout, census, earlier)
     if not steps:
-        judge_labels(plan.scanned, intake.labels, census.rejects)
+        judge_labels(
+            plan.scanned, census.eligible if recipe.limit else intake.labels, census.rejects
+        )
         choose_classes(recipe, plan.scanned.layout, intake.labels.classes, earlier)
     check_splits_early(SplitRules.of(recipe), intake.labels, bool(steps))
     plan = _with_choices(plan, plan.choices.completed(plan.scanned.declared, totals[Measurements]))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._model.references import References
+from .._model.spellings import plain_numbers
 from .._runtime.arrays import is_set
 from .draft import Parent
 from .index import DELETED, FILTERED, REJECTED, read_references
@@ -28,4 +29,6 @@ def read_earlier(table: EarlierTable, parent: Parent) -> Iterator[References]:
     for references in read_references(parent.version, table.name):
         if table.side == "filtered":  # only what went through the steps says anything of them
             references = references.filter(is_set(references.pieces))
+        if references.group.null_count < len(references):  # early releases stored `3.0` as it was
+            references = references.replace(group=plain_numbers(references.group))
         yield references.replace(previous_shard=table.shard)

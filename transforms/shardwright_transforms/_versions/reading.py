@@ -1,12 +1,14 @@
 """Finding a split in a version, and reading its examples in order."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from numpy.typing import NDArray
 
 from .._errors import DataError, UsageError
 from .._model.manifest import Shard, Split
+from .._model.recipe.amounts import folds_among
 from .._records.files import read_file
 from . import Version
 
@@ -19,7 +21,9 @@ def find_split(version: Version, name: str | None) -> str:
         name = names[0] if len(names) == 1 else "train"
     if name not in names:
         listed = ", ".join(map(repr, names))
-        raise UsageError(f"{version.folder} has no split {name!r}. It has {listed}.")
+        folds = folds_among(names) if name == "train" else []
+        hint = f" To train on some folds, name them as in {'+'.join(folds[1:])!r}." * bool(folds)
+        raise UsageError(f"{version.folder} has no split {name!r}. It has {listed}.{hint}")
     return name
 
 
@@ -33,10 +37,14 @@ def missing(path: str) -> DataError:
     return DataError(f"{path} is missing. {RESTORE}")
 
 
-def read_examples(version: Version, shards: Sequence[Shard]) -> Iterator[dict[str, NDArray[Any]]]:
+def read_examples(
+    version: Version, shards: Sequence[Shard], start: int = 0, stop: int | None = None
+) -> Iterator[dict[str, NDArray[Any]]]:
     """The decoded examples of one group of `streams_of`."""
     streams = [shard_payloads(version, shard) for shard in shards]
-    for record, payloads in enumerate(zip(*streams, strict=True)):
+    # Reading on to the end is what finds a file with too many records.
+    stop = None if stop == shards[0].examples else stop
+    for record, payloads in islice(enumerate(zip(*streams, strict=True)), start, stop):
         yield decode_example(version, payloads, shards[0], record)
 
 

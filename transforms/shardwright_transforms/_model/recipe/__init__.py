@@ -1,12 +1,13 @@
 """Every option of a build, once. The command line and TOML files are read into this."""
 
 import re
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from ..functions import name_of
-from .amounts import Limit, Shares, as_bytes, as_range, as_shares, as_size, split_name
+from .amounts import Limit, Shares, as_borders, as_bytes, as_range, as_shares, as_size, split_name
 from .annotations import AnnotationOptions
 from .arrays import ArrayOptions
 from .fields import Names, Options, Pairs, Text, as_names, as_text, option
@@ -25,6 +26,16 @@ def _pattern(text: str) -> str:
         raise ValueError(f"it is not a regular expression ({error})") from None
     if not groups:
         raise ValueError("put the label in parentheses, as in '^([a-z]+)_'")
+    return text
+
+
+def _date_format(text: str) -> str:
+    try:
+        datetime.strptime(f"{datetime.now(UTC):{text}}", text)
+    except (ValueError, re.error) as error:
+        raise ValueError(f"strptime cannot use it ({error})") from None
+    if "%" not in text:
+        raise ValueError("give strptime codes, such as %d/%m/%Y")
     return text
 
 
@@ -108,6 +119,7 @@ class SourceOptions(Options):
     add_split: Annotated[Pairs, AfterValidator(_added)] = option(
         {}, "Another source as a split of its own, labelled or not. Repeat for more.", "NAME=PATH"
     )
+    limit: int | None = option(None, "Use a stratified subset of this many inputs.", "N", ge=1)
 
 
 class PixelOptions(Options):
@@ -202,6 +214,18 @@ class SplitOptions(Options):
     group_by: Text | None = option(
         None, "A column, or a regular expression on paths, whose members share a split.", "KEY"
     )
+    order_by: Text | None = option(
+        None, "A column of times or numbers. The latest rows go to validation and test.", "COLUMN"
+    )
+    split_at: Annotated[dict[str, str] | None, BeforeValidator(as_borders)] = option(
+        None, "In place of shares, the value of that column where each begins.", "NAME=VALUE,..."
+    )
+    date_format: Annotated[str, AfterValidator(_date_format)] | None = option(
+        None, "How its dates are written, if not as ISO dates. Example: %d/%m/%Y.", "FORMAT"
+    )
+    folds: int | None = option(
+        None, "Divide train and validation into fold1 to foldK instead.", "K", ge=2, le=100
+    )
     seed: int = option(0, "The seed of splits and order.", "N")
     shuffle: bool = option(True, "Without it, splits are consecutive runs in the order named.")
 
@@ -275,6 +299,8 @@ class Recipe(
         self._at_most_one("shards", "shard_size")
         self._at_most_one("classes", "label_as_id")
         self._at_most_one("task", "unlabelled")
+        self._at_most_one("split", "split_at")
+        self._at_most_one("folds", "split_at")
         self._at_most_one("keep_classes", "unlabelled")
         if self.encoding == "jpeg" and self.channels == 4:
             raise ValueError("JPEG cannot hold 4 channels. Use --encoding png.")
@@ -292,8 +318,9 @@ class Recipe(
             raise ValueError("--sink beam keeps no order, so paired files would not line up.")
         if self.sink == "beam" and self.shard_size:
             raise ValueError("--sink beam cannot cut shards by size. Use --shards, or neither.")
-        if isinstance(self.split, dict) and (both := set(self.split) & set(self.add_split)):
-            raise ValueError(f"{min(both)!r} is in both --split and --add-split. Keep one.")
+        for name, named in (("--split", self.split), ("--split-at", self.split_at)):
+            if isinstance(named, dict) and (both := set(named) & set(self.add_split)):
+                raise ValueError(f"{min(both)!r} is in both {name} and --add-split. Keep one.")
         return self
 
     def _at_most_one(self, *names: str) -> None:
@@ -304,7 +331,7 @@ class Recipe(
     @property
     def _may_filter(self) -> bool:
         """Whether inputs may be left out on purpose, so that a version has a list of them."""
-        return bool(self.steps or self.keep_classes)
+        return bool(self.steps or self.keep_classes or self.limit)
 
     def _declared(self) -> dict[str, Any]:
         """What a dataset stores: the options that differ from their defaults, less this run's."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from .fields import as_pairs
+from .fields import as_names, as_pairs
 
 Shares = dict[str, int | float | str]  # a whole count, a fraction, or "rest"
 
@@ -89,6 +89,14 @@ def split_name(name: str) -> str:
     return standard_split(name) or name
 
 
+def fold_name(number: int) -> str:
+    return f"fold{number}"
+
+
+def folds_among(splits: Iterable[str]) -> list[str]:
+    return [name for name in splits if re.fullmatch("fold[1-9][0-9]*", name)]
+
+
 def as_size(value: Any) -> Any:
     if isinstance(value, str):
         if not re.fullmatch(r"[0-9]+([xX][0-9]+)?", value.strip()):
@@ -139,6 +147,23 @@ def as_shares(value: Any) -> Any:
     if whole and not only_fractions:
         raise ValueError("the fractions add up to 1, which leaves nothing for the other splits")
     return shares if whole or not open_ended or "rest" in shares.values() else _with_rest(shares)
+
+
+def as_borders(value: Any) -> Any:
+    """`validation=A,test=B` as a dict. Bare values are those of these two, or of `test`."""
+    if value is None:
+        return None
+    if not isinstance(value, dict):
+        items = as_names(value) if isinstance(value, str | list | tuple) else [value]
+        texts = list(map(str, items))
+        if 0 < len(texts) < 3 and not any("=" in text for text in texts):
+            value = dict(zip(("validation", "test")[-len(texts) :], texts, strict=True))
+        else:
+            value = as_pairs(texts)
+    borders = {split_name(str(name)): str(border) for name, border in value.items()}
+    if not borders or "train" in borders or "" in borders.values() or len(borders) < len(value):
+        raise ValueError("say where each split after train begins, as in test=2024-06-01")
+    return borders
 
 
 def _with_rest(shares: Shares) -> Shares:

@@ -16,6 +16,7 @@ from .column_types import ColumnType, TypeInference, common_dtype, shape_of
 from .doubts import column_doubts, unit_of, unread_cell_doubts
 from .labels import Labelling, choose_labelling, splits_by_cell
 from .names import find, select
+from .order_column import OrderColumn, choose_order
 from .packed_columns import PackedColumns
 from .roles import Roles, assign, check_present, passed_over_split_column
 from .table_stats import TableStats
@@ -32,6 +33,7 @@ class TablePlan:
     others: PackedColumns
     target: PackedColumns
     splits: dict[str | None, str | None]  # the split for each value of the split column
+    order: OrderColumn | None
 
     def needs_text(self, spelling: str, parsed: Any) -> bool:
         """Whether a column that the survey kept as numbers of the type `parsed` must be read again.
@@ -40,6 +42,8 @@ class TablePlan:
         """
         name = self.spellings[spelling]
         column_type = self.types.get(name)
+        if self.order and name == self.order.scale.column and parsed != pa.int64():
+            return True
         if column_type is None or column_type.shape or column_type.dtype == "bool":
             return column_type is not None
         if parsed == pa.int64():  # plain integers have one spelling, so their text can be restored
@@ -85,7 +89,9 @@ def make_layout(evidence: TableStats, setting: Setting, image: str | None, has_i
         PackedColumns("target", target),
     )
     splits = splits_by_cell(evidence, setting)
-    plan = TablePlan(spellings, roles, types, frozenset(flags), labelling, *packings, splits)
+    is_ordered = recipe.order_by and not setting.predicting
+    order = choose_order(evidence, recipe, inference, warnings) if is_ordered else None
+    plan = TablePlan(spellings, roles, types, frozenset(flags), labelling, *packings, splits, order)
     if not inputs and not image:
         raise DataError(
             f"No column of {recipe.source} is left to store beside the label. It has "
@@ -111,6 +117,7 @@ def make_layout(evidence: TableStats, setting: Setting, image: str | None, has_i
         + labelling.doubts
         + column_doubts(evidence, setting, inputs | target, _declared(evidence, setting, roles))
         + tuple(passed_over_split_column(evidence, setting, roles)),
+        order=order.scale if order else None,
         with_gaps=tuple(key for key in flags if key not in roles.packed),
         label_name=roles.label[0] if len(roles.label) == 1 else None,
         label_is_number=len(roles.label) == 1 and "int" in types[roles.label[0]].dtype,

@@ -12,6 +12,7 @@ from ..._model.labels import label_text
 from ..._model.references import References
 from ..._model.source import Setting
 from ..._runtime.arrays import categories
+from ..._splitting.rules import SplitRules
 from .labels import class_labels, marked_class, marked_labels, named_split
 from .plan import TablePlan
 from .rows import Rows, is_text, mask_of, nulls_of
@@ -46,6 +47,7 @@ class ReferenceBuilder:
         if self.setting.predicting:
             self._refuse_unmarked_gaps(values)
         labels, targets = self._labels()
+        order = self._order_values()
         if rows.faults or self._faults:
             yield self._rejects()
         keep = np.ones(len(rows), np.bool_)
@@ -68,7 +70,8 @@ class ReferenceBuilder:
         if plan.roles.image and hashes is not None:
             extra, hashes = mix(halves(hashes)[0], 0 if extra is None else extra), None
         group = as_names(self.cells(plan.roles.group)) if plan.roles.group else None
-        columns = {"id": self.ids, "split": self.splits, "group": group, **self.more}
+        columns = {"id": self.ids, "split": self.splits, "group": group, "order_value": order}
+        columns |= self.more
         yield References.of(
             int(keep.sum()),
             file=self.segment.file,
@@ -128,6 +131,22 @@ class ReferenceBuilder:
         self.reject(nulls_of(ids), "no-id", f"the column {name!r} is empty; give the row an id")
         # Prefix held-out ids with their split, since each split's file often counts from 0.
         return ids if own in (None, "train") else pc.binary_join_element_wise(own, ids, "/")
+
+    def _order_values(self) -> Any:
+        """Rows that are in a split of the user's own need no value."""
+        if not (order := self.plan.order):
+            return None
+        name, is_time = order.scale.column, order.scale.kind == "time"
+        keys, gaps, bad, _ = order.keys(self.cells(name))
+        rules = SplitRules.of(self.setting.recipe)
+        needed = ~rules.given(References.of(len(self.rows), split=self.splits))
+        detail = f"the column {name!r} has no value for --order-by; fill it in"
+        self.reject(gaps & needed, "no-order", detail)
+        fix = "date; mend it, or see --date-format" if is_time else "number; mend it"
+        self.reject(
+            bad & needed, "no-order", f"in the column {name!r} is no {fix}", self.cells(name)
+        )
+        return pa.array(keys, pa.int64(), mask=gaps | bad)
 
     def _labels(self) -> tuple[Any, dict[str, Values]]:
         """Return each row's label text, and the values of a regression target.

@@ -57,6 +57,8 @@ def assign(evidence: TableStats, recipe: Recipe, image: str | None, warnings: li
     unwanted = dropped | {name for name in _unwanted(evidence, chosen, warnings) if name}
     taken = {*unwanted, *roles.keys, roles.image}
     free = [name for name in columns if name not in taken]
+    ordering = recipe.order_by and require(recipe.order_by, columns, "--order-by")
+    free = [name for name in free if name != ordering or fold(name) in LABEL_NAMES]
     roles.label = _label(evidence, recipe, free, bool(image) and not chosen)
     if (
         not recipe.label_column

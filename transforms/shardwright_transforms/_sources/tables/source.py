@@ -20,6 +20,7 @@ from . import segments
 from .files import is_table, is_workbook, split_by_name, split_in, table_split
 from .label_cells import count_rows, label_tags
 from .names import find
+from .order_column import order_stats
 from .packed_columns import UnpackedColumns
 from .plan import TablePlan, make_layout
 from .reference_builder import ReferenceBuilder
@@ -132,6 +133,8 @@ class Tables(Source):
 
     def _gather(self, rows: Rows, segment: Segment) -> TableStats:
         evidence = gather(rows, segment, self.recipe)
+        if self.recipe.order_by and not self.setting.predicting:
+            evidence += order_stats(rows, self.recipe)
         tags = {("root", str(segment.root)), *label_tags(rows, segment.split, self.recipe)}
         if not segment.root and not self._by_name and self.setting.roots[0].files.kind != "file":
             tags.add(("named", split_in(segment.name) or ""))
@@ -249,6 +252,7 @@ class Tables(Source):
     def _expected_names(self) -> list[str]:
         recipe, previous = self.recipe, self.setting.previous
         names = [recipe.label_column, recipe.id_column, recipe.split_column, recipe.image_column]
+        names.append(recipe.order_by)
         earlier = [*previous["columns"], *previous["roles"]["left_out"]] if previous else []
         return [*filter(None, names), *(recipe.columns or ()), *recipe.drop_columns, *earlier]
 
