@@ -19,6 +19,13 @@ def picture(number, kind="JPEG", size=(24, 32)):
     return file.getvalue()
 
 
+def near_copy(data, number=0):
+    """The same picture as another file: enlarged, and saved again. The number goes in a comment."""
+    image, file = Image.open(io.BytesIO(data)), io.BytesIO()
+    image.resize((image.width * 2, image.height * 2)).save(file, "JPEG", comment=str(number))
+    return file.getvalue()
+
+
 def put(folder, files):
     """Write files by relative name. A number stands for `picture(number)`."""
     for name, content in files.items():

@@ -18,7 +18,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 import shardwright as sw
 import shardwright_transforms as swt
 from archives.packing import pack
-from building import photos, picture, put, shard_hashes, splits_by_id
+from building import manifest_of, near_copy, photos, picture, put, shard_hashes, splits_by_id
 from shardwright._running import flink
 from shardwright._running.options import as_pipeline_options
 from shardwright._running.services import worker_pool
@@ -77,6 +77,8 @@ write_wheel({str(tmp_path)!r})
 
 def test_photos_and_their_refresh(cluster, data, tmp_path):
     source = shutil.copytree(data / "flowers", tmp_path / "flowers", copy_function=os.symlink)
+    tulips = [path.read_bytes() for path in sorted((source / "tulips").iterdir())[:20]]
+    put(source, {f"roses/again-{n}.jpg": near_copy(tulips[n]) for n in range(10)})
     put(source, {"roses/empty.jpg": b""})
     local, remote = tmp_path / "local", tmp_path / "flink"
     sw.build(source, local, size=32, shards=3)
@@ -85,11 +87,13 @@ def test_photos_and_their_refresh(cluster, data, tmp_path):
 
     min((source / "daisy").iterdir()).unlink()
     photos(source, roses=5, orchids=10)
+    put(source, {f"tulips/again-{n}.jpg": near_copy(tulips[n]) for n in range(10, 20)})
     sw.refresh(local)
     assert sw.refresh(remote, beam_options=cluster).version == 2
     assert shard_hashes(remote) == shard_hashes(local)
     for name in ("rejects.csv", "duplicates.csv"):
         assert (remote / "v0002" / name).read_bytes() == (local / "v0002" / name).read_bytes()
+    assert manifest_of(remote)["near_duplicates"]["sets"] == 20
 
     shard = min((remote / "v0002").glob("train-*"))
     shard.write_bytes(shard.read_bytes()[:-1])

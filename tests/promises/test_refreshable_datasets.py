@@ -3,7 +3,7 @@
 import pytest
 
 import shardwright as sw
-from building import shard_hashes, splits_by_id
+from building import near_copy, put, shard_hashes, splits_by_id
 from promises.make_refreshable_datasets import (
     ADDED,
     COUNT,
@@ -78,6 +78,14 @@ def test_an_unknown_image_in_its_place_does_not_go_to_test(stored):
     other.write_bytes(other.read_bytes() + b"\0")
     splits = splits_by_id(refresh(stored, "photos"))
     assert splits[f"{other.parent.name}/{other.name}"] != "test"
+
+
+def test_it_gains_signatures_so_that_a_near_duplicate_joins_its_original(stored):
+    before, source = splits_by_id(stored / "photos"), stored / SOURCES["photos"]
+    originals = {name: split for name, split in before.items() if split != "train"}
+    put(source, {f"{name}.jpg": near_copy((source / name).read_bytes()) for name in originals})
+    copies = {f"{name}.jpg": split for name, split in originals.items()}
+    assert splits_by_id(refresh(stored, "photos")) == before | copies
 
 
 def test_the_same_data_from_memory_publishes_nothing(stored):

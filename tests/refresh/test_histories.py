@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from itertools import count
 from pathlib import Path
+from random import Random
 
 import pytest
 from hypothesis import Phase, settings
@@ -12,11 +13,26 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
 import shardwright as sw
-from building import put, shard_hashes, splits_by_id
+from building import manifest_of, near_copy, picture, put, shard_hashes, splits_by_id
 
-KINDS = ["add", "copy", "edit", "move", "relabel", "delete", "restore"]
-operations = st.tuples(st.sampled_from(KINDS), st.integers(0, 999), st.sampled_from("abcdef"))
-OPTIONS = {"size": 8, "encoding": "raw", "split": "train=0.5,validation=0.25,test=0.25"}
+KINDS = [
+    "add",
+    "copy",
+    "edit",
+    "move",
+    "relabel",
+    "delete",
+    "restore",
+    "near",
+    "near deleted",
+    "join",
+]
+OPTIONS = {
+    "size": 8,
+    "encoding": "raw",
+    "split": "train=0.5,validation=0.25,test=0.25",
+    "group_by": "(g[0-9]+)-",
+}
 
 
 def content(dataset):
@@ -24,65 +40,96 @@ def content(dataset):
     return {r["source_id"]: (dataset.classes[r["label"]], r["image"].tobytes()) for r in rows}
 
 
+def group_of(name):
+    return name[2:].partition("-")[0]
+
+
 class History(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, mode):
         super().__init__()
-        self.folder = Path(tempfile.mkdtemp())
+        self.folder, self.drops = Path(tempfile.mkdtemp()), mode == "drop"
+        self.options = OPTIONS | {"duplicates": mode, "near_duplicates": mode, "workers": 1}
         self.numbers = count(100)
-        self.files = {f"{'cd'[n % 2]}/{n}.jpg": n for n in range(24)}  # name -> picture
-        self.deleted = []  # (picture, split)
+        # A name has a class and a group. Its file is a picture, and 0 or a near copy's number.
+        self.files = {f"{'cd'[n % 2]}/g{n // 2}-{n}.jpg": (n, 0) for n in range(24)}
+        self.deleted = []  # (file, split)
         self.save({})
-        self.dataset = sw.build(self.folder / "in", self.folder / "out", workers=1, **OPTIONS)
+        self.dataset = sw.build(self.folder / "in", self.folder / "out", **self.options)
         self.twin = shutil.copytree(self.folder / "out", self.folder / "twin")
 
     def save(self, before):
         for name in before.keys() - self.files.keys():
             os.remove(self.folder / "in" / name)
-        put(self.folder / "in", {n: p for n, p in self.files.items() if before.get(n) != p})
+        for name, (number, copy) in self.files.items() - before.items():
+            put(self.folder / "in", {name: near_copy(picture(number), copy) if copy else number})
 
-    @rule(changes=st.lists(operations, min_size=3, max_size=8))
-    def refresh(self, changes):
+    @rule(seed=st.integers())
+    def refresh(self, seed):
+        # Drawn from a seed, since the first history that Hypothesis tries would only add files.
+        random = Random(f"{seed} {self.dataset.version} {self.drops}")
         before, was = dict(self.files), splits_by_id(self.dataset)
-        owed, untouched = dict(was), sorted(self.files)
-        for kind, choice, label in changes:
-            name, fresh = untouched[choice % len(untouched)], next(self.numbers)
-            number, new = self.files[name], f"{label}/{fresh}.jpg"
-            # A picture takes part in one change at a time, so that the model is not ambiguous.
-            untouched = [other for other in untouched if self.files[other] != number] or untouched
-            if kind == "add" or len(untouched) < 8 or (kind == "restore" and not self.deleted):
-                self.files[new] = fresh
-            elif kind == "copy":
-                self.files[new], owed[new] = number, was[name]
+        owed, untouched = dict(was), sorted(was)
+        for kind in random.sample(KINDS, random.randint(6, len(KINDS))):
+            name, label = random.choice(untouched), random.choice("abcdef")
+            fresh = next(self.numbers)
+            file, new = self.files.get(name), f"{label}/g{fresh}-{fresh}.jpg"
+            # A picture or group takes part in one change at a time, so that the model is not
+            # ambiguous. Under `drop`, removing one that has copies would bring one of those back.
+            copies = [other for other, (number, _) in self.files.items() if number == file[0]]
+            if self.drops and len(copies) > 1 and kind not in ("copy", "near", "join"):
+                kind = "add"
+            others = [n for n in untouched if n not in copies and group_of(n) != group_of(name)]
+            if kind == "add" or len(others) < 6:
+                self.files[new] = fresh, 0
+                continue
+            untouched = others
+            if kind in ("copy", "near"):
+                self.files[new] = file if kind == "copy" else (file[0], fresh)
+                owed |= {} if self.drops else {new: was[name]}
             elif kind == "edit":
-                self.files[name] = fresh
-            elif kind == "restore":
-                self.files[new], owed[new] = self.deleted.pop(0)
-            elif kind == "delete":
+                self.files[name] = fresh, 0
+            elif kind in ("restore", "near deleted") and self.deleted:
+                file, owed[new] = self.deleted.pop(0)
+                self.files[new] = file if kind == "restore" else (file[0], fresh)
+            elif kind in ("delete", "restore", "near deleted"):
                 self.deleted.append((self.files.pop(name), owed.pop(name)))
+            elif kind == "join":
+                new = f"{label}/{group_of(name)}-{fresh}.jpg"
+                self.files[new], owed[new] = (fresh, 0), was[name]
             else:
-                new = f"{name[0]}/{fresh}.jpg" if kind == "move" else new
+                new = f"{name[0] if kind == 'move' else label}/{group_of(name)}-{fresh}.jpg"
                 self.files[new], owed[new] = self.files.pop(name), owed.pop(name)
         self.save(before)
         classes = self.dataset.classes
         self.dataset = sw.refresh(self.folder / "out", max_loss="100%", workers=1)
-        assert sw.validate(self.dataset, workers=1).ok
+        self.check(owed, len(was))
         assert self.dataset.classes[: len(classes)] == classes
-        assert splits_by_id(self.dataset).items() >= owed.items()
-        counts = self.dataset.changes
-        assert sum(counts.values()) - counts["deleted"] == len(self.files)
-        assert sum(counts.values()) - counts["added"] == len(before)
-        fresh = sw.build(
-            self.folder / "in", tempfile.mkdtemp(dir=self.folder), workers=1, **OPTIONS
-        )
-        assert content(self.dataset) == content(fresh)
         twin = sw.refresh(self.twin, max_loss="100%", workers=2, rehash=True)
         assert shard_hashes(twin) == shard_hashes(self.dataset)
+
+    def check(self, owed, earlier_examples):
+        splits, manifest = splits_by_id(self.dataset), manifest_of(self.dataset)
+        assert sw.validate(self.dataset, workers=1).ok
+        assert splits.items() >= owed.items()
+        found, near = manifest["duplicates"], manifest["near_duplicates"]
+        assert found["leaks"] == found["group_leaks"] == near["leaks"] == 0
+        pictures = {number for number, _ in self.files.values()}
+        assert {self.files[name][0] for name in splits} == pictures
+        assert len(splits) == len(pictures if self.drops else self.files)
+        counts = self.dataset.changes
+        assert sum(counts.values()) - counts["deleted"] == len(splits)
+        assert sum(counts.values()) - counts["added"] == earlier_examples
+        # A new dataset might keep other copies, so it keeps them all.
+        options = self.options | {"duplicates": "ignore", "near_duplicates": "ignore"}
+        fresh = sw.build(self.folder / "in", tempfile.mkdtemp(dir=self.folder), **options)
+        assert content(self.dataset).items() <= content(fresh).items()
 
     def teardown(self):
         shutil.rmtree(self.folder)
 
 
-@pytest.mark.parametrize(("runs", "steps"), [(2, 3), pytest.param(4, 12, marks=pytest.mark.slow)])
-def test_every_refresh_keeps_its_promises(runs, steps):
+@pytest.mark.parametrize("mode", ["together", "drop"])
+@pytest.mark.parametrize(("runs", "steps"), [(1, 3), pytest.param(2, 12, marks=pytest.mark.slow)])
+def test_every_refresh_keeps_its_promises(runs, steps, mode):
     limits = settings(max_examples=runs, stateful_step_count=steps, phases=[Phase.generate])
-    run_state_machine_as_test(History, settings=limits)
+    run_state_machine_as_test(lambda: History(mode), settings=limits)

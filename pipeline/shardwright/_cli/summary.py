@@ -1,6 +1,7 @@
 """What a build tells the user at its end."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from shardwright_transforms._model.manifest import Manifest
@@ -15,6 +16,7 @@ from .._console.terminal import note, plain, say, say_json, size_text, table
 
 _MOST_CLASSES = 12
 _MOST_FEATURES = 8
+_MOST_SETS = _MOST_MEMBERS = 3
 _CHANGES = ("added", "changed", "relabelled", "moved", "deleted", "unchanged")
 
 
@@ -66,6 +68,7 @@ def _json(version: Version, published: bool, seconds: float) -> dict[str, Any]:
         "ignored": manifest.ignored,
         "annotations": manifest.annotations,
         "duplicates": manifest.duplicates,
+        "near_duplicates": manifest.near_duplicates,
         "changes": manifest.changes if published else still,
         "split_changes": manifest.split_changes if published else {},
         "bytes": _size(manifest),
@@ -102,6 +105,7 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
             f"({found['conflicts']:,} with conflicting labels, {found['leaks']:,} across splits). "
             "See duplicates.csv."
         )
+    yield from _near_duplicates(version)
     shards = sum(len(split.shards) for split in manifest.splits.values())
     yield (
         f"Validated and published {plain(version.folder)}: "
@@ -115,6 +119,36 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     if split != "train" and (others := folds_among(manifest.splits)[1:]):
         split, more = "+".join(others), f"{more}, shuffle=True"
     yield f"  shardwright.load({dataset!r}, {split!r}, batch_size=64{more})"
+
+
+def _near_duplicates(version: Version) -> Iterator[str]:
+    near = version.manifest.near_duplicates
+    if near.get("sets"):
+        yield (
+            f"Near-duplicates: {near['examples']:,} examples in {counted(near['sets'], 'set')} "
+            f"({near['conflicts']:,} with conflicting labels, {near['leaks']:,} across splits). "
+            "See duplicates.csv."
+        )
+        yield from _first_sets(version)
+    if crowded := near.get("crowded"):
+        yield f"Alike: {crowded:,} pictures, among which only almost exact copies were sought."
+
+
+def _first_sets(version: Version) -> Iterator[str]:
+    """A line for each, with the members side by side. The list has conflicting labels first."""
+    import pyarrow.compute as pc
+
+    from shardwright_transforms._versions.index import DUPLICATES, read_blocks
+
+    blocks = (b.filter(pc.equal(b["kind"], "near")) for b in read_blocks(version, DUPLICATES))
+    for block in islice(filter(len, blocks), 1):
+        for name in pc.unique(block["set"])[:_MOST_SETS]:
+            members = block.filter(pc.equal(block["set"], name))
+            texts = [f"{m['id']} ({m['split']})" for m in members[:_MOST_MEMBERS].to_pylist()]
+            if more := len(members[_MOST_MEMBERS:]):
+                texts.append(f"{more:,} more")
+            conflict = ": conflicting labels" * members["conflict"][0].as_py()
+            yield f"  {plain(' ~ '.join(texts))}{conflict}"
 
 
 def _plan(plan: Plan) -> Iterator[str]:

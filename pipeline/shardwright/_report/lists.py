@@ -21,7 +21,12 @@ _SETS = 12  # of each sort
 _MEMBERS = 4
 _ROWS = 2_000_000
 # The worst first. A set is shown under the first sort that it is of.
-_SORTS = ("leak", "conflict", None)
+_SORTS = (
+    pc.field("leak") & (pc.field("kind") != "near"),
+    pc.field("conflict"),
+    pc.field("leak"),
+    pc.scalar(True),
+)
 
 
 def rejects(version: Version) -> list[Row]:
@@ -46,16 +51,15 @@ def _by_reason(
 
 
 def duplicates(version: Version, thumbnails: Thumbnails) -> list[Row]:
-    chosen: dict[str | None, dict[tuple[str, str], Row]] = {sort: {} for sort in _SORTS}
+    chosen: list[dict[tuple[str, str], Row]] = [{} for _ in _SORTS]
     for whole in _first_blocks(version, DUPLICATES, None):
         rest = whole
-        for sort, sets in chosen.items():
-            block = rest.filter(rest[sort]) if sort else rest
-            rest = rest.filter(pc.invert(rest[sort])) if sort else rest
+        for sort, sets in zip(_SORTS, chosen, strict=True):
+            block, rest = rest.filter(sort), rest.filter(~sort)
             names = [name for _, name in sets] + pc.unique(block["set"])[:_SETS].to_pylist()
             for name in list(dict.fromkeys(names))[:_SETS]:
                 _add_members(sets, block.filter(pc.equal(block["set"], name)))
-    result = [each for sets in chosen.values() for each in sets.values()]
+    result = [each for sets in chosen for each in sets.values()]
     members = [member for each in result for member in each["members"]]
     places = [Place(m["shard"], m["offset"], m["length"]) for m in members]
     made = thumbnails.of(version, places)

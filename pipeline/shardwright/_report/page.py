@@ -22,7 +22,7 @@ from . import charts, lists
 from .census import Census, take_census
 from .gallery import Thumbnails, gallery
 from .statistics import measure, number_text
-from .verdict import judge
+from .verdict import judge, leak_checks
 
 _T = TypeVar("_T")
 
@@ -85,6 +85,7 @@ def _sections(version: Version, damage: list[str]) -> dict[str, Any]:
         "name": _name(version),
         "manifest": manifest,
         "verdict": judge(manifest, damage),
+        "checked": leak_checks(manifest),
         "shards": len(shards),
         "stored_bytes": sum(shard.bytes for shard in shards),
         "splits": charts.splits(manifest),

@@ -25,7 +25,8 @@ def judge(manifest: Manifest, damage: Sequence[str]) -> Verdict:
     shown = [*damage, *warnings][:_MOST_WARNINGS]
     if damage:
         return Verdict("bad", "Damaged: do not train on this copy", shown, True, doubts)
-    if manifest.duplicates.get("leaks") or manifest.duplicates.get("group_leaks"):
+    found, near = manifest.duplicates, manifest.near_duplicates
+    if found.get("leaks") or found.get("group_leaks") or near.get("leaks"):
         return Verdict("bad", "Valid, but examples leak between splits", shown, doubts=doubts)
     if doubts:
         return Verdict("warn", "Valid, but it may not be what you meant", shown, doubts=doubts)
@@ -55,3 +56,24 @@ def _further_warnings(manifest: Manifest) -> Iterator[str]:
         # The build warns of `train` itself.
         if name != "train" and (absent := sum(1 for total, here in pairs if total and not here)):
             yield f"{name!r} has no example of {absent:,} of the {len(filled):,} classes."
+
+
+def leak_checks(manifest: Manifest) -> str:
+    """What a count of no leaks does and does not rule out."""
+    near, has_files = manifest.near_duplicates, bool(manifest.detected.get("image"))
+    checks = {
+        "identical inputs": manifest.detected.get("twins_together") or has_files,
+        "near-duplicate pictures": near,
+        "groups": manifest.recipe.get("group_by"),
+    }
+    done = [name for name, is_done in checks.items() if is_done]
+    text = f"Checked for leaks: {', '.join(done) or 'nothing'}."
+    if not near:
+        return text + " Pictures that are only alike were not compared." * has_files
+    if plain := manifest.counts["written"] - near["compared"]:
+        text += f" Too small or plain to compare: {counted(plain, 'picture')}."
+    if crowded := near["crowded"]:
+        text += (
+            f" Among {counted(crowded, 'picture')} that look alike, only almost exact copies count."
+        )
+    return text

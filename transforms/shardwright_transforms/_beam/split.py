@@ -1,16 +1,18 @@
 """The stages that decide on references alone: grouping and splitting."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from .._errors import UsageError
 from .._model.manifest import MANIFEST, Manifest
 from .._model.recipe import Recipe, flag
-from .._runtime.flow import Totals
+from .._runtime.flow import Bucket, Totals
 from .._runtime.scratch import Scratch
 from .._sharding.plan import VersionPlan, plan_periods, plan_version
 from .._splitting import dealing, grouping, ordering, periods
 from .._splitting.census import Census
 from .._splitting.groupers import GROUPERS
+from .._splitting.near_duplicates import members, search, sets
 from .._splitting.quotas import spelled
 from .._splitting.rules import SplitRules
 from .._steps.plan import ConversionPlan
@@ -19,12 +21,12 @@ from .steps import Outputs, PCollection, Side, Steps, regroup
 
 
 class Group(Stage):
-    """Find the examples that must share a split: identical inputs, and the pieces of one input.
+    """Find the examples that must share a split: duplicates, and the pieces of one input.
 
     In a refresh, it also finds the split that each example had before.
 
     Args:
-        options: `duplicates`.
+        options: `duplicates`, `near_duplicates`.
     """
 
     _follows = Converted, "Convert"
@@ -35,8 +37,16 @@ class Group(Stage):
     def expand(self, converted: Converted) -> Grouped:
         build = self._join(converted)
         buckets = regroup("By fingerprint", *converted.pieces)
+        totals = converted.totals
+        if build.source.may_have_files and build.recipe._near_duplicates != "ignore":
+            steps, plan = build.steps, Side(converted.plan)
+            found = steps.step(buckets, find_near_duplicates, plan)
+            chosen = steps.plan([found.totals], sets.choose_sets)
+            moved = steps.step(buckets, route_by_set, plan, Side(chosen.main))
+            build.inputs.append(moved.pieces)
+            buckets, totals = regroup("By near set", moved.pieces), (*totals, moved.totals)
         matched = build.steps.step(buckets, grouping.match, Side(converted.plan, "grouping"))
-        totals, lists = (*converted.totals, matched.totals), (*converted.lists, matched.lists)
+        totals, lists = (*totals, matched.totals), (*converted.lists, matched.lists)
         return build.attach(Grouped(converted.plan, matched.main, totals, lists))
 
 
@@ -84,6 +94,19 @@ def _with_periods(steps: Steps, buckets: PCollection, plan: Outputs) -> Outputs:
     offers = steps.step(regroup("By value", values.pieces), periods.offer_borders, side, sizes)
     totals = [plan.totals, offers.totals]
     return steps.plan(totals, plan_periods, Side(plan.main), frees=[values.pieces])
+
+
+def find_near_duplicates(bucket: Bucket, scratch: Scratch, plan: ConversionPlan) -> Iterator[Any]:
+    return search.search(bucket, scratch, plan.search_buckets(scratch.workers))
+
+
+def route_by_set(
+    bucket: Bucket, scratch: Scratch, plan: ConversionPlan, found: sets.NearSets
+) -> Iterator[Any]:
+    grouping = plan.grouping
+    return members.route_by_set(
+        bucket, scratch, found, grouping.keys, grouping.buckets, grouping.rules
+    )
 
 
 def decide(totals: Totals, _: Scratch, plan: ConversionPlan) -> VersionPlan:

@@ -7,6 +7,7 @@ from .following import Geometry
 from .formats import EXTENSIONS, HEAD_BYTES, identify, sniff
 from .options import MAX_PIXELS, ImageOptions
 from .picture import Observed, Pixels, Range, Trait
+from .signature import Thumbnail, signatures
 from .stored import decode_stored
 from .versions import libraries
 
@@ -21,6 +22,7 @@ __all__ = [
     "Observed",
     "Pixels",
     "Range",
+    "Thumbnail",
     "Trait",
     "budgeted",
     "convert",
@@ -30,6 +32,7 @@ __all__ = [
     "identify",
     "libraries",
     "measure",
+    "signatures",
     "sniff",
     "stored_pixels",
 ]

@@ -17,6 +17,7 @@ from .picture import Observed, Picture, Trait
 from .resize import resize, resize_planes
 from .samples import rounded
 from .shortcut import route_for
+from .signature import Thumbnail, thumbnail_of
 
 # A file, or height x width x channels.
 ImageData = bytes | NDArray[Any]
@@ -34,6 +35,7 @@ class Converted(NamedTuple):
     kept: bool
     observed: Observed = Observed()
     orientation: int = 1  # the source's, from EXIF
+    thumbnail: Thumbnail | None = None  # if the options ask for one
 
 
 @budgeted
@@ -45,17 +47,18 @@ def convert(image: ImageData, options: ImageOptions) -> Converted:
         return converted
     picture = _decode(data, kind, options)
     source = upright_size(picture.height, picture.width, picture.orientation)
+    seen = _seen(picture, options)
     if (
         options.size is None
         and options.encoding in (kind, "original")
         and picture.keepable
         and picture.orientation == 1
     ):
-        return Converted(bytes(data), *source, kind, *source, True, picture.observed)
+        return Converted(bytes(data), *source, kind, *source, True, *seen)
     pixels = rounded(_arrange(picture, options), options.dtype)
     height, width = pixels.shape[:2]
     stored = _encode(pixels, options)
-    return Converted(stored, height, width, kind, *source, False, *_seen(picture))
+    return Converted(stored, height, width, kind, *source, False, *seen)
 
 
 @budgeted
@@ -94,11 +97,12 @@ def _arranged(image: ImageData, options: ImageOptions) -> tuple[NDArray[Any], Co
     source = upright_size(picture.height, picture.width, picture.orientation)
     pixels = with_channels(_arrange(picture, options), options.channels)
     height, width = pixels.shape[:2]
-    return pixels, Converted(b"", height, width, kind, *source, False, *_seen(picture))
+    return pixels, Converted(b"", height, width, kind, *source, False, *_seen(picture, options))
 
 
-def _seen(picture: Picture) -> tuple[Observed, int]:
-    return picture.observed, picture.orientation
+def _seen(picture: Picture, options: ImageOptions) -> tuple[Observed, int, Thumbnail | None]:
+    thumbnail = thumbnail_of(picture, options.channels == 4) if options.thumbnail else None
+    return picture.observed, picture.orientation, thumbnail
 
 
 def _as_decodable(image: ImageData, options: ImageOptions) -> ImageData:
@@ -124,7 +128,10 @@ def _by_shortcut(data: bytes, options: ImageOptions) -> Converted | None:
     except ValueError:
         return None
     route.resize()
-    converted = Converted(route.encode(), *route.size, "jpeg", header.height, header.width, False)
+    seen = _seen(route.decoded, options)
+    converted = Converted(
+        route.encode(), *route.size, "jpeg", header.height, header.width, False, *seen
+    )
     if header.has_profile:
         from .profiles import is_wide
 

@@ -17,6 +17,7 @@ from . import jpeg, jpeg_writer, resize, sampling, scratch
 from .geometry import lay_out
 from .jpeg_segments import Header
 from .options import ImageOptions
+from .picture import Picture
 
 _MOST_ROUTES = 512
 _thread = threading.local()
@@ -29,6 +30,7 @@ class Route(NamedTuple):
     resize: Callable[[], object]
     encode: Callable[[], bytes]
     size: tuple[int, int]
+    decoded: Picture  # what `decode` fills
 
 
 def route_for(header: Header, options: ImageOptions) -> Route | None:
@@ -72,4 +74,5 @@ def _plan(header: Header, options: ImageOptions) -> Route | None:
         resize.prepare(source, box, target, options.filter, alpha=False),
         jpeg_writer.Writer(target, options.quality),
         size,
+        Picture(source, rows, columns),
     )

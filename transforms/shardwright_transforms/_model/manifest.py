@@ -78,6 +78,9 @@ class Manifest:
     # "sets" of identical inputs, the "examples" in them, the sets with label "conflicts", the
     # sets in several splits ("leaks"), and the groups in several splits ("group_leaks").
     duplicates: dict[str, int] = field(default_factory=dict)
+    # Empty unless pictures were compared. The examples that were "compared", the "crowded" ones
+    # among them that all look alike, and "sets", "examples", "conflicts" and "leaks" as above.
+    near_duplicates: dict[str, int] = field(default_factory=dict)
     # "added", "changed", "relabelled", "moved", "deleted" and "unchanged", since the parent.
     changes: dict[str, int] = field(default_factory=dict)
     # For boxes and masks: those "mended" and "dropped", by reason. For `detect` also the objects

@@ -66,6 +66,7 @@ class References(Block):
     placed = Field(PLACED)  # its objects as they are stored
     outlines = Field(OUTLINES)
     annotation_hash = Field(pa.uint64())  # of its stored boxes or mask, to compare duplicates
+    signature = Field(pa.binary())  # of its first image file, for finding near-duplicates
     part = Field(pa.string())  # the file with its converted values, if this run converted it
     piece = Field(pa.string())  # "3" if a step gave a list and this was its fourth row
     pieces = Field(pa.int32())  # how many rows the steps made of its input, filtered ones too
@@ -86,6 +87,8 @@ class References(Block):
     copies = Field(pa.int32())  # the size of its set of identical inputs, if it is in one
     occurrence = Field(pa.int32())  # its position in that set
     group_of_copy = Field(pa.uint64())  # the hash of a group that one of that set is in
+    near_set = Field(pa.uint64())  # its set of near-duplicates, if it is in one
+    split_of_near_set = Field(pa.string())  # of a member of that set that has been deleted
 
     # From splitting
 

@@ -92,8 +92,12 @@ class Block:
         return type(self)(self.table.slice(start, stop - start))
 
     def order_by(self, *names: str) -> Numbers:
-        """The positions of the rows in ascending order. Nulls come last."""
-        order = pc.sort_indices(self.select(names).table, [(name, "ascending") for name in names])
+        """The positions of the rows in ascending order, or descending for `-name`.
+
+        Nulls come last.
+        """
+        keys = {n.lstrip("-"): "descending" if n[0] == "-" else "ascending" for n in names}
+        order = pc.sort_indices(self.select(keys).table, list(keys.items()))
         return np.array(order.to_numpy(), np.int64)
 
     def contiguous(self) -> Self:

@@ -18,11 +18,13 @@ from .._splitting.plan import SplitPlan
 from .._splitting.split_changes import split_change_warnings
 from .._versions import Version, output
 from .._versions.index import REJECTED
-from .duplicates import DuplicateCounts
+from .duplicates import DuplicateCounts, NearCounts
 from .label_map import label_map_files
 from .packing import ShardPlan, Written
 from .plan import VersionPlan
 from .tfds import tfds_files
+
+_SMALLEST_CROWD = 30  # that is worth a warning
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,9 @@ def draft_manifest(
             "without_objects": {name: found[name, NO_CLASS] for name in splits},
         }
         manifest = replace(manifest, annotations=manifest.annotations | by_split)
+    if manifest.near_duplicates:
+        near = {name: n for name, n in asdict(totals[NearCounts]).items() if name != "group_leaks"}
+        manifest = replace(manifest, near_duplicates=manifest.near_duplicates | near)
     files = dict(written.files)
     for name, content in (tfds_files(manifest) | label_map_files(manifest)).items():
         with output.create(plan.draft.path(name)) as file:
@@ -79,7 +84,8 @@ def draft_manifest(
         *manifest.warnings,
         *ranking.warnings,
         *split_change_warnings(manifest.split_changes, plan.splitting.rules),
-        *_duplicate_warnings(totals[DuplicateCounts]),
+        *_duplicate_warnings(totals[DuplicateCounts], totals[NearCounts]),
+        *_crowd_warnings(manifest, plan.splitting),
         *_split_warnings(manifest, plan.splitting, plan.packing.shards),
         *_class_warnings(manifest, plan.splitting),
     )
@@ -108,15 +114,32 @@ def _split(name: str, plan: SplitPlan, shard_plan: ShardPlan, written: Written) 
     return Split(shard_plan.ranks[name][-1], tuple(shards), name not in plan.unlabelled, counts)
 
 
-def _duplicate_warnings(found: DuplicateCounts) -> Iterator[str]:
+def _duplicate_warnings(found: DuplicateCounts, near: NearCounts) -> Iterator[str]:
     for count, things, problem in (
         (found.conflicts, "set{} of identical inputs", "conflicting labels"),
         (found.leaks, "set{} of identical inputs", "members in several splits"),
+        (near.conflicts, "set{} of near-duplicates", "conflicting labels"),
+        (near.leaks, "set{} of near-duplicates", "members in several splits"),
         (found.group_leaks, "group{}", "members in several splits"),
     ):
         if count:
             ending, verb = ("", "has") if count == 1 else ("s", "have")
             yield f"{count:,} {things.format(ending)} {verb} {problem}. See duplicates.csv."
+
+
+def _crowd_warnings(manifest: Manifest, plan: SplitPlan) -> Iterator[str]:
+    """It matters where we chose the splits, and the user has not said what belongs together."""
+    crowded = manifest.near_duplicates.get("crowded", 0)
+    compared = manifest.near_duplicates.get("compared", 0)
+    is_dealt = plan.rules.deals and sum(map(bool, plan.totals)) > 1
+    is_large = crowded >= max(_SMALLEST_CROWD, compared / 20)
+    if is_large and is_dealt and not plan.rules.has_groups:
+        yield (
+            f"{crowded:,} of the {compared:,} pictures look alike, as those of a fixed camera "
+            "or scans do. Among them only almost exact copies count as near-duplicates, so similar "
+            "ones may be in several splits. If some belong together, such as the frames of one "
+            "video, name them with --group-by."
+        )
 
 
 def _split_warnings(manifest: Manifest, plan: SplitPlan, shards: int | None) -> Iterator[str]:

@@ -1,8 +1,9 @@
-"""Listing identical inputs, with their conflicts and leaks, and groups that span splits."""
+"""Listing duplicates, with their conflicts and leaks, and groups that span splits."""
 
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from operator import add
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +25,7 @@ MEMBER = ("id", "label", "split", "shard", "offset", "length")
 class Members(References):
     """Rows of the list of duplicates."""
 
-    kind = Field(pa.string())  # of its set: "identical" or "group"
+    kind = Field(pa.string())  # of its set: "identical", "near" or "group"
     set = Field(pa.string())
     conflict = Field(pa.bool_())
     leak = Field(pa.bool_())
@@ -40,16 +41,24 @@ class DuplicateCounts:
     leaks: int = 0
     group_leaks: int = 0
 
-    def __add__(self, other: "DuplicateCounts") -> "DuplicateCounts":
-        return DuplicateCounts(*map(add, astuple(self), astuple(other)))
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(add, astuple(self), astuple(other)))
+
+
+class NearCounts(DuplicateCounts):
+    """The same for near-duplicates, without `group_leaks`."""
 
 
 def route_suspects(rows: References, plan: PackPlan) -> Iterator[Routed]:
-    """Send written examples to meet those with their fingerprint, and those in their group."""
+    """Send written examples to meet those with their fingerprint, near set or group."""
     if plan.lists_copies:
         copies = rows.select([*MEMBER, "fingerprint", "piece", "annotation_hash"])
         copies = copies.filter(is_set(rows.copies))
         yield Routed(copies, bucket_of(plan.keys.by_content(copies), plan.buckets), "identical")
+    if rows.near_set.null_count < len(rows):
+        near = rows.select([*MEMBER, "fingerprint", "piece", "near_set"])
+        near = near.filter(is_set(rows.near_set))
+        yield Routed(near, bucket_of(mix(numbers(near.near_set)), plan.buckets), "near")
     if rows.group.null_count < len(rows):
         members = Members(rows.select([*MEMBER, "group"]).filter(is_set(rows.group)).table)
         members = _one_for_each_split(members)
@@ -69,6 +78,9 @@ def list_duplicates(bucket: Bucket, scratch: Scratch) -> Iterator[Listed | Tally
     for block in copies.map(_listed, conflict, leak).filter(several):
         yield Listed("duplicates", block.take(block.order_by("set", "id")))
 
+    if bucket.has("near"):
+        yield from _list_near_duplicates(*bucket.gather(scratch, Members, "near"))
+
     [members] = bucket.gather(scratch, Members, "group")
     if len(members):
         members = _one_for_each_split(members)
@@ -85,6 +97,20 @@ def list_duplicates(bucket: Bucket, scratch: Scratch) -> Iterator[Listed | Tally
 def _label_hashes(copies: Members) -> Hashes:
     labels, drawn = hash_categories(copies.label), copies.annotation_hash
     return np.where(is_set(drawn), mix(labels, numbers(drawn)), labels)
+
+
+def _list_near_duplicates(members: Members) -> Iterator[Listed | Tally]:
+    # Only one input of a set may be left, after the others were dropped or deleted.
+    members = members.filter(_differing(numbers(members.near_set), input_hashes(members)))
+    sets = numbers(members.near_set)
+    leak = _differing(sets, hash_categories(members.split))
+    pieces = mix(sets, hash_categories(members.piece))
+    conflict = find(sets, sets[_differing(pieces, hash_categories(members.label))]) >= 0
+    found = [len(np.unique(each)) for each in (sets, sets[conflict], sets[leak])]
+    yield Tally(NearCounts(found[0], len(sets), *found[1:]))
+    names = [f"{each:016x}" for each in sets.tolist()]
+    members = members.replace(kind="near", set=names, conflict=conflict, leak=leak)
+    yield Listed("duplicates", members.take(members.order_by("set", "id")))
 
 
 def _listed(copies: Members, conflict: Mask, leak: Mask) -> Members:

@@ -50,6 +50,7 @@ class _List(NamedTuple):
 
 _REJECT = ("id", "reason", "detail")
 _NOTE = ("id", "object", "label", "action", "reason", "detail")
+_DELETED = ("id", "fingerprint", "label", "split", "group")
 _FILE = ("size", "time", "fingerprint")
 _LISTS = {
     "rejected": _List(REJECTED, (*_REJECT, *_FILE), _REJECT, REJECTS_SHEET, _REJECT),
@@ -63,13 +64,13 @@ _LISTS = {
     ),
     "deleted": _List(
         DELETED,
-        ("id", "fingerprint", "label", "split", "group", "metadata_hash", "deleted_in", "piece"),
+        (*_DELETED, "metadata_hash", "deleted_in", "piece", "signature"),
         ("id", "deleted_in", "fingerprint"),
     ),
     "duplicates": _List(
         DUPLICATES,
         ("kind", "set", *MEMBER, "conflict", "leak"),
-        ("kind", "set", "id"),
+        ("-conflict", "-leak", "kind", "set", "id"),
         "duplicates.csv",
         ("kind", "set", "id", "label", "split", "conflict", "leak"),
     ),

@@ -126,6 +126,7 @@ def plan_version(
         annotations = census.objects.to_json(bool(conversion.steps))
         about_classes = object_class_warnings
     counted = census.considered, census.digest % 2**64
+    compared = {"compared": census.compared, "crowded": census.crowded}
     manifest = Manifest(
         version=draft.number,
         schema=schema,
@@ -150,6 +151,7 @@ def plan_version(
         },
         libraries=draft.libraries,
         rejects=dict(sorted(census.rejects.items())),
+        near_duplicates=compared if conversion.compares_pictures else {},
         changes=guards.changes_of(census, previous),
         annotations=annotations,
         warnings=(
@@ -162,7 +164,8 @@ def plan_version(
         ),
         digest=digest([scanned.declared, counted, schema.to_json(), classes]),
     )
-    if previous and previous.digest == manifest.digest and not recipe.resplit:
+    gains_signatures = previous and conversion.compares_pictures and not previous.near_duplicates
+    if previous and previous.digest == manifest.digest and not (recipe.resplit or gains_signatures):
         return plan(manifest)
     earlier = EarlierRecords(parent, storage.join(draft.run_folder, INFLATED)) if parent else None
     packing = PackPlan(

@@ -35,6 +35,7 @@ class Conversion:
     reuses: bool = False  # whether some may be in the previous version's shards instead
     steps: dict[str, Any] | None = None  # for the manifest
     pixel_losses: dict[str, Any] | None = None  # likewise
+    compares_pictures: bool = False  # whether it made signatures
     warnings: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()  # see `Layout.doubts`
     filtered_in_sample: Mapping[str, int] = field(default_factory=dict)  # of a dry run, by step

@@ -117,6 +117,8 @@ class Census:
     labels: Labels = field(default_factory=Labels)  # of the examples that will be written
     set_sizes: Counter[int] = field(default_factory=Counter)  # of identical inputs
     links: frozenset[tuple[int, int]] = frozenset()  # groups that share an input
+    compared: int = 0  # examples that have a signature
+    crowded: int = 0  # those of them that look like too many others
     changes: Counter[int] = field(default_factory=Counter)  # by `Change`
     replaced: int = 0  # earlier examples that are gone, but whose id another input now has
     reworked: int = 0  # those that are gone only because steps now treat their input otherwise

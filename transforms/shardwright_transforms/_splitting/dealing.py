@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._model.hashing import hash_categories, mix
+from .._model.keys import input_hashes
 from .._model.references import References
 from .._runtime.arrays import (
     ArrowArray,
@@ -102,12 +103,14 @@ class Standing(NamedTuple):
     splits: Numbers  # FREE where none is settled
     groupers: NDArray[np.int8]  # the one that linked it, or ALONE
     keys: Hashes  # of its unit, or 0
-    groups: Hashes  # of its own group, or 0
+    groups: Hashes  # of its own group; or of its input, if that is a near-duplicate; or 0
+    hints: Numbers  # the split of a deleted near-duplicate, or FREE
 
     def kinds(self) -> Hashes:
         """The same for rows that stand alike."""
         small = (self.strata << 32) + (self.splits << 16) + self.groupers * np.int64(2) + self.pool
-        return mix(mix(mix(small.view(np.uint64)), self.keys), self.groups)
+        kinds = mix(mix(mix(small.view(np.uint64)), self.keys), self.groups)
+        return kinds + self.hints.view(np.uint64)
 
     def take(self, rows: NDArray[Any]) -> "Standing":
         return Standing(*(column[rows] for column in self))
@@ -189,17 +192,23 @@ def standing(references: References, plan: SplitPlan) -> Standing:
     count, pool = len(references), ~plan.rules.given(references)
     splits = np.where(pool, FREE, _split_numbers(references.split, plan.splits))
     groupers, (keys, groups) = np.full(count, ALONE, np.int8), np.zeros((2, count), np.uint64)
+    hints = np.full(count, FREE)
     if plan.rules.by_time:
         splits = np.where(pool, splits_by_period(references, plan), splits)
     elif plan.rules.shuffle:
         if not plan.rules.resplit:
+            hints = _split_numbers(references.split_of_near_set, (*plan.shares,))
             previous = _split_numbers(references.previous_split, (*plan.shares,))
             splits = np.where(pool, previous, splits)
         keys, groupers = unit_keys(references, plan)
         keys[groupers == ALONE] = 0
         groups = hash_categories(references.group) if plan.rules.has_groups else groups
+        if plan.rules.links_near_duplicates and references.near_set.null_count < count:
+            # If a set already spans splits, a new copy follows the input that it is identical to.
+            is_near = is_set(references.near_set) & (groups == 0)
+            groups = np.where(is_near, input_hashes(references), groups)
     strata = _strata(references, plan)
-    return Standing(np.ones(count, np.int64), pool, strata, splits, groupers, keys, groups)
+    return Standing(np.ones(count, np.int64), pool, strata, splits, groupers, keys, groups, hints)
 
 
 def cell_counts(rows: Standing, plan: SplitPlan) -> Numbers:
@@ -237,6 +246,11 @@ def _settled(rows: Standing, plan: SplitPlan, earlier: tuple[Hashes, Numbers]) -
     splits[returning] = earlier[1][found[returning]]
     _follow(splits, rows.groups, rows.pool & (rows.groups != 0))
     _follow(splits, rows.keys, rows.pool & (rows.groupers != ALONE))
+    if (hinted := rows.pool & (splits == FREE) & (rows.hints != FREE)).any():
+        hinted = np.flatnonzero(hinted)[np.argsort(rows.hints[hinted], kind="stable")]
+        firsts = hinted[np.unique(rows.keys[hinted], return_index=True)[1]]
+        splits[firsts] = rows.hints[firsts]
+        _follow(splits, rows.keys, rows.pool & (rows.groupers != ALONE))
     if plan.lost_split and plan.rules.deals:  # any row that is still free may have been in it
         splits[splits == FREE] = plan.splits.index(plan.lost_split)
     return splits

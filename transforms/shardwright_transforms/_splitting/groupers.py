@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._model.references import References
 from .._runtime.arrays import Hashes, Mask
 from . import duplicates, groups, pieces
+from .near_duplicates import members
 from .plan import SplitPlan
 from .rules import SplitRules
 
@@ -30,6 +31,7 @@ class Grouper(NamedTuple):
 GROUPERS = (
     Grouper("the pieces of an input", "Add inputs, or choose another --split.", pieces.links),
     Grouper("identical inputs", "See --duplicates, or choose another --split.", duplicates.links),
+    Grouper("near-duplicates", "See --near-duplicates, or choose another --split.", members.links),
     Grouper(
         "the members of a group",
         "Choose a finer --group-by, or another --split.",

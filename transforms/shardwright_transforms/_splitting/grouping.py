@@ -17,6 +17,7 @@ from .census import Census, Labels, Sample, account_for_objects, account_for_rej
 from .duplicates import with_copies, without_copies
 from .file_order import FileNames
 from .groups import EARLIER_GROUPS, earlier_groups, sharing_groups, with_groups_of_copies
+from .near_duplicates import members
 from .plan import PLACE
 from .rules import SplitRules
 from .survivors import with_history
@@ -33,6 +34,7 @@ class GroupPlan:
     task: Task | None
     version: int  # the number of the one being made
     dry_run: bool
+    dropped_near_duplicates: bool = False  # whether the previous version did
 
 
 def match(bucket: Bucket, scratch: Scratch, plan: GroupPlan) -> Iterator[object]:
@@ -45,11 +47,20 @@ def match(bucket: Bucket, scratch: Scratch, plan: GroupPlan) -> Iterator[object]
             new, dropped = without_copies(new)
             for block in dropped:
                 yield from account_for_rejects(block, rules.shuffle)
+    has_near_sets = rules.links_near_duplicates and members.are_in(new)
+    if has_near_sets and rules.near_duplicates == "drop":
+        new, dropped = members.without_near_copies(new, old, rules, plan.dropped_near_duplicates)
+        for block in dropped:
+            yield from account_for_rejects(block, rules.shuffle)
+    elif has_near_sets:
+        joins_groups = rules.has_groups
     pieces = []
     if bucket.has("old"):
         if rules.has_groups and rules.deals and not rules.resplit:
             pieces += [(EARLIER_GROUPS, scratch.put(earlier_groups(each).table)) for each in old]
         new, gone = with_history(new, old, plan.keys.has_ids)
+        if has_near_sets:
+            new = members.with_splits_of_deleted(new, gone)
         yield from _losses(gone, new, bucket.gather(scratch, References, "filtered now")[0], plan)
     if joins_groups:
         new = with_groups_of_copies(new, rules)

@@ -1,4 +1,4 @@
-"""The groups of `--group-by`. A group takes in the inputs that are identical to one of its own."""
+"""The groups of `--group-by`. A group takes in the duplicates of its own inputs."""
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,8 @@ def links(references: References, plan: SplitPlan) -> tuple[Hashes, Mask] | None
         members, leaders = np.array(list(plan.joined.items()), np.uint64).T
         found = find(groups, np.ascontiguousarray(members))
         groups = np.where(found >= 0, leaders[found], groups)
-    follows_copy = is_set(references.group_of_copy) & plan.copies_together
+    together = plan.copies_together or plan.rules.near_duplicates == "together"
+    follows_copy = is_set(references.group_of_copy) & together
     return mix(groups, plan.keys.seed), grouped | follows_copy
 
 
@@ -45,12 +46,12 @@ def with_groups_of_copies(rows: Blocks[References], rules: SplitRules) -> Blocks
 
     def least_in(block: References) -> Hashes:
         copies = _grouped_copies(block, rules)
-        return least(np.stack([input_hashes(copies), hash_text(copies.group)], axis=1))
+        return least(np.stack([_sets(copies, rules), hash_text(copies.group)], axis=1))
 
     sets, leaders = np.ascontiguousarray(least(rows.array(least_in)).T)
     return rows.map(
         lambda block: block.replace(
-            group_of_copy=pick(pa.array(leaders), find(input_hashes(block), sets))
+            group_of_copy=pick(pa.array(leaders), find(_sets(block, rules), sets))
         )
     )
 
@@ -63,5 +64,13 @@ def sharing_groups(references: References, rules: SplitRules) -> frozenset[tuple
 
 
 def _grouped_copies(references: References, rules: SplitRules) -> References:
-    grouped = is_set(references.copies) & is_set(references.group) & ~rules.given(references)
-    return references.select(["fingerprint", "group", "group_of_copy"]).filter(grouped)
+    has_copy = is_set(references.copies) & (rules.duplicates == "together")
+    has_copy |= is_set(references.near_set) & (rules.near_duplicates == "together")
+    grouped = has_copy & is_set(references.group) & ~rules.given(references)
+    return references.select(["fingerprint", "near_set", "group", "group_of_copy"]).filter(grouped)
+
+
+def _sets(references: References, rules: SplitRules) -> Hashes:
+    """The same for identical inputs, and for near-duplicates that are kept together."""
+    is_near = is_set(references.near_set) & (rules.near_duplicates == "together")
+    return np.where(is_near, numbers(references.near_set), input_hashes(references))

@@ -52,7 +52,7 @@ def route_by_order(
     if plan is None or deal is None or not bucket.has("new"):
         return
     for block, rows in dealt(bucket, scratch, plan, deal):
-        references = block.drop("group_of_copy", "change").replace(
+        references = block.drop("split_of_near_set", "group_of_copy", "change").replace(
             split_number=rows.splits.astype(np.int16), stratum=rows.strata.astype(np.int32)
         )
         if plan.borders is None:

@@ -88,7 +88,7 @@ def plan_splits(
         given,
         _unlabelled(rules, labels, shares, scanned.layout.task is not None),
         together,
-        _joined_groups(census.links) if together else {},
+        _joined_groups(census.links) if together or census.compared else {},
         None if rules.shuffle else _borders(census.places.rows, scanned.buckets),
         lost_split if lost_split in shares else None,
         not rules.resplit and census.changes[Change.ADDED] < census.usable,

@@ -22,6 +22,7 @@ class SplitRules:
     folds: int | None = None
     by_time: bool = False  # whether --order-by decides the splits
     split_at: dict[str, str] = field(default_factory=dict)
+    near_duplicates: Literal["together", "report", "drop", "ignore"] = "ignore"
 
     @classmethod
     def of(cls, recipe: Recipe) -> Self:
@@ -39,7 +40,12 @@ class SplitRules:
             folds=recipe.folds,
             by_time=bool(recipe.order_by),
             split_at=split_at,
+            near_duplicates=recipe._near_duplicates,
         )
+
+    @property
+    def links_near_duplicates(self) -> bool:
+        return self.near_duplicates in ("together", "drop")
 
     @property
     def deals(self) -> bool:

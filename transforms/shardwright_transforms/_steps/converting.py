@@ -24,6 +24,7 @@ from .._splitting.census import (
 )
 from .._splitting.grouping import SAMPLE_EXAMPLES
 from .._splitting.kept_classes import with_kept_classes
+from .._splitting.near_duplicates.search import route_signatures
 from .intake import listing_hashes, routed
 from .objects import with_placed_objects
 from .parts import (
@@ -121,6 +122,7 @@ def collect(
         references = References(scratch.get(item.references))
         if item.side == "old":
             yield routed(references, scanned, Keys.by_content, "old")
+            yield from route_signatures(references, plan.search_buckets(scratch.workers))
             return
     else:
         assert item.receipt is not None
@@ -149,7 +151,10 @@ def collect(
         yield from account_for_objects(filtered)
         yield Listed("filtered", filtered.replace(id=filtered.names()))
         yield routed(filtered.select(["fingerprint"]), scanned, Keys.by_content, "filtered now")
-    yield routed(references.filter(~is_filtered), scanned, Keys.by_content)
+    references = references.filter(~is_filtered)
+    yield routed(references, scanned, Keys.by_content)
+    if isinstance(item, Part):  # a reused example's signature comes with the previous version's
+        yield from route_signatures(references, plan.search_buckets(scratch.workers))
 
 
 def _cuts(inputs: References, plan: ConversionPlan, workers: int) -> list[tuple[int, int]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._errors import BadInput
-from .._images import Converted, Observed
+from .._images import Converted, Observed, Thumbnail
 
 Row = dict[str, Any]
 
@@ -28,6 +28,7 @@ class Example:
     source_width: int | None = None
     orientation: int | None = None
     observed: tuple[Observed, ...] = ()  # one for each of its images
+    thumbnail: Thumbnail | None = None  # of its first image file
     # With boxes and steps. See `object_rows.py`.
     annotation: Any = None  # an Arrow array of one `ANNOTATION`
     shown: Any = None
@@ -45,6 +46,8 @@ class Example:
     def note_source(self, converted: Converted) -> None:
         """The index has the size of an example's first image file."""
         self.observed += (converted.observed,)
+        if converted.thumbnail is not None:
+            self.thumbnail = converted.thumbnail
         if self.source_height is None and converted.source_format != "pixels":
             self.source_height, self.source_width = converted.source_height, converted.source_width
             self.orientation = converted.orientation

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from .. import _storage as storage
 from .._errors import DataError
+from .._images import signatures
 from .._model.hashing import hash_categories, hash_text, mix
 from .._model.references import References
 from .._runtime.arrays import Hashes, count_values, find, is_set, numbers
@@ -106,6 +107,7 @@ def receipt_of(found: Iterable[Example]) -> References:
         len(examples),
         reason=[each.reject and str(each.reject.reason) for each in examples],
         detail=[each.reject and str(each.reject.detail) for each in examples],
+        signature=signatures([each.thumbnail for each in examples]),
         **columns,
     ).carrying({INPUT: pa.array([each.input for each in examples], pa.int64())})
 
@@ -115,7 +117,7 @@ def with_findings(inputs: References, receipt: References, keeps_carried: bool) 
     rows = (inputs if keeps_carried else inputs.without_carried()).take(
         numbers(receipt.carried(INPUT))
     )
-    found = [name for name in (*_FINDINGS, "reason", "detail", "part") if name != "label"]
+    found = [n for n in (*_FINDINGS, "reason", "detail", "signature", "part") if n != "label"]
     found += [name for name in _FROM_STEPS if name in receipt.table.schema.names]
     held = {name: receipt.carried(name) for name in receipt.carried_names() if name != INPUT}
     return rows.replace(**{name: receipt.column(name) for name in found}).carrying(held)

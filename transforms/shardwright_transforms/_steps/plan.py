@@ -1,11 +1,12 @@
 """What is settled before, and by, converting."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 from .. import _storage as storage
-from .._errors import DataError
+from .._errors import DataError, UsageError
 from .._judging import judge_labels
 from .._model.features import image_plans, make_schema
 from .._model.functions import UserFunction
@@ -23,6 +24,7 @@ from .._splitting import guards
 from .._splitting.census import Census, Labels, Sample
 from .._splitting.classes import choose_classes
 from .._splitting.grouping import GroupPlan
+from .._splitting.near_duplicates import search
 from .._splitting.plan import check_splits_early
 from .._splitting.rules import SplitRules
 from .._versions import STAGING
@@ -76,11 +78,23 @@ class ConversionPlan:
         return frozenset([*names, *self.converter.images])
 
     @property
+    def compares_pictures(self) -> bool:
+        return any(step.options.thumbnail for step in self.converter.images.values())
+
+    def search_buckets(self, workers: int) -> range:
+        """Those of the search for near-duplicates. They follow the buckets of references."""
+        earlier = self.draft.parent.manifest.counts["written"] if self.draft.parent else 0
+        count = search.count_buckets(self.pending + earlier, workers) * self.compares_pictures
+        return range(self.scanned.buckets, self.scanned.buckets + count)
+
+    @property
     def grouping(self) -> GroupPlan:
         scanned, recipe = self.scanned, self.scanned.recipe
         rules, task = SplitRules.of(recipe), scanned.layout.task
+        parent = self.draft.parent
+        dropped = bool(parent and parent.manifest.recipe.get("near_duplicates") == "drop")
         return GroupPlan(
-            scanned.keys, scanned.buckets, rules, task, self.draft.number, recipe.dry_run
+            scanned.keys, scanned.buckets, rules, task, self.draft.number, recipe.dry_run, dropped
         )
 
 
@@ -118,6 +132,11 @@ def plan_conversion(
     plan = ConversionPlan(
         scanned, draft, _converter(scanned, steps, encoding), encoding, None, False
     )
+    if scanned.recipe.near_duplicates not in (None, "ignore") and not plan.compares_pictures:
+        raise UsageError(
+            "--near-duplicates compares the image files that a dataset stores, and this one has "
+            "none. Leave it out: --duplicates finds identical rows and arrays."
+        )
     if steps:
         shaping = {*PixelOptions.model_fields, "features", "record", "task", "keep_classes"}
         options = {name: value for name, value in scanned.declared.items() if name in shaping}
@@ -168,6 +187,7 @@ def settle(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> Conversion
     conversion = Conversion(
         plan.usual_encoding, plan.features, plan.parts, plan.reuses, convert=again
     )
+    conversion = replace(conversion, compares_pictures=plan.compares_pictures)
     plan = replace(plan, conversion=_with_losses(conversion, totals, plan))
     if not plan.step_identity or plan.stopped:
         return plan
@@ -274,15 +294,28 @@ def _converter(
     recipe, layout = scanned.recipe, scanned.layout
     if steps:
         stepper = Stepper.of(steps, recipe, layout, encoding)
+        stepper = replace(stepper, images=_with_thumbnail(stepper.images, scanned))
         return Converter(scanned.source, layout, stepper.images, stepper)
     plans = image_plans(recipe, layout.features, encoding)
-    return Converter(scanned.source, layout, {n: ImageStep(*p) for n, p in plans.items()})
+    images = {name: ImageStep(*each) for name, each in plans.items()}
+    return Converter(scanned.source, layout, _with_thumbnail(images, scanned))
+
+
+def _with_thumbnail(images: Mapping[str, ImageStep], scanned: Scanned) -> Mapping[str, ImageStep]:
+    """Near-duplicates are found by the first image file of each input."""
+    name = next((name for name in scanned.layout.files if name in images), None)
+    if name is None or scanned.recipe._near_duplicates == "ignore":
+        return images
+    step = images[name]
+    return {**images, name: replace(step, options=replace(step.options, thumbnail=True))}
 
 
 def _can_reuse(plan: ConversionPlan) -> bool:
     if plan.draft.parent is None:
         return False
     previous, images = plan.draft.parent.manifest, plan.converter.images
+    if plan.compares_pictures and not previous.near_duplicates:  # its index has no signatures
+        return False
     if (previous.detected.get("steps") or {}).get("identity") != plan.step_identity:
         return False
     if plan.step_identity:

@@ -34,6 +34,11 @@ def conclude(totals: Totals, _: Scratch, version: Version | None) -> Findings:
         for kind, what in leaks.items()
         if (count := version.manifest.duplicates[kind])
     )
+    if count := version.manifest.near_duplicates.get("leaks"):
+        warnings += (
+            f"Leaks, reported in duplicates.csv: {count:,} sets of near-duplicates with members "
+            "in several splits.",
+        )
     # A draft has no manifest file yet.
     if is_version(version.folder) and (fault := manifest_fault(version)):
         warnings += (f"The manifest was edited or damaged: {fault}. A refresh needs --repair.",)

@@ -211,6 +211,11 @@ class SplitOptions(Options):
     duplicates: Literal["together", "drop", "ignore"] = option(
         "together", "What happens to identical inputs."
     )
+    near_duplicates: Literal["together", "report", "drop", "ignore"] | None = option(
+        None,
+        "What happens to image files that show the same picture. Default: together, or ignore "
+        "with --duplicates ignore.",
+    )
     group_by: Text | None = option(
         None, "A column, or a regular expression on paths, whose members share a split.", "KEY"
     )
@@ -228,6 +233,10 @@ class SplitOptions(Options):
     )
     seed: int = option(0, "The seed of splits and order.", "N")
     shuffle: bool = option(True, "Without it, splits are consecutive runs in the order named.")
+
+    @property
+    def _near_duplicates(self) -> Literal["together", "report", "drop", "ignore"]:
+        return self.near_duplicates or ("ignore" if self.duplicates == "ignore" else "together")
 
 
 class OutputOptions(Options):

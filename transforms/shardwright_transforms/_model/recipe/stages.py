@@ -7,7 +7,7 @@ from . import PixelOptions, Recipe
 
 _LATER = {
     "Convert": frozenset({*PixelOptions.model_fields, "steps"}),
-    "Group": frozenset({"duplicates"}),
+    "Group": frozenset({"duplicates", "near_duplicates"}),
     "Split": frozenset({"split", "split_at", "folds", "seed", "shuffle"}),
     "Pack": frozenset({"shards", "shard_size", "compression", "sink"}),
     "Publish": frozenset({"max_rejects", "max_loss"}),
