@@ -42,13 +42,13 @@ VOC = b"<annotation><object><bndbox></bndbox></object></annotation>"
 
 # The files, what the message has to say, and the (split, label) pairs that its first advice gives.
 STOPS = {
-    "masks by their folder": (
-        each("a/{}.jpg", picture) | each("gt/x{}.jpg", lambda n: mask(n, "JPEG")),
+    "masks that no image is named like": (
+        each("a/{}.jpg", picture) | each("gt/9{}9.jpg", lambda n: mask(n, "JPEG")),
         "are masks",
         {(None, None)},
     ),
-    "masks by their pixels alone": (
-        each("in/{}.png", png) | each("out/{}.png", mask),
+    "masks of either of two folders": (
+        each("in/{}.png", png) | each("near/{}.png", png) | each("out/{}.png", mask),
         "such as out/",
         {(None, None)},
     ),
@@ -57,14 +57,14 @@ STOPS = {
             name: content
             for kind in ("flu", "well")
             for name, content in (
-                each(kind + "/images/{}.png", png) | each(kind + "/masks/{}.png", mask)
+                each(kind + "/images/{}.png", png) | each(kind + "/masks/9{}9.png", mask)
             ).items()
         },
         "are masks",
         {(None, "flu"), (None, "well")},
     ),
     "masks beside their photos": (
-        each("{}.jpg", picture) | each("{}_mask.png", mask),
+        each("{}.jpg", picture) | each("9{}9_mask.png", mask),
         "are masks",
         {(None, None)},
     ),
@@ -223,11 +223,11 @@ def test_an_ordinary_source_is_read(tmp_path, case):
     assert judged(put(tmp_path, SILENT[case])).doubts == ()
 
 
-@pytest.mark.parametrize("name", ["masks"])
-def test_real_annotations_stop(data, name):
-    with pytest.raises(sw.DataError, match="not read") as stop:
-        judged(data / "annotated" / name)
-    assert all(result.examples for result in follow(stop.value, data / "annotated" / name))
+def test_real_masks_are_read_and_can_still_be_classes(data):
+    found = judged(data / "annotated/masks")
+    assert (found.detected["source"], len(found.examples), found.doubts) == ("masks", 30, ())
+    as_classes = judged(data / "annotated/masks", source_type="images")
+    assert as_classes.pairs == {(None, "image"), (None, "label")}
 
 
 @pytest.mark.parametrize("name", ["flowers", "formats", "near-duplicates"])

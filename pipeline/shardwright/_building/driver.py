@@ -50,7 +50,7 @@ def run_build(
     runner = choose_runner(beam_options, recipe.workers)
     runner.check(
         dataset,
-        *filter(None, [recipe.source, recipe.image_root, recipe.annotations]),
+        *filter(None, [recipe.source, recipe.image_root, recipe.annotations, recipe.masks]),
         *recipe.add_split.values(),
     )
     if recipe.dry_run and not runner.waits:

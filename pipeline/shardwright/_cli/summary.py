@@ -83,7 +83,9 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     yield from _steps(manifest.recipe.get("steps", ()))
     yield f"Features: {_features(manifest.schema)}"
     yield ""
-    yield _objects(manifest) if manifest.schema.task == "detect" else _counts(manifest)
+    yield {"detect": _objects, "segment": _pixels}.get(manifest.schema.task or "", _counts)(
+        manifest
+    )
     yield ""
     if borders := manifest.detected.get("borders"):
         starts = ", ".join(f"{name} from {value}" for name, value in borders.items())
@@ -210,6 +212,23 @@ def _objects(manifest: Manifest) -> str:
     if any(found["without_objects"].values()):
         rows.append(["without objects", *(found["without_objects"][name] for name in names)])
     return table([["", *names], *rows], "  ")
+
+
+def _pixels(manifest: Manifest) -> str:
+    """Each class's share of a split's pixels. Classes without any are left out."""
+    found = manifest.annotations
+    counts = {
+        name: [*some, found["ignored_pixels"][name]] for name, some in found["pixels"].items()
+    }
+    labels = [*manifest.classes, "(ignored)"]
+    used = [n for n in range(len(labels)) if any(some[n] for some in counts.values())]
+    groups = [(labels[n], [n]) for n in used[:_MOST_CLASSES]]
+    groups += [(f"{len(more):,} more", more)] if (more := used[_MOST_CLASSES:]) else []
+    rows: list[list[Any]] = [["pixels", *manifest.splits]]
+    for label, ids in groups:
+        shares = {name: sum(some[n] for n in ids) / sum(some) for name, some in counts.items()}
+        rows.append([label, *(f"{shares[s]:.2%}" if s in shares else "-" for s in manifest.splits)])
+    return table([*rows, ["images", *(s.examples for s in manifest.splits.values())]], "  ")
 
 
 def _annotations(found: Mapping[str, Any], ending: str) -> Iterator[str]:

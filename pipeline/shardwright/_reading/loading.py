@@ -42,6 +42,7 @@ def load(
 
     `features` is a tensor when there is one input, and a dict otherwise. With boxes, `label` is a
     dict of `boxes`, `labels` and any `masks`, and a batch's boxes and labels are padded with -1.
+    With masks, it is height x width x 1 class ids, of which 255 is "ignore".
 
     Args:
         path: A dataset, one version, anyone's TFRecord files, or a pair of aligned sets of files.
@@ -144,8 +145,14 @@ def _load_stretches(version: Version, stretches: list[Stretch], options: LoadOpt
 
 def _with_fixed_images(version: Version, splits: list[str], schema: Schema) -> Schema:
     """Images that kept their own size can be batched as they are when that is one size."""
+    from .pixels import is_picture
+
     features = list(schema)
     for position, feature in enumerate(features):
-        if feature.image and None in feature.shape and (size := uniform_size(version, *splits)):
+        if (
+            is_picture(feature)
+            and None in feature.shape
+            and (size := uniform_size(version, *splits))
+        ):
             features[position] = replace(feature, shape=(*size, *feature.shape[2:]))
     return replace(schema, features=tuple(features))

@@ -15,6 +15,7 @@ from .stream import Parser, Tensors
 tf = import_tensorflow()
 
 _NO_CLASS = -1
+_SIDES = ("height", "width")
 
 
 def schema_parser(
@@ -30,6 +31,8 @@ def schema_parser(
     convert = _label_form(schema, label, classes, options) if label else None
     wanted = [f for f in schema if _is_wanted(f, label, options)]
     to_resize = {f.name for f in pictures(schema, "size")} if options.size else set()
+    mask = label if schema.task == "segment" else None
+    to_resize |= {mask.name} if mask and options.size else set()
     to_scale = pictures(schema, "scale") if options.scale else []
     factors = {feature.name: scale_factor(feature, photographs) for feature in to_scale}
     _check_batchable(wanted, to_resize, options)
@@ -63,8 +66,12 @@ def schema_parser(
                 value = tf.ensure_shape(tf.io.parse_tensor(value, feature.dtype), feature.shape)
             elif feature in singly:
                 value = decode_one(feature, value, row.get(f"{place}.shape"))
-            if options.size and feature.name in to_resize:
+            if options.size and feature == mask:
+                value = tf.image.resize(value, options.size, "nearest")
+            elif options.size and feature.name in to_resize:
                 value = resized(value, options.size)
+            elif options.size and schema.task == "segment" and feature.name in _SIDES:
+                value = tf.constant(options.size[_SIDES.index(feature.name)], value.dtype)
             values[place] = value
         return values
 
@@ -134,7 +141,7 @@ def _label_form(
 
 
 def _one_hot(ids: Any, label: Feature, classes: int) -> Any:
-    if label.shape == (1,):
+    if label.shape[-1:] == (1,):
         ids = tf.squeeze(ids, -1)
     return tf.one_hot(tf.cast(ids, tf.int64), classes)
 

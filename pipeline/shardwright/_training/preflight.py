@@ -44,6 +44,11 @@ def check_trainable(version: Version) -> None:
         raise DataError(
             f"{version.folder} has no examples in a split called 'train'. Build it with one."
         )
+    if manifest.schema.task == "segment":
+        raise UsageError(
+            f"{version.folder} is a segmentation dataset, and there is no built-in model for "
+            "masks. Train your own on shardwright.load, which gives (image, mask)."
+        )
     if not train.labelled or label_of(manifest.schema) is None:
         raise DataError(
             f"The train split of {version.folder} has no labels. Build it with class folders, "

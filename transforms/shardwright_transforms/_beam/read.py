@@ -16,12 +16,15 @@ from .._versions import Version, locate
 from .._versions.reading import find_split, read_examples, streams_of
 from .steps import PCollection, spread
 
+_DESCRIBING = ("format", "height", "width", "filename", "image_id")
+
 
 class ReadDataset(beam.PTransform):
     """Start a pipeline with a dataset's examples, as dicts that `WriteDataset` takes again.
 
     Images are pixels, text is `str`, a missing value is None, and `label` is a class's name.
-    `boxes` are xmin, ymin, xmax and ymax in pixels, and their `labels` are names.
+    `boxes` are xmin, ymin, xmax and ymax in pixels, and their `labels` are names. A `mask`
+    has class ids.
     Shards are read in parallel, and without TensorFlow.
 
     Args:
@@ -72,6 +75,9 @@ def _rows(
         row |= {name: None for name, flag in flags.items() if example[flag]}
         if schema.task == "detect":
             row = _with_objects(row, manifest.splits[split].labelled)
+        elif schema.task == "segment":  # a build makes the image's description anew
+            row = {name: value for name, value in row.items() if name not in _DESCRIBING}
+            row |= {} if manifest.splits[split].labelled else {"mask": None}
         elif schema.task and not manifest.splits[split].labelled:
             row["label"] = None
         elif schema.task in ("classify", "multilabel"):

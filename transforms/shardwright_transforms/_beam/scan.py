@@ -18,6 +18,7 @@ from .._model.recipe.stages import NOT_READING
 from .._runtime.flow import Totals
 from .._runtime.scratch import Scratch
 from .._sources import open_source, scanning
+from .._sources.masks import with_mask_column
 from .._sources.memory import save_source
 from .._sources.rows.given import are_rows, call
 from .._versions.draft import Draft, Parent
@@ -118,7 +119,7 @@ def _open(
             (), recipe, dataset, previous and previous["layout"], False, here, folder
         )
         source = RowSource(setting, None if is_collection else data, folder)
-        return source, {"source": "the source"}  # as messages call it
+        return with_mask_column(source) or source, {"source": "the source"}  # as messages call it
     overrides = save_source(data, recipe, folder)
     saved = recipe.model_copy(update=overrides)
     return open_source(

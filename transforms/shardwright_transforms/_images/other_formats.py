@@ -3,7 +3,9 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
+from numpy.typing import NDArray
 from PIL import (
     AvifImagePlugin,
     BmpImagePlugin,
@@ -81,6 +83,19 @@ def read_samples(data: bytes, kind: str, options: ImageOptions) -> Samples | Non
         return None
     with _rejecting(kind, options.max_pixels):
         return tiff.read_samples(data, options)
+
+
+def load_numbers(
+    data: bytes, kind: str, options: ImageOptions
+) -> tuple[Image.Image | NDArray[Any], int]:
+    """Palette indices or samples as the file has them, and the orientation still to apply."""
+    if found := read_samples(data, kind, options):
+        return found.values, found.orientation
+    with _rejecting(kind, options.max_pixels):
+        if kind == "tiff":
+            return tiff.load(data, options)[0], 1
+        image = _load(data, kind, options.max_pixels)
+    return image, 1 if kind == "heic" else read_orientation(image.info.get("exif", b""))
 
 
 @contextmanager

@@ -5,9 +5,10 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 
 from . import budget, losses, rejects
@@ -98,6 +99,18 @@ def read_samples(png: Png) -> Samples | None:
     # A key colour comes as one more band. It is no measurement, so the values stay as they are.
     bands = _SAMPLES[png.colour]
     return Samples(values[..., :bands], bands in (2, 4), (0, 65535), orientation_of(png))
+
+
+def load_numbers(data: bytes, max_pixels: int) -> tuple[Image.Image | NDArray[Any], int]:
+    """Palette indices or samples as the file has them, and its orientation."""
+    png = parse(data, max_pixels)
+    if deep := read_samples(png):
+        return deep.values, deep.orientation
+    check_rows(png)
+    image = load(png)
+    if png.colour == _GREY and png.depth in (2, 4):  # Pillow stretches these to 8 bits
+        return np.asarray(image) // (255 // (2**png.depth - 1)), orientation_of(png)
+    return image, orientation_of(png)
 
 
 def parse(data: bytes, max_pixels: int) -> Png:

@@ -1,7 +1,7 @@
-"""Telling segmentation masks from photos."""
+"""Telling segmentation masks from photos, and stopping for masks that no image is paired with."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from statistics import median
@@ -11,18 +11,19 @@ import numpy as np
 
 from .. import _storage as storage
 from .._errors import BadInput
-from .._images import ImageOptions, stored_pixels
+from .._images import ImageData, ImageOptions, stored_pixels
 from .._model.observations import MASK_WORD, FileGroup, Observed
 from .._model.source import Setting
 from .findings import KEEP, Finding, command
 
-_LOSSLESS = (".png", ".gif", ".tif", ".tiff", ".bmp", ".pgm")
+LOSSLESS = (".png", ".gif", ".tif", ".tiff", ".bmp", ".pgm")
 _THUMBNAIL = ImageOptions(size=(64, 64), filter="nearest", encoding="raw")
 _MAX_SUSPECTS = 3
 _MAX_PAIRS = 5
 _MAX_COMPARED = 8
 _FEW_CLASSES = 4
 _MASK_COLOURS = 12
+_NAMED_MASK_COLOURS = 32
 _PHOTO_COLOURS = 16
 
 
@@ -35,15 +36,24 @@ class _Look(NamedTuple):
 def among_images(seen: Observed, setting: Setting) -> Iterator[Finding]:
     """Pixels are read only when names give cause, so ordinary class folders are read once."""
     for pairs, named in islice(_suspects(seen), _MAX_SUSPECTS):
-        if _are_masks(seen, pairs[:_MAX_PAIRS], named):
+        if are_masks(_paths(seen, pairs[:_MAX_PAIRS]), named=named):
             mask, photo = pairs[0]
             yield Finding(
                 f"Files such as {mask} are masks: they have only a few colours, unlike {photo}. "
-                "They would be stored as examples of their own, since masks are not read as "
-                f"labels. {_without_masks(seen, setting, mask, photo)} {KEEP}",
+                f"They would be stored as examples of their own. {_as_masks(setting)} "
+                f"{_without_masks(seen, setting, mask, photo)} {KEEP}",
                 stops=True,
             )
             return
+
+
+def _as_masks(setting: Setting) -> str:
+    if setting.previous or setting.recipe.task:
+        return "To read them as masks, build a new dataset with --task segment."
+    return (
+        "To read them as masks, give each the name of its image and name their folder with "
+        "--masks, or give as SOURCE a CSV file with the columns image and mask."
+    )
 
 
 def _suspects(seen: Observed) -> Iterator[tuple[list[tuple[str, str]], bool]]:
@@ -61,7 +71,7 @@ def _suspects(seen: Observed) -> Iterator[tuple[list[tuple[str, str]], bool]]:
         largest = max(others, key=lambda group: group.size)
         yield paired or list(zip(groups[key].names, largest.names, strict=False)), True
     others = others[:_MAX_COMPARED]
-    lossless = [group for group in others if group.names[0].lower().endswith(_LOSSLESS)]
+    lossless = [group for group in others if group.names[0].lower().endswith(LOSSLESS)]
     for group in lossless if len(seen.classes) <= _FEW_CLASSES else ():
         paired = next((p for o in others if (p := _lighter_pairs(seen, group, o))), None)
         if paired:
@@ -72,21 +82,35 @@ def _lighter_pairs(seen: Observed, group: FileGroup, other: FileGroup) -> list[t
     """Files with matching stems, unless both are PNG files of about the same size."""
     alike = group is not other and other.size <= 2 * group.size <= 4 * other.size
     pairs = group.pairs(other) if alike else []
-    if not pairs or not all(name.lower().endswith(".png") for name in pairs[0]):
-        return pairs
+    return pairs if pairs and is_lighter(_paths(seen, pairs)) else []
+
+
+def is_lighter(pairs: list[tuple[str, str]]) -> bool:
+    """False if the paths of (possible mask, photo) are PNG files of about the same size."""
+    if not all(path.lower().endswith(".png") for path in pairs[0]):
+        return True
     mine, theirs = (
-        sum(found.size for name in names if (found := storage.stat(seen.files.path(name))))
-        for names in zip(*pairs[:2], strict=True)
+        sum(found.size for path in paths if (found := storage.stat(path)))
+        for paths in zip(*pairs[:2], strict=True)
     )
-    return pairs if 2 * mine < theirs else []
+    return 2 * mine < theirs
 
 
-def _are_masks(seen: Observed, pairs: list[tuple[str, str]], named: bool) -> bool:
-    masks = [_look(seen, name) for name, _ in pairs]
-    flat = [look for look in masks if look and look.colours <= _MASK_COLOURS]
+def are_masks(
+    pairs: Sequence[tuple[ImageData | str, ...]], *, named: bool, sure: bool = False
+) -> bool:
+    """By the pixels of some (possible mask, photo) pairs. Text is a path.
+
+    `named` says that the first is called a mask, and `sure` that the second is called an image too.
+    """
+    masks = [_look(mask) for mask, _ in pairs]
+    most = _NAMED_MASK_COLOURS if sure else _MASK_COLOURS
+    flat = [look for look in masks if look and look.colours <= most]
     if 2 * len(flat) <= len(masks):
         return False
-    photos = [_look(seen, name) for _, name in pairs]
+    if sure:
+        return True
+    photos = [_look(photo) for _, photo in pairs]
     richness = median(look.colours if look else 0 for look in photos)
     if richness < max(_PHOTO_COLOURS, 4 * median(look.colours for look in flat)):
         return False
@@ -94,9 +118,14 @@ def _are_masks(seen: Observed, pairs: list[tuple[str, str]], named: bool) -> boo
     return named or (same_size and not all(look.blank for look in flat))
 
 
-def _look(seen: Observed, name: str) -> _Look | None:
+def _paths(seen: Observed, pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [(seen.files.path(mask), seen.files.path(photo)) for mask, photo in pairs]
+
+
+def _look(image: ImageData | str) -> _Look | None:
     with suppress(BadInput, FileNotFoundError, PermissionError):  # the build will reject it
-        pixels, source = stored_pixels(storage.read(seen.files.path(name)), _THUMBNAIL)
+        data = storage.read(image) if isinstance(image, str) else image
+        pixels, source = stored_pixels(data, _THUMBNAIL)
         counts = np.unique(pixels.reshape(-1, 3) @ (1 << 16, 1 << 8, 1), return_counts=True)[1]
         colours = int(np.searchsorted(np.sort(counts)[::-1].cumsum(), 0.9 * counts.sum())) + 1
         return _Look((source.source_height, source.source_width), colours, len(counts) == 1)

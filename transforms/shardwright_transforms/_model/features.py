@@ -44,6 +44,8 @@ def make_schema(
     features = tuple(feature for feature, _ in planned)
     if layout.task == "detect":
         features = _with_objects(features, recipe)
+    if layout.task == "segment":
+        features = _with_mask(features, recipe)
     schema = Schema(features, layout.task, recipe.record)
     _check_schema(schema, recipe)
     return schema, {feature.name: options for feature, options in planned if options}
@@ -94,15 +96,27 @@ def _with_objects(features: tuple[Feature, ...], recipe: Recipe) -> tuple[Featur
     return features + added
 
 
+def _with_mask(features: tuple[Feature, ...], recipe: Recipe) -> tuple[Feature, ...]:
+    """It has the sides of its image."""
+    options = recipe.features.get("mask", _AS_IT_IS)
+    if options != FeatureOptions(key=options.key):
+        raise UsageError("A mask is a PNG file of class ids, so [features.mask] takes only `key`.")
+    sides = next((each.shape[:2] for each in features if each.name == "image"), (None, None))
+    return tuple(replace(f, shape=(*sides, 1)) if f.name == "mask" else f for f in features)
+
+
 def _check_annotation_options(recipe: Recipe, layout: Layout) -> None:
     given = [name for name in ("instance_masks", "box_format") if getattr(recipe, name)]
     if given and layout.task != "detect":
         raise UsageError(f"{flag(given[0])} is for boxes, and this source has none. Leave it out.")
+    for name in ("masks", "mask_values") if layout.task != "segment" else ():
+        if getattr(recipe, name):
+            raise UsageError(f"{flag(name)} is for masks, and none are read here. Leave it out.")
     if recipe.annotation_frame and layout.task not in ANNOTATED_TASKS:
         raise UsageError("--annotation-frame is for boxes and masks. Leave it out.")
-    if recipe.one_hot and layout.task == "detect":
+    if recipe.one_hot and layout.task in ANNOTATED_TASKS:
         raise UsageError(
-            "--one-hot is for the label of a whole image, not for boxes. Leave it out."
+            "--one-hot is for the label of a whole image, not for boxes or masks. Leave it out."
         )
 
 

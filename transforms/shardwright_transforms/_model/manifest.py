@@ -85,7 +85,8 @@ class Manifest:
     changes: dict[str, int] = field(default_factory=dict)
     # For boxes and masks: those "mended" and "dropped", by reason. For `detect` also the objects
     # "read", "written" and "added_by_steps", the "objects" of each split by class, the images
-    # "without_objects" by split, and those "without_file" and "assumed_upright".
+    # "without_objects" by split, and those "without_file" and "assumed_upright". For `segment`
+    # the "pixels" of each split by class, its "ignored_pixels", and "assumed_upright".
     annotations: dict[str, Any] = field(default_factory=dict)
     # Examples that are in another split than before, such as {"test to train": 10}.
     split_changes: dict[str, int] = field(default_factory=dict)

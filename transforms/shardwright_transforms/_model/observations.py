@@ -27,6 +27,12 @@ _CONTAINER = re.compile(
 )
 
 
+def mentions_masks(name: str) -> bool:
+    """Also in `trainannot`, `labelIds` or `SegmentationClassAug`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=train)|(?<=val)|(?<=test)", " ", name)
+    return bool(MASK_WORD.search(f"{name} {spaced}".lower()))
+
+
 def names_no_class(folder: str) -> bool:
     """Whether a folder is called like `images` or `train2017`. A `train` may be a vehicle."""
     split = split_and_affix(folder)

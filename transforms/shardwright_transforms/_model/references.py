@@ -65,6 +65,7 @@ class References(Block):
     stored_width = Field(pa.int32())
     placed = Field(PLACED)  # its objects as they are stored
     outlines = Field(OUTLINES)
+    mask_summary = Field(pa.string())  # of its stored mask; see `masks/summary.py`
     annotation_hash = Field(pa.uint64())  # of its stored boxes or mask, to compare duplicates
     signature = Field(pa.binary())  # of its first image file, for finding near-duplicates
     part = Field(pa.string())  # the file with its converted values, if this run converted it

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from .._errors import BadInput
 from .._records.columns import Column
@@ -25,6 +25,9 @@ from .order_values import Scale
 from .recipe import Recipe
 from .references import References
 from .schema import Feature, Task
+
+if TYPE_CHECKING:
+    from .masks.table import ValueTable
 
 # How the warning begins that a source gives when it finds no labels.
 NO_LABEL = "No label"
@@ -54,6 +57,7 @@ class Setting:
     mounts: tuple[Mount, ...] = ()  # the archives that paths in the roots lead into
     archives: dict[str, Any] = field(default_factory=dict)  # where their members went, as JSON
     doubts: tuple[str, ...] = ()  # about archives that were merged, or left unread
+    masks: Selection | None = None  # what --masks names
 
 
 class Chunk(NamedTuple):
@@ -114,6 +118,7 @@ class Layout:
     has_ids: bool | None = None  # for a source that could not tell before its survey
     has_class_ids: bool = False  # whether `classes` are in the order of the source's own ids
     class_ids: dict[str, int] = field(default_factory=dict)  # of annotations, for --label-as-id
+    mask_values: "ValueTable | None" = None  # for `segment`: the class of each value in a mask
     implied: dict[str, Any] = field(default_factory=dict)  # options that the source settles
     keeps_files: bool = False  # image files are checked, and then stored with their own bytes
     order: Scale | None = None  # what the column of --order-by holds

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 from .._model.labels import NO_CLASS
 from .._model.manifest import Manifest, Split
+from .._model.masks.summary import mask_doubts, mask_totals
 from .._model.schema import ANNOTATED_TASKS
 from .._model.wording import some
 from .._runtime.flow import Totals
@@ -75,6 +76,8 @@ def draft_manifest(
     if manifest.near_duplicates:
         near = {name: n for name, n in asdict(totals[NearCounts]).items() if name != "group_leaks"}
         manifest = replace(manifest, near_duplicates=manifest.near_duplicates | near)
+    if plan.task == "segment":
+        manifest = _with_pixel_counts(manifest, written)
     files = dict(written.files)
     for name, content in (tfds_files(manifest) | label_map_files(manifest)).items():
         with output.create(plan.draft.path(name)) as file:
@@ -91,6 +94,18 @@ def draft_manifest(
     )
     manifest = replace(manifest, files=dict(sorted(files.items())), warnings=warnings)
     return Drafted(Version(plan.draft.folder, manifest), None, ignored)
+
+
+def _with_pixel_counts(manifest: Manifest, written: Written) -> Manifest:
+    labelled = [name for name, split in manifest.splits.items() if split.labelled]
+    totals = mask_totals(written.counts, labelled, len(manifest.classes))
+    doubts = tuple(mask_doubts(totals, manifest.classes))
+    return replace(
+        manifest,
+        annotations=manifest.annotations | totals,
+        detected=manifest.detected | {"doubts": (*manifest.detected["doubts"], *doubts)},
+        warnings=(*doubts, *manifest.warnings),
+    )
 
 
 def _too_many_new_rejects(plan: VersionPlan, rejects: Counter[str]) -> str | None:

@@ -3,12 +3,13 @@
 import json
 
 from .._model.manifest import Manifest
+from .._model.schema import ANNOTATED_TASKS
 from .._splitting.object_classes import is_placeholder
 
 
 def label_map_files(manifest: Manifest) -> dict[str, bytes]:
-    """By name. Only a detection dataset has one."""
-    if manifest.schema.task != "detect":
+    """By name. Only a dataset with boxes or masks has one."""
+    if manifest.schema.task not in ANNOTATED_TASKS:
         return {}
     # The text format of protocol buffers reads all of JSON's escapes.
     items = (

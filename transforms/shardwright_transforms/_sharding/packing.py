@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._model.manifest import Shard
+from .._model.masks.summary import mask_counts
 from .._model.references import References
 from .._model.schema import Schema
 from .._records.files import SUFFIXES
@@ -112,7 +113,7 @@ def write_shard(
     (split, number), slices = group
     shard, schema = ShardName(split, number, shard_plan.shards[split]), plan.framer.schema
     names, suffixes = shard.files(plan), stream_suffixes(schema)
-    examples, ends = 0, [0] * len(names)
+    examples, ends, counts = 0, [0] * len(names), Counter[tuple[str, str]]()
     with unless_overtaken(plan.draft), ExitStack() as stack:
         files = [
             stack.enter_context(output.create(plan.draft.path(name), plan.compression))
@@ -138,12 +139,13 @@ def write_shard(
             rows = rows.replace(shard=names[0], **places)
             write_index(rows)
             examples += len(rows)
+            counts.update(mask_counts(rows, split))
             yield from route_suspects(rows, plan)
     shards = [
         (split, Shard(name, examples, file.bytes, file.checksum, shard.index, stream))
         for name, file, stream in zip(names, files, schema._streams, strict=True)
     ]
-    yield Tally(Written(shards, {shard.index: index.checksum}))
+    yield Tally(Written(shards, {shard.index: index.checksum}, counts))
 
 
 def _stream_name(schema: Schema, stream: str | None) -> str:

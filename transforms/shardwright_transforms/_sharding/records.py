@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from .._errors import DataError
 from .._images import ImageOptions
 from .._model.annotated import description_columns
 from .._model.encoding import frame_block, framed_bytes
 from .._model.labels import Vocabulary
+from .._model.masks.handover import REDONE
 from .._model.objects.records import masks_column, object_columns
 from .._model.references import References
 from .._model.schema import ANNOTATED_TASKS, IMAGE_ENCODINGS, Encoding, Feature, Schema
@@ -118,6 +120,8 @@ class Framer:
         if outdated.any():
             stored = [records[row] for row in np.flatnonzero(outdated).tolist()]
             values = self._stored_values(stored, self.earlier.parent.manifest.schema)
+            if REDONE in references.carried_names():
+                values["mask"] = _with_redone(values["mask"], references.filter(outdated))
             made.append((outdated, self._records(references.filter(outdated), values)))
         if damaged.any():
             again = self.conversion.convert(references.filter(damaged))
@@ -199,6 +203,11 @@ class Framer:
 def reads_source_again(layout: Layout, converted: frozenset[str]) -> bool:
     """Whether some feature's values are still to be had from the source at packing."""
     return any(f.name not in converted and f.encoding != "original" for f in layout.features)
+
+
+def _with_redone(earlier: Column, references: References) -> Column:
+    """The earlier records' masks, but for those that were made again."""
+    return Column.from_arrow(pc.coalesce(references.carried(REDONE), earlier.values))
 
 
 def _check_shared_shapes(schema: Schema, columns: dict[str, Column]) -> None:

@@ -3,6 +3,7 @@
 `detect` must return a source, or raise, when the recipe's `source_type` names its kind.
 """
 
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +13,7 @@ from .._model.source import Root, Setting, Source
 from . import webdataset
 from .archives import Mounter
 from .listing import glimpse
+from .masks import with_mask_column
 
 # In the order they are asked. Images come last and take whatever is left.
 _MODULES = {
@@ -23,6 +25,7 @@ _MODULES = {
     "parquet": "tables.described",
     "manifest": "manifests",
     "table": "tables",
+    "masks": "masks",
     "images": "images",
 }
 
@@ -49,11 +52,15 @@ def open_source(
     kind = "table" if kind == "rows" else kind  # a file that stands in for rows is a table
     if kind in (None, "webdataset") and (shards := webdataset.detect(mounter.with_roots(roots))):
         return shards
-    setting = mounter.applied(roots)
+    masks = recipe.masks and not predicting and mounter.select(recipe.masks)
+    if masks is None and recipe.masks:
+        raise DataError(f"--masks {recipe.masks} does not exist. Check the path.")
+    masks = mounter.unpacked(masks) if masks else None
+    setting = replace(mounter.applied(roots), masks=masks)
     seen = glimpse(setting.roots[0], setting)
     for name in [kind] if kind else _MODULES:
         source: Source | None = import_module(f".{_MODULES[name]}", __name__).detect(setting, seen)
-        if source is not None:
+        if source := source and with_mask_column(source):
             return source
     raise DataError(
         f"{recipe.source} no longer holds a source of type {kind!r}. Check that it is mounted, "

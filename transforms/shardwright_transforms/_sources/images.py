@@ -59,8 +59,13 @@ def detect(setting: Setting, seen: Glimpse) -> Source:
     from .mixed import MixedImages, added_manifests  # which builds on this module
 
     manifests = added_manifests(setting)
+    check_options(setting, has_tables=bool(manifests))
+    return MixedImages(setting, manifests) if manifests else ImageFiles(setting)
+
+
+def check_options(setting: Setting, *, has_tables: bool) -> None:
     others = {"label_column", *TableOptions.model_fields, *ArrayOptions.model_fields}
-    for name in sorted(others & set(setting.recipe._declared())) if not manifests else ():
+    for name in sorted(others & set(setting.recipe._declared())) if not has_tables else ():
         raise UsageError(
             f"{flag(name)} is for tables or arrays, but {setting.recipe.source} was taken for "
             "image files. Leave it out, or name the table or array file as SOURCE."
@@ -72,7 +77,6 @@ def detect(setting: Setting, seen: Glimpse) -> Source:
             raise UsageError(
                 f"--group-by {setting.recipe.group_by!r} is not a regular expression ({error})."
             ) from None
-    return MixedImages(setting, manifests) if manifests else ImageFiles(setting)
 
 
 @dataclass(frozen=True)
@@ -279,11 +283,7 @@ class ImageFiles(LooseImages):
             label = label_text(filter(None, map(str.strip, label.split(separator))))
         return label, split, None, None
 
-    def _warnings(
-        self, evidence: list[_Evidence], classes: set[str], task: Task | None
-    ) -> Iterator[str]:
-        images = sum(each.tree.images.total() for each in evidence)
-        grouped = sum(each.grouped for each in evidence)
+    def _ungrouped(self, images: int, grouped: int) -> Iterator[str]:
         if self.recipe.group_by and not grouped:
             raise DataError(
                 f"--group-by {self.recipe.group_by!r} matches no image's path. Put what the "
@@ -292,6 +292,13 @@ class ImageFiles(LooseImages):
         if self.recipe.group_by and grouped < images:
             loose = images - grouped
             yield f"--group-by does not match {loose:,} images. They are in no group."
+
+    def _warnings(
+        self, evidence: list[_Evidence], classes: set[str], task: Task | None
+    ) -> Iterator[str]:
+        images = sum(each.tree.images.total() for each in evidence)
+        grouped = sum(each.grouped for each in evidence)
+        yield from self._ungrouped(images, grouped)
         if task is None and not self.recipe.unlabelled:
             yield "No labels were found. Class folders or --label-pattern would give them."
         for name in sorted(filter(standard_split, classes)):

@@ -20,6 +20,8 @@ def choose_classes(
     """`earlier` are the classes of the previous version."""
     if layout.task == "detect":
         return _checked(object_classes(options, layout, seen, earlier), earlier)
+    if layout.task == "segment":  # masks hold ids, so the source has settled them already
+        return _checked(layout.classes, earlier)
     if layout.task not in ("classify", "multilabel"):
         return ()
     if options.keep_classes:

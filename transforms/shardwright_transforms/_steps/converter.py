@@ -4,12 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from .._errors import BadInput
-from .._images import glance, identify
+from .._images import Geometry, glance, identify
 from .._model.encoding import conform
+from .._model.masks.handover import given_masks
 from .._model.references import References
 from .._model.source import Layout, Source
 from .examples import Example, Row, rejecting
 from .images import ImageStep
+from .masks import MaskStep
 from .rows import rows_of
 from .stepping import Stepper
 from .value_types import ValueTypes
@@ -21,6 +23,7 @@ class Converter:
     layout: Layout
     images: Mapping[str, ImageStep]  # by feature
     steps: Stepper | None = None
+    masks: MaskStep | None = None
 
     def convert(self, references: References) -> Iterator[tuple[Example, ValueTypes | None]]:
         """The examples, each with the values to store as its row. With steps, also their types."""
@@ -66,8 +69,10 @@ class Converter:
         found = self.source.read_files(references, self.layout)
         names = references.names().to_pylist()
         annotations = references.annotation if self.steps and self.steps.objects else None
+        masks = given_masks(references) if self.masks else None
         for position, (name, files) in enumerate(zip(names, found, strict=True)):
             example = Example(position, name, dict(rows[position]))
+            example.mask = masks[position] if masks else None
             if annotations is not None and annotations[position].is_valid:
                 example.annotation = annotations.slice(position, 1)
             if isinstance(files, BadInput):
@@ -86,3 +91,7 @@ class Converter:
             is_kept = self.layout.keeps_files and name in self.layout.files
             example.row[name] = row[name] if is_kept else stored
             example.note_source(converted)
+            if self.masks and name == "image":
+                source = converted.source_height, converted.source_width, converted.orientation
+                mask = self.masks.convert(example.mask, Geometry.of(*source, step.options))
+                example.row["mask"], example.label, example.mask_summary = mask

@@ -8,7 +8,7 @@ import numpy as np
 from .._model.hashing import digest, fingerprint
 from .._model.keys import Keys, input_hashes
 from .._model.references import References, with_piece
-from .._model.schema import IMAGE_ENCODINGS
+from .._model.schema import ANNOTATED_TASKS, IMAGE_ENCODINGS
 from .._runtime.arrays import count_values, is_set, numbers
 from .._runtime.flow import Bucket, Counted, Listed, Routed, Tally, even_cuts
 from .._runtime.scratch import Handle, Scratch
@@ -26,6 +26,7 @@ from .._splitting.grouping import SAMPLE_EXAMPLES
 from .._splitting.kept_classes import with_kept_classes
 from .._splitting.near_duplicates.search import route_signatures
 from .intake import listing_hashes, routed
+from .masks import mended_masks, without_given_masks
 from .objects import with_placed_objects
 from .parts import (
     INPUT,
@@ -144,6 +145,8 @@ def collect(
         yield Tally(Census(offered=Labels.of(references, scanned.layout.task)))
         references = with_kept_classes(references, kept, scanned.layout)
     is_filtered = is_set(references.filtered_by)
+    if plan.converter.masks:
+        yield from mended_masks(references)
     if is_filtered.any():
         filtered = references.without_carried().filter(is_filtered)
         yield Tally(Census(filtered=len(filtered), digest=digest_of(filtered, shuffle)))
@@ -178,7 +181,9 @@ def _converted(
     inputs: References, scratch: Scratch, plan: ConversionPlan
 ) -> tuple[References, list[Tally]]:
     if plan.scanned.recipe.dry_run or not plan.features:
-        receipt = receipt_of(plan.converter.examine(inputs, plan.scanned.layout.task == "detect"))
+        receipt = receipt_of(
+            plan.converter.examine(inputs, plan.scanned.layout.task in ANNOTATED_TASKS)
+        )
         return receipt, [Tally(Found.of(receipt))]
     mark = fingerprint(_options(plan).encode() + listing_hashes(inputs).tobytes())
     name = f"{mark.hex()}-{len(inputs)}"
@@ -192,6 +197,9 @@ def _outcomes(inputs: References, receipt: References, plan: ConversionPlan) -> 
     is_dry = plan.scanned.recipe.dry_run
     keeps_carried = is_dry or reads_source_again(plan.converter.layout, plan.features)
     rows = with_findings(inputs, receipt, keeps_carried)
+    if plan.converter.masks and not (is_dry or plan.step_identity):
+        # Cropping or shrinking may have removed a class.
+        return without_given_masks(rows).replace(label=receipt.label)
     if is_dry or not plan.step_identity:
         return rows
     owners, rejected = numbers(receipt.carried(INPUT)), is_set(rows.reason)

@@ -7,6 +7,8 @@ from typing import Any
 
 from .._errors import BadInput
 from .._images import Converted, Observed, Thumbnail
+from .._model.masks.handover import GivenMask
+from .._model.masks.summary import Summary
 
 Row = dict[str, Any]
 
@@ -38,6 +40,10 @@ class Example:
     outlines: list[bytes] | None = None
     stored_height: int | None = None
     stored_width: int | None = None
+    # With masks
+    mask: GivenMask | None = None
+    mask_notes: Summary | None = None  # from before the steps
+    mask_summary: str | None = None
 
     @property
     def is_alive(self) -> bool:

@@ -133,7 +133,7 @@ def match_ids(bucket: Bucket, scratch: Scratch, plan: ConversionPlan, *, key: Ke
 
 def with_closed_classes(references: References, scanned: Scanned) -> References:
     """With `--classes`, any other label makes a reject."""
-    if not scanned.recipe.classes or scanned.layout.task in ("regress", "detect"):
+    if not scanned.recipe.classes or scanned.layout.task in ("regress", "detect", "segment"):
         return references
     allowed, several = set(scanned.recipe.classes), scanned.layout.task == "multilabel"
     labels, codes = categories(references.label)

@@ -32,7 +32,7 @@ _FINDINGS = (
     "fingerprint", "source_format", "source_height", "source_width", "piece", "label",
     "filtered_by", "orientation",
 )  # fmt: skip
-_FROM_STEPS = ("placed", "outlines", "stored_height", "stored_width")  # of annotated images
+_OF_ANNOTATED = ("placed", "outlines", "stored_height", "stored_width", "mask_summary")
 # Rejects that say nothing about a file's bytes, so another try may go otherwise.
 _PASSING_REASONS = {"missing", "unreadable"}
 
@@ -74,10 +74,9 @@ def convert_to_part(
         return finished
     # Each attempt has a file of its own, since a step need not give the same bytes twice.
     file, examples, types = f"{os.urandom(8).hex()}-{len(inputs)}.values", [], ValueTypes()
-    last = None
+    last, images = None, {*converter.images, *["mask"] * bool(converter.masks)}
     with output.create(storage.join(folder, file), lasting=False) as part:
         for example, its_types in converter.convert(inputs):
-            images = converter.images
             example.row = {
                 key: append(part, value) if _is_bulky(value, key in images) else value
                 for key, value in (example.row.items() if example.is_alive else ())
@@ -100,7 +99,7 @@ def convert_to_part(
 def receipt_of(found: Iterable[Example]) -> References:
     examples = list(found)
     columns = {name: [getattr(each, name) for each in examples] for name in _FINDINGS}
-    for name in _FROM_STEPS:
+    for name in _OF_ANNOTATED:
         if any(getattr(each, name) is not None for each in examples):
             columns[name] = [getattr(each, name) for each in examples]
     return References.of(
@@ -118,7 +117,7 @@ def with_findings(inputs: References, receipt: References, keeps_carried: bool) 
         numbers(receipt.carried(INPUT))
     )
     found = [n for n in (*_FINDINGS, "reason", "detail", "signature", "part") if n != "label"]
-    found += [name for name in _FROM_STEPS if name in receipt.table.schema.names]
+    found += [name for name in _OF_ANNOTATED if name in receipt.table.schema.names]
     held = {name: receipt.carried(name) for name in receipt.carried_names() if name != INPUT}
     return rows.replace(**{name: receipt.column(name) for name in found}).carrying(held)
 

@@ -31,6 +31,7 @@ from .._versions import STAGING
 from .._versions.draft import Draft
 from .converter import Converter
 from .images import ImageStep, drops_fourth_band
+from .masks import MaskStep
 from .parts import DistinctFormats, Found, convert_again, convert_to_part
 from .pixel_choices import Measurements, PixelChoices
 from .pixel_losses import PixelLosses
@@ -75,7 +76,7 @@ class ConversionPlan:
     def features(self) -> frozenset[str]:
         """Those of the source whose values converting replaces."""
         names = [f.name for f in self.scanned.layout.features if self.converter.steps]
-        return frozenset([*names, *self.converter.images])
+        return frozenset([*names, *self.converter.images, *["mask"] * bool(self.converter.masks)])
 
     @property
     def compares_pictures(self) -> bool:
@@ -295,10 +296,12 @@ def _converter(
     if steps:
         stepper = Stepper.of(steps, recipe, layout, encoding)
         stepper = replace(stepper, images=_with_thumbnail(stepper.images, scanned))
-        return Converter(scanned.source, layout, stepper.images, stepper)
+        masks = stepper.masks.step if stepper.masks else None
+        return Converter(scanned.source, layout, stepper.images, stepper, masks)
     plans = image_plans(recipe, layout.features, encoding)
     images = {name: ImageStep(*each) for name, each in plans.items()}
-    return Converter(scanned.source, layout, _with_thumbnail(images, scanned))
+    masks = MaskStep.of(recipe, layout, images)
+    return Converter(scanned.source, layout, _with_thumbnail(images, scanned), masks=masks)
 
 
 def _with_thumbnail(images: Mapping[str, ImageStep], scanned: Scanned) -> Mapping[str, ImageStep]:

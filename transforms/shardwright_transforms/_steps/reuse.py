@@ -14,6 +14,7 @@ from .._runtime.scratch import Scratch
 from .._splitting.census import Census
 from .converting import Waiting
 from .intake import routed
+from .masks import MaskStep, with_current_masks
 from .objects import NOT_PLACED
 from .parts import Found, step_hashes
 from .plan import ConversionPlan
@@ -38,7 +39,8 @@ def find_reusable(
                 new, References.concat([stored, filtered]), plan.step_identity
             )
         else:
-            reused, found = _without_steps(new, stored, plan.scanned.keys.has_ids)
+            has_ids = plan.scanned.keys.has_ids
+            reused, found = _without_steps(new, stored, has_ids, plan.converter.masks)
         new = new.filter(~found)
         if len(reused):
             yield Tally(Census(added_by_steps=len(reused) - int(found.sum())))
@@ -47,19 +49,23 @@ def find_reusable(
     yield routed(new, plan.scanned, Keys.by_order)
 
 
-def _without_steps(new: References, stored: References, has_ids: bool) -> tuple[References, Mask]:
+def _without_steps(
+    new: References, stored: References, has_ids: bool, masks: MaskStep | None
+) -> tuple[References, Mask]:
     """Any earlier example with the same bytes has the image. An equal one has the whole record."""
 
     def whole(references: References) -> Hashes:
-        hashes = mix(input_hashes(references), hash_categories(references.label))
+        # A stored mask may have fewer classes than its source, which the next hash stands for.
+        hashes = mix(input_hashes(references), 0 if masks else hash_categories(references.label))
         hashes = mix(hashes, numbers(references.metadata_hash))
         return mix(hashes, hash_text(references.id)) if has_ids else hashes
 
     equal = find(whole(new), whole(stored))
     donors = np.where(equal >= 0, equal, find(input_hashes(new), input_hashes(stored)))
     found = (donors >= 0) & is_set(new.fingerprint)
-    reused = _with_records(new.filter(found), stored.take(donors[found]))
-    return reused.replace(record_is_current=equal[found] >= 0), found
+    stored = stored.take(donors[found])
+    reused = _with_records(new.filter(found), stored).replace(record_is_current=equal[found] >= 0)
+    return with_current_masks(reused, stored, masks) if masks else reused, found
 
 
 def _with_steps(new: References, earlier: References, identity: str) -> tuple[References, Mask]:
@@ -88,8 +94,8 @@ def _with_steps(new: References, earlier: References, identity: str) -> tuple[Re
         record_is_current=True,
         **{name: outcomes.column(name) for name in ("label", "piece", "pieces", "filtered_by")},
     )
-    if "placed" in outcomes.table.schema.names:
-        reused = reused.replace(placed=outcomes.placed)
+    for name in {"placed", "mask_summary"} & set(outcomes.table.schema.names):
+        reused = reused.replace(**{name: outcomes.column(name)})
     return reused, found
 
 

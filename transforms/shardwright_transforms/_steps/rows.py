@@ -11,7 +11,7 @@ from .._errors import DataError
 from .._model.hashing import fingerprint
 from .._model.labels import label_text, names_in
 from .._model.references import References
-from .._model.schema import Feature, Task
+from .._model.schema import ANNOTATED_TASKS, Feature, Task
 from .._model.source import Layout
 from .._records.columns import Column
 from .examples import Row
@@ -28,7 +28,7 @@ def rows_of(references: References, columns: Mapping[str, Column], layout: Layou
             values[name][row] = None
     if layout.task == "regress":
         values.setdefault("label", [None] * len(references))
-    elif layout.task and layout.task != "detect":
+    elif layout.task and layout.task not in ANNOTATED_TASKS:
         values["label"] = [_label(text, layout) for text in references.label.to_pylist()]
     if alias := label_alias(layout):
         values[alias] = values["label"]
@@ -45,7 +45,7 @@ def gap_flags(layout: Layout) -> set[str]:
 def blank_row(layout: Layout) -> Row:
     """None for everything that a step was given in the build."""
     names = [each.name for each in layout.features if each.name not in gap_flags(layout)]
-    label = None if layout.task in (None, "detect") else "label"
+    label = None if layout.task in (None, *ANNOTATED_TASKS) else "label"
     return dict.fromkeys(filter(None, [*names, label, label_alias(layout)]))
 
 

@@ -23,7 +23,7 @@ class Before:
     @classmethod
     def of(cls, row: dict[str, Any]) -> "Before | None":
         image, boxes = _arrays(row)
-        return None if image is None else cls(image, _sample(image), boxes)
+        return None if image is None else cls(image, grid_of(image), boxes)
 
     def fault(self, row: dict[str, Any]) -> str | None:
         """What the step did to the image, if the boxes should have followed and did not."""
@@ -37,7 +37,7 @@ class Before:
             if np.array_equal(image[corner], self.image[corner]):
                 return None
             return f"changed the image's size from {height}x{width} to {rows}x{columns}"
-        sample, fractions = _sample(image), boxes / (width, height, width, height)
+        sample, fractions = grid_of(image), boxes / (width, height, width, height)
         if np.array_equal(sample, self.sample):
             return None
         for orientation in range(2, 9):
@@ -57,7 +57,7 @@ def _arrays(row: dict[str, Any]) -> tuple[NDArray[Any] | None, NDArray[np.float6
     return np.atleast_3d(image) if is_usable else None, boxes
 
 
-def _sample(image: NDArray[Any]) -> NDArray[Any]:
+def grid_of(image: NDArray[Any]) -> NDArray[Any]:
     """A grid of pixels that is the same from either end, so that it flips with the image."""
     halves = (np.linspace(0, (side - 1) // 2, _GRID, dtype=int) for side in image.shape[:2])
     rows, columns = (

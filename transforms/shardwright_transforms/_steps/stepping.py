@@ -22,6 +22,8 @@ from .._model.schema import ANNOTATED_TASKS, Encoding, Feature, Shape, Task
 from .._model.source import Layout
 from .examples import Example, Row, rejecting
 from .images import ImageStep
+from .mask_rows import MaskRows, check_mask_followed, grids_of
+from .masks import MaskStep
 from .object_rows import ObjectRows, take_objects
 from .rows import (
     UNKNOWN_CLASS,
@@ -61,6 +63,7 @@ class Stepper:
     task: Task | None  # that a recipe declares
     classes: frozenset[str]  # that a recipe allows, if it lists any
     objects: ObjectRows | None = None  # with boxes
+    masks: MaskRows | None = None
 
     @classmethod
     def of(
@@ -86,7 +89,8 @@ class Stepper:
         dtypes = {name: each.dtype for name, each in recipe.features.items() if each.dtype}
         objects = ObjectRows(Placer.of(recipe)) if layout.task == "detect" else None
         classes = frozenset(recipe.classes or ())
-        return cls(steps, layout, images, dtypes, recipe.task, classes, objects)
+        masks = MaskRows(mask) if (mask := MaskStep.of(recipe, layout, images)) else None
+        return cls(steps, layout, images, dtypes, recipe.task, classes, objects, masks)
 
     def run(self, inputs: Iterator[Example]) -> Iterator[Outcome]:
         """What the steps make of each input. A row then holds the values to store."""
@@ -131,8 +135,14 @@ class Stepper:
         return sorted(outcomes, key=lambda outcome: outcome[0].input)
 
     def _run_steps(self, steps: list[UserFunction], examples: list[Example]) -> list[Example]:
+        for step in steps if self.masks else ():
+            for each in examples:
+                each.before_step = grids_of(each.row)
+            examples = run_steps([step], examples, self._usual_dtypes)
+            for each in (each for each in examples if each.is_alive and each.before_step):
+                check_mask_followed(each.before_step, each, step.name)
         if not self.objects:
-            return run_steps(steps, examples, self._usual_dtypes)
+            return examples if self.masks else run_steps(steps, examples, self._usual_dtypes)
         for step in steps:
             for each in examples:
                 each.before_step = Before.of(each.row)
@@ -158,8 +168,8 @@ class Stepper:
                 used = step if resize else step.at_own_size()
                 pixels, converted = used.pixels(image)
                 example.note_source(converted)
-                if self.objects and name == "image":
-                    self.objects.show(example, converted, used.options)
+                if (following := self.objects or self.masks) and name == "image":
+                    following.show(example, converted, used.options)
             if is_file and not (step.options.size and self._late):
                 given.pixel_hashes[name] = _pixel_hash(pixels)
             example.row[name], size = pixels, size + pixels.nbytes
@@ -171,22 +181,25 @@ class Stepper:
                 step = self.images[name].after_steps(example.row[name])
                 image = _image(name, example.row[name], step, example)
                 example.row[name], converted = step.pixels(image)
-                if self.objects and name == "image":
-                    self.objects.resize(example, converted, step.options)
+                if (following := self.objects or self.masks) and name == "image":
+                    following.resize(example, converted, step.options)
 
     def _finish(self, example: Example, given: _Input) -> ValueTypes:
         """Turn the row that the steps gave into the values to store."""
         row, example.row = example.row, {}
         objects = take_objects(row) if self.objects else {}
-        if self.objects and row.get("image") is None:
-            raise DataError(f"The steps left no image in {example.name}, and its boxes need one.")
-        task = self.layout.task if self.objects else self._set_label(example, row, given)
+        objects |= {"mask": row.pop("mask", None)} if self.masks else {}
+        is_annotated = self.layout.task in ANNOTATED_TASKS
+        if is_annotated and row.get("image") is None:
+            whose = "mask needs" if self.masks else "boxes need"
+            raise DataError(f"The steps left no image in {example.name}, and its {whose} one.")
+        task = self.layout.task if is_annotated else self._set_label(example, row, given)
         row = {name: given.row[name] for name in self._inherited} | row
         if "source_id" in self._inherited:
             row["source_id"] = given.row["source_id"]
             if example.piece and isinstance(row["source_id"], str):
                 row["source_id"] += PIECE_MARK + example.piece
-        types = {}
+        types = {"mask": value_type("uint8", (None, None, 1))} if self.masks else {}
         for name, value in row.items():
             if name in self.images and value is not None:
                 found = self._stored_image(name, value, example, given, objects)
@@ -231,6 +244,8 @@ class Stepper:
             example.stored_height, example.stored_width = converted.height, converted.width
             if self.objects:
                 self.objects.store(example, objects, converted, step.options)
+            if self.masks:
+                self.masks.store(example, objects["mask"], converted, step.options)
         return (
             stored,
             step.options.dtype,

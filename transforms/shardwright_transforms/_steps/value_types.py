@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import DataError
+from .._model.masks.handover import MASK
 from .._model.schema import Feature, Shape, Task, default_encoding
 from .._model.source import NO_LABEL, Layout
 
@@ -116,7 +117,10 @@ def layout_after_steps(layout: Layout, found: ValueTypes, images: Sequence[Featu
             features.append(Feature(f"{name}_missing", "int64", role=feature.role))
             with_gaps.append(name)
     warnings = tuple(each for each in layout.warnings if not (task and each.startswith(NO_LABEL)))
-    if layout.task:  # the steps may have dropped or renamed any of the source's classes
+    if layout.task not in (
+        None,
+        "segment",
+    ):  # the steps may have dropped or renamed any of the source's classes
         layout = replace(layout, classes=())
     return replace(
         layout, features=tuple(features), task=task, with_gaps=tuple(with_gaps), warnings=warnings
@@ -124,7 +128,7 @@ def layout_after_steps(layout: Layout, found: ValueTypes, images: Sequence[Featu
 
 
 def _feature(name: str, found: ValueType, before: Feature | None) -> Feature:
-    if before and before.encoding == "original":
+    if before and (before.encoding == "original" or before == MASK):
         return before
     before = before or Feature(name, "float32", role="label" if name == "label" else "input")
     shape = before.shape if found.shape is None else found.shape

@@ -16,6 +16,7 @@ from .._records.columns import Column
 from .._records.framing import RecordBatch
 from .._records.protos import DecodeError, Example
 from .._runtime.arrays import Mask, Numbers, flags
+from .masks import MaskChecker
 from .objects import ObjectChecker
 from .scanning import scan, scannable
 
@@ -46,6 +47,11 @@ class RecordChecker:
         if self.objects:
             self._wanted |= {"height", "width"}
             self.classes = self.objects.images
+        self._masks = None
+        if schema.task == "segment":
+            self._masks = MaskChecker(manifest.classes, schema["mask"])
+            self._wanted |= {"height", "width"}
+            self.classes = self._masks.images
 
     def check(self, batch: RecordBatch, index: References | None) -> list[Fault]:
         """`index` has a row for each record, or is None."""
@@ -96,6 +102,8 @@ class RecordChecker:
         vocabulary = self._vocabulary
         if self.objects:
             yield from self.objects.check(columns, index)
+        if self._masks:
+            yield from self._masks.check(columns, index)
         unlabelled = index is not None and index.label.null_count == len(index)
         if label and not unlabelled:
             self.classes += vocabulary.counts(label)

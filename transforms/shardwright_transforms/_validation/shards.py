@@ -62,6 +62,7 @@ def check_shard(
     ends = stream_suffixes(manifest.schema)
     common = ["label", *COLUMNS, *(["id"] if "source_id" in manifest.schema else [])]
     common += ["placed"] if manifest.schema.task == "detect" else []
+    common += ["mask_summary"] if manifest.schema.task == "segment" else []
     places = [["offset" + ends[stream], "length" + ends[stream]] for stream, _ in task.shards]
     blocks = read_references(version, index, [*common, *chain.from_iterable(places)])
     for (stream, shard), own, copy in zip(

@@ -38,6 +38,7 @@ def index_columns(schema: Schema) -> list[str]:
     more = [name + end for end in stream_suffixes(schema)[1:] for name in ("offset", "length")]
     if schema.task in ANNOTATED_TASKS:
         more += ["orientation", "stored_height", "stored_width"]
+    more += ["mask_summary"] if schema.task == "segment" else []
     return [*_COLUMNS, *more, *(["placed"] if schema.task == "detect" else [])]
 
 

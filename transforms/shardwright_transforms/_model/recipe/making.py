@@ -14,10 +14,11 @@ from ..._errors import UsageError
 from ..text_encodings import detect_encoding
 from . import FeatureOptions, Recipe, flag
 from .fields import as_pairs
+from .value_names import names_in_table
 
 RecipeLike = Recipe | str | os.PathLike[str] | None
 
-_PATHS = ("source", "dataset", "image_root", "annotations")
+_PATHS = ("source", "dataset", "image_root", "annotations", "masks")
 _SECRET_IN_URL = re.compile(r"[a-z0-9+.-]+://[^/]*@", re.IGNORECASE)
 
 
@@ -105,6 +106,15 @@ def _anchored(values: Mapping[str, Any], folder: str) -> dict[str, Any]:
     for name in ("classes", "keep_classes"):
         if isinstance(classes := result.get(name), str | os.PathLike):
             result[name] = _classes(os.fspath(classes), folder, isinstance(classes, os.PathLike))
+    table = result.get("mask_values")
+    if isinstance(table, os.PathLike) or (isinstance(table, str) and "=" not in table):
+        path = _path(table, folder)
+        result["mask_values"] = names_in_table(_text(path, "The table of mask values"))
+        if not result["mask_values"]:
+            raise UsageError(
+                f"{path} has no line with a name and a value. Write them as `road,128,64,128`, "
+                "`road,#804080` or `road,7`."
+            )
     return result
 
 

@@ -12,7 +12,7 @@ from ..tables.files import ending, is_image
 
 # With any of these, the user has asked for images with labels, or for a plain table.
 OTHER_READINGS = (
-    *("unlabelled", "label_pattern", "label_value", "label_separator", "masks"),
+    *("unlabelled", "label_pattern", "label_value", "label_separator", "masks", "mask_values"),
     *("id_column", "columns", "drop_columns", "types", "blank_as_absent"),
 )
 

@@ -3,9 +3,11 @@
 import re
 
 from ..._errors import DataError, ShardwrightError
+from ..._model.observations import mentions_masks
 from ..._model.source import Setting
 from ..._model.wording import some
 from ..listing import Glimpse
+from ..masks import asks_for_masks, may_guess
 from ..tables.files import asks_for_table, has_images, is_image, is_workbook, split_in
 from ..tables.names import LABEL_NAMES, fold, require
 from ..tables.rows import Rows
@@ -96,6 +98,8 @@ def _image_column(source: Manifest, name: str, rows: Rows, sure: bool) -> tuple[
     candidates = [column for column in rows.cells if column != recipe.label_column][:_MAX_COLUMNS]
     samples = {column: source.cells_of(rows, column) for column in candidates}
     paths = [c for c, cells in samples.items() if 2 * sum(map(is_image, cells)) > len(cells)]
+    if may_guess(recipe) or asks_for_masks(recipe):
+        paths.sort(key=mentions_masks)  # the masks' column may come first
     ids = [c for n, c in enumerate(candidates) if not n or sure or _ID_NAME.search(fold(c))]
     for column in dict.fromkeys([*paths, *ids]):
         cells = samples[column]

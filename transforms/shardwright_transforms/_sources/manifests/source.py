@@ -71,7 +71,7 @@ class Manifest(LooseImages, Tables):
             return []
         cells = as_names(cells).drop_null()
         some = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE_CELLS + 1)).to_pylist()
-        return [cell for cell in some if self._can_reach(cell)]
+        return [cell for cell in some if self.can_reach(cell)]
 
     def hits(self, root: int, name: str, cells: list[str], bare: bool) -> int:
         """Count the cells that name an existing file.
@@ -97,6 +97,10 @@ class Manifest(LooseImages, Tables):
             if not tables_in(root, near):
                 folders = {name.rpartition("/")[0] for name in near.deeper_files if is_image(name)}
                 self._loose[number] = len(folders) > 1
+
+    @property
+    def _sampled_tables(self) -> Iterable[str]:
+        return self._listing
 
     def _chunks(self, root: int, found: Iterable[Entry]) -> Iterator[Chunk]:
         """Chunk the tables, and deal with the image files beside them.
@@ -230,18 +234,18 @@ class Manifest(LooseImages, Tables):
         names = as_names(builder.cells(column))
         cells = names.to_pylist()
         builder.reject(nulls_of(names), "no-image", f"the column {column!r} is empty; fill it in")
-        far = np.array([cell is not None and not self._can_reach(cell) for cell in cells], np.bool_)
+        far = np.array([cell is not None and not self.can_reach(cell) for cell in cells], np.bool_)
         fix = "is a URL that is not read; download the image, and give its path"
         builder.reject(far, "bad-path", fix, names)
         if by_folder and not segment.split:
             splits = [cell and _folder_split(cell.replace("\\", "/")) for cell in cells]
             builder.splits = pa.array(splits, pa.string())
-        locator = self._locator(segment)
+        locator = self.locator(segment)
 
         def look(pair: tuple[str | None, str | None]) -> tuple[Any, Any, Any]:
             cell, split = pair
             return (
-                locator.find(cell, split) if cell and self._can_reach(cell) else (cell, None, None)
+                locator.find(cell, split) if cell and self.can_reach(cell) else (cell, None, None)
             )
 
         pairs = zip(cells, builder.splits.to_pylist(), strict=True)
@@ -295,7 +299,7 @@ class Manifest(LooseImages, Tables):
             detail=["it is in no class folder; move it into one" if bad else None for bad in stray],
         ).carrying(carried)
 
-    def _locator(self, segment: Segment) -> ImageLocator:
+    def locator(self, segment: Segment) -> ImageLocator:
         """The locator for a file, made from its first rows so that all its segments agree."""
         key = segment.root, segment.name
         if key not in self._locators:
@@ -324,7 +328,7 @@ class Manifest(LooseImages, Tables):
             self._image_folders[key] = image_folders_under(*key)
         return self._image_folders[key]
 
-    def _can_reach(self, cell: str) -> bool:
+    def can_reach(self, cell: str) -> bool:
         base = self.recipe.image_root or self.setting.roots[0].files.folder
         return can_reach(cell, base, bool(self.recipe.image_column))
 

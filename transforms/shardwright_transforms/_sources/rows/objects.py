@@ -15,7 +15,9 @@ from ..._model.objects.masks import as_outline
 from ..._model.recipe import Recipe
 from ..._model.references import References
 from ..._model.source import Layout
+from ..masks import asks_for_masks
 from .cells import Cells, Unstorable, cells_of, fields_of
+from .masks import as_mask_cell, mask_field
 
 OBJECTS = "(objects)"  # the column
 HAS_MASKS = '"outline"'  # in its cells
@@ -26,9 +28,15 @@ class RowReader:
     """Turns one of the user's rows into cells."""
 
     recipe: Recipe
+    guesses_masks: bool = False
 
     def __call__(self, row: Any) -> Cells | Unstorable:
         recipe = self.recipe
+        if asks_for_masks(recipe) or (self.guesses_masks and type(row) is dict and "mask" in row):
+            given = dict(fields_of(row) or ())
+            if given and (name := mask_field(given, recipe, self.guesses_masks)):
+                cells = {self._image: _as_picture, name: as_mask_cell}
+                return cells_of(given | {n: cells[n](given[n]) for n in cells if n in given})
         other_label = recipe.label_column or recipe.label_value or recipe.unlabelled
         if recipe.task not in (None, "detect") or other_label:
             return cells_of(row)

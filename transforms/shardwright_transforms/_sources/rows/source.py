@@ -50,7 +50,8 @@ class RowSource(TableWithImages):
         super().__init__(replace(setting, roots=(Root(Selection("file", folder, "rows")),)), [])
         self.is_ordered = rows is not None
         self._staged, count = 0, 0
-        for batch in batches_of(map(RowReader(self.recipe), () if rows is None else rows)):
+        reader = RowReader(self.recipe, not setting.previous or "masks" in setting.previous)
+        for batch in batches_of(map(reader, () if rows is None else rows)):
             for block in blocks_of(batch, count + 1):
                 storage.write(self._path(self._staged), serialize(block))
                 self._staged += 1
@@ -58,6 +59,12 @@ class RowSource(TableWithImages):
 
     def _path(self, number: int) -> str:
         return self.setting.roots[0].files.path(f"{number}.arrow")
+
+    def first_rows(self) -> tuple[Segment, Rows]:
+        """None are known of a `PCollection`."""
+        paths = map(self._path, range(self._staged))
+        blocks = (Rows.from_block(deserialize(storage.read(path))) for path in paths)
+        return _SEGMENT, next((r for r in blocks if r.cells), Rows({}, np.zeros(0, np.int64)))
 
     def starts(self) -> list[Any]:
         return list(range(min(_PARTITIONS, self._staged)))

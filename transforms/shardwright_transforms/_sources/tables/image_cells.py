@@ -221,7 +221,7 @@ class TableWithImages(Tables):
         texts = _text_of(cells)
         detail = f"the column {name!r} holds neither a path nor an image file's bytes, as others do"
         builder.reject(nulls_of(texts), "no-image", detail)
-        paths = [text and self._path_of(text) for text in texts.to_pylist()]
+        paths = [text and self.path_of(text) for text in texts.to_pylist()]
         fix = "is a URL that is not read; download the image, or for a store give --image-column"
         builder.reject(np.array([path is None for path in paths]), "bad-path", fix, texts)
         found: list[Any] = list(zip(paths, self._stats_of(builder, name, texts), strict=True))
@@ -283,7 +283,7 @@ class TableWithImages(Tables):
         setting = self.setting
         return self.recipe.image_root or setting.working_folder or setting.roots[0].files.folder
 
-    def _path_of(self, cell: str) -> str | None:
+    def path_of(self, cell: str) -> str | None:
         """A URL is followed only into a store that the build uses anyway, or when the user asks."""
         cell = cell.removeprefix("file://")
         if not storage.is_remote(cell):
@@ -294,7 +294,7 @@ class TableWithImages(Tables):
         return cell if asked or any(place.startswith(scheme) for place in used) else None
 
     def _stats(self, cells: list[str | None]) -> list[storage.Stat | None]:
-        paths = [cell and self._path_of(cell) for cell in cells]
+        paths = [cell and self.path_of(cell) for cell in cells]
         return list(storage.overlapped(_stat, paths, near=next(filter(None, paths), os.curdir)))
 
 

@@ -86,8 +86,9 @@ def assign(evidence: TableStats, recipe: Recipe, image: str | None, warnings: li
 
 def second_images(name: str) -> str:
     return (
-        f"The column {name!r} lists images too, such as masks, and a second column of images is "
-        "not supported. To store its paths as text, give `--unlabelled`. If they are the names of "
+        f"The column {name!r} lists images too, and they were not recognised as masks. If they "
+        "are, give --task segment. Any other second column of images is not supported. To store "
+        "its paths as text, give `--unlabelled`. If they are the names of "
         f"classes, give `--label-column {shlex.quote(name)}`."
     )
 

@@ -37,6 +37,7 @@ _SAMPLE_BYTES = 1 << 18
 
 class Tables(Source):
     kind = "table"
+    segment_bytes: int | None = None  # for a table whose rows each take long to survey
 
     def __init__(self, setting: Setting, tables: list[str]) -> None:
         """`tables` is a sample of the table files in SOURCE."""
@@ -81,6 +82,20 @@ class Tables(Source):
                 return rows
         return Rows({}, pa.array([], pa.int64()).to_numpy())
 
+    @property
+    def image_column(self) -> str | None:
+        """The column of images, if that is known before the survey."""
+        return self._image or self.recipe.image_column
+
+    def first_rows(self) -> tuple[Segment, Rows]:
+        """A sample of the table that comes first, of those for training if any are."""
+        name = min(self._sampled_tables, key=lambda n: (split_in(n) not in (None, "train"), n))
+        return self._segment(0, name), self.sample(0, name)
+
+    @property
+    def _sampled_tables(self) -> Iterable[str]:
+        return self._tables
+
     def starts(self) -> list[Any]:
         check_no_table_format(self.setting, self._tables)  # before any of it is read
         # One worker cuts a file from start to end, so deal the files into partitions that run in
@@ -104,7 +119,7 @@ class Tables(Source):
             if not reason:
                 reason = "an empty table"
                 for chunk in segments.cut(
-                    segment, self.recipe, self._known, segments.SEGMENT_BYTES
+                    segment, self.recipe, self._known, self.segment_bytes or segments.SEGMENT_BYTES
                 ):
                     reason = None
                     yield chunk

@@ -1,0 +1,1 @@
+"""Segmentation masks: which values they hold, and which class each value stands for."""
