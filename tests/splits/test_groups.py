@@ -7,6 +7,8 @@ import pytest
 import shardwright as sw
 from building import manifest_of, photos, put, splits_by_id
 from shardwright_transforms._model.spellings import plain_numbers
+from shardwright_transforms._runtime import flow
+from shardwright_transforms._splitting import dealing
 
 
 def splits_by_group(dataset):
@@ -18,7 +20,8 @@ def visits(patients, shift=0):
     return pd.DataFrame(rows, columns=["patient", "x", "label"])
 
 
-def test_a_group_keeps_its_split_when_its_rows_are_replaced_or_it_returns(tmp_path):
+def test_a_group_keeps_its_split_when_its_rows_are_replaced_or_it_returns(tmp_path, monkeypatch):
+    monkeypatch.setattr(flow, "BUCKET_BYTES", 30_000)
     source, out = tmp_path / "visits.csv", tmp_path / "out"
     visits(range(200)).to_csv(source, index=False)
     before = splits_by_group(sw.build(source, out, group_by="patient"))
@@ -91,3 +94,12 @@ def test_examples_that_change_split_are_counted(tmp_path):
     assert manifest_of(dataset)["split_changes"] == {"test to train": 5, "validation to train": 5}
     assert any(each.startswith("10 examples changed split") for each in dataset.warnings)
     assert any("day-900.csv comes before day-91.csv" in each for each in dataset.warnings)
+
+
+@pytest.mark.slow
+def test_a_dataset_as_source_keeps_its_groups_whole_over_many_buckets(tmp_path, monkeypatch):
+    first = sw.build(visits(range(60)), tmp_path / "first", group_by="patient")
+    monkeypatch.setattr(flow, "BUCKET_BYTES", 10_000)
+    monkeypatch.setattr(dealing, "_ONE_BY_ONE", 4)
+    groups = splits_by_group(sw.build(first.path, tmp_path / "second", folds=3))
+    assert [len(splits) for splits in groups.values()] == [1] * 60

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import shardwright as sw
+from boxes.box_sources import coco
 from building import manifest_of, photos, put, shard_hashes, splits_by_id
 from shardwright_transforms._runtime import flow
 from shardwright_transforms._sources.image_files import LooseImages
@@ -118,3 +119,13 @@ def test_the_options_work_on_a_pcollection(tmp_path):
     times = [sorted(row["t"] for row in dataset.records(name)) for name in dataset.splits]
     assert list(map(len, times)) == [45, 45, 10]
     assert times[0][-1] < times[1][0] < times[1][-1] < times[2][0]
+
+
+@pytest.mark.slow
+def test_a_limit_is_stratified_by_the_rarest_object(tmp_path):
+    objects = {f"{n}.jpg": [(3, 1, 1, 8, 8), *[(7, 2, 2, 9, 9)] * (n < 4)] for n in range(40)}
+    source = put(tmp_path / "in", {f"images/{name}": n for n, name in enumerate(objects)})
+    put(source, {"annotations.json": coco(objects)})
+    manifest = manifest_of(sw.build(source, tmp_path / "out", limit=10, split="none"))
+    assert manifest["splits"]["train"]["class_counts"] == [0, 10, 1]
+    assert (manifest["annotations"]["read"], manifest["annotations"]["written"]) == (11, 11)

@@ -21,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             "max_rejects",
             "split",
             "split_at",
+            "date_format",
             "folds",
             "seed",
             "classes",

@@ -1,6 +1,7 @@
 """The stages that decide on references alone: grouping and splitting."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from .._errors import UsageError
@@ -72,6 +73,7 @@ class Split(Stage):
             _check_same_splits(parent.manifest, recipe)
         plan = steps.plan(grouped.totals, decide, Side(grouped.plan), frees=build.inputs)
         rules, buckets, used = SplitRules.of(recipe), grouped.buckets, [grouped.buckets]
+        rules = replace(rules, has_groups=rules.has_groups or build.source.brings_groups)
         if rules.by_time:
             plan = _with_periods(steps, buckets, plan)
         side = Side(plan.main, "splitting")

@@ -140,6 +140,8 @@ class Source(ABC):
     annotates: tuple[Task, ...] = ()  # which of "detect" and "segment" it can give
     # Whether its inputs come in an order. Those of a `PCollection` do not.
     is_ordered = True
+    # Whether its references have groups even without --group-by, as an earlier dataset's may.
+    brings_groups = False
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting

@@ -94,8 +94,9 @@ def plan_version(
         )
 
     guards.check_inputs(census, recipe.source)
-    # A subset is judged by the whole source, and has its class ids. Steps may change the labels.
-    labels = census.eligible if recipe.limit and not recipe.steps else census.labels
+    # A subset is judged by the whole source and has its class ids, if the labels were final then.
+    were_final = layout.task in ("classify", "multilabel") and not recipe.steps
+    labels = census.eligible if recipe.limit and were_final else census.labels
     label_doubts = judge_labels(scanned, labels, census.rejects)
     earlier_classes = previous.classes if previous else ()
     stop = guards.excess_rejects(recipe.max_rejects, census)

@@ -37,7 +37,7 @@ from .._splitting.census import (
 )
 from .._splitting.kept_classes import with_kept_classes
 from .._versions.history import EarlierTable, read_earlier
-from .objects import census_of_objects, with_annotation_hashes
+from .objects import census_of_objects, with_annotation_hashes, with_source_classes
 from .parts import receipt_of
 from .plan import ConversionPlan, Intake
 from .rows import UNKNOWN_CLASS
@@ -81,7 +81,9 @@ def read_references(
         yield from screening_rejects(references, scanned)
         references = scanned.source.with_direct_paths(without_rejects(references))
         if scanned.recipe.limit:  # see `limiting`
-            yield Tally(Census(eligible=Labels.of(references, scanned.layout.task)))
+            task = scanned.layout.task
+            labelled = with_source_classes(references) if task == "detect" else references
+            yield Tally(Census(eligible=Labels.of(labelled, task)))
             yield routed(references, scanned, Keys.by_id)
         else:
             yield from admitted(references, scanned, key, converts)

@@ -31,9 +31,11 @@ from .._runtime.arrays import (
 from .._runtime.flow import Bucket, Routed, Tally, Totals
 from .._runtime.scratch import Scratch
 from .._splitting.census import LIMIT, Census, Labels, account_for_skipped, without_rejects
+from .._splitting.objects import ObjectCounts
 from .._splitting.quotas import apportion
 from .._versions.history import EarlierTable, read_earlier
 from .intake import Key, Output, admitted, screening_rejects, with_distinct_ids
+from .objects import census_of_objects, with_source_classes
 from .plan import ConversionPlan
 
 # A carried column, in JSON: the input's own split, its class, and whether it was in the subset.
@@ -131,7 +133,10 @@ def take_subset(
     taken = (bucket.number < last) | ((bucket.number == last) & (sums_before(codes) < room))
     was_in = np.array([json.loads(cell)[2] for cell in cells])[codes]
     yield Tally(Census(reworked=int((was_in & ~taken).sum())))
-    yield from account_for_skipped(rows.without_carried().filter(~taken).replace(filtered_by=LIMIT))
+    others = rows.without_carried().filter(~taken)
+    yield from account_for_skipped(others.replace(filtered_by=LIMIT))
+    if plan.scanned.layout.task == "detect":  # the account of objects is that of the subset
+        yield Tally(Census(objects=ObjectCounts(read=-census_of_objects(others).objects.read)))
     subset = rows.filter(taken).drop("order_key", f".{_CELL}")
     yield from admitted(subset, plan.scanned, key, converts) if len(subset) else ()
 
@@ -161,8 +166,9 @@ def _were_members(new: References, old: References, plan: ConversionPlan) -> Mas
 
 
 def _cells(rows: References, was_in: Mask, labels: Labels, plan: ConversionPlan) -> ArrowArray:
-    """A multilabel input counts for its rarest class. Other targets make no classes."""
+    """An input with several classes counts for its rarest class. Other targets make no classes."""
     task = plan.scanned.layout.task
+    rows = with_source_classes(rows) if task == "detect" else rows
     texts, label_codes = categories(rows.label if labels.classes else pa.nulls(len(rows)))
     classes = [
         min(names_in(text, task != "classify"), key=labels.classes.__getitem__, default="")

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from .._images import ImageOptions
 from .._model.annotated import geometries
 from .._model.hashing import digest, mix
+from .._model.labels import label_text
 from .._model.objects.identity import annotation_hashes, labels_of, placed_hashes
 from .._model.objects.nesting import field, unnested
 from .._model.objects.placing import Placer, as_object_names
@@ -35,6 +36,16 @@ def census_of_objects(references: References) -> Census:
     names = as_object_names(field(unnested(references.annotation)[1], "name"))
     offered = Labels(count_values(names.drop_null()))
     return Census(objects=ObjectCounts(read=len(names)), offered=offered)
+
+
+def with_source_classes(references: References) -> References:
+    """Labelled by the objects that the source lists, as long as none has been placed."""
+    annotations = references.annotation
+    owners, objects = unnested(annotations)
+    found: list[set[str]] = [set() for _ in range(len(references))]
+    for owner, name in zip(owners.tolist(), field(objects, "name").to_pylist(), strict=True):
+        found[owner].update([name] if name else [])
+    return references.replace(label=[label_text(names) for names in found])
 
 
 def with_placed_objects(references: References, recipe: Recipe, image: ImageOptions) -> References:

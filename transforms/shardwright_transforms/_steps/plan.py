@@ -161,9 +161,8 @@ def check_intake(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> Conv
     if plan.scanned.layout.task or not steps:
         guards.check_subset(recipe, plan.scanned.layout, census, earlier)
     if not steps:
-        judge_labels(
-            plan.scanned, census.eligible if recipe.limit else intake.labels, census.rejects
-        )
+        is_subset = recipe.limit and plan.scanned.layout.task in ("classify", "multilabel")
+        judge_labels(plan.scanned, census.eligible if is_subset else intake.labels, census.rejects)
         choose_classes(recipe, plan.scanned.layout, intake.labels.classes, earlier)
     check_splits_early(SplitRules.of(recipe), intake.labels, bool(steps))
     plan = _with_choices(plan, plan.choices.completed(plan.scanned.declared, totals[Measurements]))

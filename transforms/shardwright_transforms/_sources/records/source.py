@@ -58,6 +58,7 @@ class Records(Source):
         for name in sorted(unfit & self.recipe._declared().keys()):
             raise UsageError(f"{flag(name)} does not apply to TFRecord files. Leave it out.")
         self._listing = list_shards(setting)
+        self.brings_groups = any("group_by" in m.recipe for m in self._listing.manifests.values())
 
     @property
     def has_ids(self) -> bool:
