@@ -1,10 +1,13 @@
 """What is taken for boxes and what is not, wherever it lies."""
 
+from pathlib import Path
+
 import pytest
 
+import shardwright as sw
 from archives.packing import pack
 from boxes.box_sources import coco, images, scan, voc
-from building import put
+from building import manifest_of, put, rejects_of, sizes_of
 from readings.judged import advice_in, judged
 
 CAT = ("cat", 1, 2, 11, 22)
@@ -58,6 +61,29 @@ def test_the_earlier_readings_are_still_to_be_had(tmp_path, format):
     refreshed = judged(tmp_path, before.detected)
     assert refreshed.examples == before.examples
     assert "--task detect" in refreshed.doubts[0]
+
+
+def test_a_table_of_boxes_can_still_be_a_manifest(tmp_path):
+    put(tmp_path, IMAGE | {"t.csv": HEADER + b"a.jpg,cat,1,2,3,4\n"})
+    for options in ({"source_type": "manifest"}, {"label_column": "class"}):
+        assert judged(tmp_path, **options).pairs == {(None, "cat")}
+
+
+def test_a_build_accounts_for_everything_and_a_refresh_finds_an_edit(tmp_path):
+    files = {f"train/{n}.jpg": n for n in range(4)} | {"test/9.jpg": 9, "train/3.xml": b"<"}
+    files |= {"train/0.xml": voc(CAT, ("cat", 1, "", 3, 4)), "train/1.xml": voc()}
+    source = put(tmp_path / "in", files | {"train/gone.xml": voc(CAT)})
+    built = sw.build(source, tmp_path / "out", size=8, split="train=rest", max_rejects=2)
+    assert sizes_of(built) == {"train": 2, "test": 1}
+    assert rejects_of(built) == {"train/3.jpg": "bad-annotation", "train/gone": "missing"}
+    assert '"train/2.jpg","no annotation' in Path(built.path, "ignored.csv").read_text()
+    assert "train/0.xml: object 2" in Path(built.path, "annotations.csv").read_text()
+    counts = manifest_of(built)["annotations"]
+    assert (counts["read"], counts["written"]) == (3, 1)
+
+    put(source, {"train/1.xml": voc(("dog", 0, 0, 16, 12))})
+    records = {each["source_id"]: each for each in sw.refresh(tmp_path / "out").records("train")}
+    assert records[b"train/1.jpg"]["boxes"].tolist() == [[0, 0, 0.5, 0.5]]
 
 
 def test_several_formats_and_a_refresh(tmp_path):

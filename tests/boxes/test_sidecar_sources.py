@@ -54,6 +54,18 @@ def test_xml_beside_or_near_its_image(tmp_path, image, xml):
     assert (found.boxes, list(found.ignored), found.messages) == ({image: [CAT]}, ["pom.xml"], ())
 
 
+def test_lists_of_splits_outside_imagesets(tmp_path):
+    files = images("img/a b.jpg", "img/c.jpg") | {"xml/a b.xml": voc(CAT), "xml/c.xml": voc(CAT)}
+    files |= {"train_list.txt": b"img/a b.jpg\n", "val2017.txt": b"./img/c.jpg ./xml/c.xml\n"}
+    assert scan(put(tmp_path, files)).splits == {"img/a b.jpg": "train", "img/c.jpg": "validation"}
+
+
+def test_labels_are_not_given_to_another_split(tmp_path):
+    files = images("images/train/x/1.jpg", "images/train/y/2.jpg")
+    found = scan(put(tmp_path, files | {"labels/train/x/1.txt": LINE, "labels/val/y/2.txt": LINE}))
+    assert (list(found.rows), found.reasons) == (["images/train/x/1.jpg"], {"2": "missing"})
+
+
 def test_voc_objects(tmp_path):
     part = voc_object("hand", 0, 0, 1, 1).replace("object>", "part>")
     objects = [

@@ -132,6 +132,21 @@ def test_other_kinds_of_table(tmp_path, ending):
     assert found.layout.class_ids == {"3": 3, "5": 5}
 
 
+def test_each_split_of_a_table_may_have_its_own_image_of_a_name(tmp_path):
+    rows = "1.jpg,cat,1,2,3,4,train", "1.jpg,dog,1,2,3,4,val", "1.jpg,cat,2,2,3,4,train"
+    content = table("file,class,x1,y1,x2,y2,split", *rows)
+    found = scan(put(tmp_path, images("train/1.jpg", "val/1.jpg") | {"t.csv": content}))
+    assert found.splits == {"train/1.jpg": "train", "val/1.jpg": "validation"}
+    assert found.boxes["val/1.jpg"] == [("dog", 1, 2, 3, 4)]
+    assert len(found.boxes["train/1.jpg"]) == 2
+
+
+def test_one_class_however_it_is_typed(tmp_path):
+    rows = "a.jpg,caf\u00e9 cup,1,2,3,4", "a.jpg, cafe\u0301\u00a0cup,1,2,3,4"
+    put(tmp_path, images("a.jpg") | {"t.csv": table("file,class,x1,y1,x2,y2", *rows)})
+    assert scan(tmp_path).layout.classes == ("caf\u00e9 cup",)
+
+
 def test_the_class_column_can_be_named(tmp_path):
     content = table("file,animal,x1,y1,x2,y2", "a.jpg,cat,1,2,3,4", "a.jpg,dog,1,2,3,4")
     found = scan(put(tmp_path, images("a.jpg") | {"t.csv": content}))

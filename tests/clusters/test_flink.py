@@ -49,7 +49,7 @@ def worker_python(tmp_path_factory):
     python = folder / "venv" / "bin" / "python"
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, folder / "venv"], check=True)
     install = [uv, "pip", "install", "-q", "--python", python, "-c", ROOT / "constraints.txt"]
-    subprocess.run([*install, write_wheel(folder)], check=True)
+    subprocess.run([*install, f"{write_wheel(folder)}[masks]"], check=True)
     return str(python)
 
 
@@ -108,6 +108,13 @@ def test_photos_and_their_refresh(cluster, data, tmp_path):
 def test_the_same_bytes_as_the_local_runner(cluster, data, tmp_path, name, options):
     sw.build(data / name, tmp_path / "local", **options)
     sw.build(data / name, tmp_path / "flink", beam_options=cluster, **options)
+    assert shard_hashes(tmp_path / "flink") == shard_hashes(tmp_path / "local")
+
+
+def test_coco_with_instance_masks(cluster, data, tmp_path):
+    source, options = data / "annotated/coco", {"size": 32, "instance_masks": True}
+    sw.build(source, tmp_path / "local", **options)
+    sw.build(source, tmp_path / "flink", beam_options=cluster, **options)
     assert shard_hashes(tmp_path / "flink") == shard_hashes(tmp_path / "local")
 
 

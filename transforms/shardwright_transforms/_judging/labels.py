@@ -28,7 +28,8 @@ _BOX_COLUMNS = (
 def rows_are_boxes(scanned: Scanned, counted: Labels, rejects: Counter[str]) -> Iterator[Finding]:
     """A box beside each image's own class is ordinary. Several for one image are objects."""
     layout, recipe = scanned.layout, scanned.recipe
-    if not layout.files or not _is_guessed(scanned) or recipe.unlabelled or recipe.id_column:
+    settled = recipe.unlabelled or recipe.id_column or recipe.source_type
+    if not layout.files or not _is_guessed(scanned) or settled:
         return
     columns = {re.sub(r"^b?box_|[\W_]", "", each.name.lower()) for each in layout.features}
     if not any(names <= columns for names in _BOX_COLUMNS):

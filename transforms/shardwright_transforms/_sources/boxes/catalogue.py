@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..._model.source import Root, Setting
 from ..._storage import Entry
 from ..listing import entries, printable
-from ..tables.files import is_image
+from ..tables.files import is_image, split_in
 from .objects import OBJECT_BYTES, Box, unread
 from .reading import Classes, File, Findings, Reading, stem_of
 
@@ -25,7 +25,7 @@ PRAGMA journal_mode = OFF;
 CREATE TABLE images (id INTEGER PRIMARY KEY, name, folder, stem, size, time, mention INTEGER);
 CREATE TABLE others (path PRIMARY KEY, name, offered, reason);
 CREATE TABLE mentions (
-    id INTEGER PRIMARY KEY, origin, stem, key, written, height, width, relative, split, "group",
+    id INTEGER PRIMARY KEY, origin, stem, key, written, height, width, relative, "group",
     image_id, sidecar, reason, detail, image INTEGER
 );
 CREATE TABLE objects (origin, key, boxes);
@@ -46,7 +46,6 @@ class Mention(NamedTuple):
     height: int | None = None
     width: int | None = None
     relative: bool = False
-    split: str | None = None
     group: str | None = None
     image_id: int | None = None
     sidecar: str | None = None  # the path of a file with its objects, which is read later
@@ -55,12 +54,13 @@ class Mention(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """An annotation file, a folder of them, or a list of a split's images."""
+    """An annotation file, a folder of them, a table's rows of one split, or a split's list."""
 
     number: int
     name: str
     path: str
     folder: str
+    split: str | None
     classes: Classes | None = None  # for a folder of YOLO's labels
 
 
@@ -115,9 +115,12 @@ class Catalogue:
     def has_image(self, written: str) -> bool:
         return bool(self.query("SELECT 1 FROM images WHERE stem = ?", stem_of(written)).fetchone())
 
-    def add_origin(self, file: File, classes: Classes | None = None) -> Origin:
-        """A folder's name ends with a slash."""
-        origin = Origin(len(self.origins), *file, posixpath.dirname(file.name), classes)
+    def add_origin(
+        self, file: File, classes: Classes | None = None, split: str | None = None
+    ) -> Origin:
+        """A folder's name ends with a slash. Without `split`, its name may tell one."""
+        folder, split = posixpath.dirname(file.name), split or split_in(file.name)
+        origin = Origin(len(self.origins), *file, folder, split, classes)
         self.origins.append(origin)
         self.account_for(file.path)
         return origin

@@ -17,7 +17,7 @@ from ..._model.recipe import Recipe
 from ..tables.files import split_in
 from ..tables.text import Text
 from .catalogue import Catalogue, Mention, Origin
-from .objects import Box, as_side, enclosing, unread
+from .objects import Box, as_side, class_name, enclosing, unread
 from .reading import File
 
 ENDINGS = (".json", ".json.gz")
@@ -168,7 +168,7 @@ def _name_objects(
     """`used` are the ids that its annotations have."""
     names: dict[str, str] = {}
     for each in categories:
-        key, name = _key(each["id"]), _key(each.get("name") or each["id"])
+        key, name = _key(each["id"]), class_name(_key(each.get("name") or each["id"]))
         if names.setdefault(key, name) != name:
             raise DataError(
                 f"{origin.path} gives the category id {key} to both {names[key]!r} and {name!r}. "
@@ -180,8 +180,8 @@ def _name_objects(
             f"{origin.name} has no categories, so ids name the classes."
         )
     # Roboflow adds a category that is only the others' `supercategory`, and may have one's name.
-    pairs = [(_key(each["id"]), each.get("supercategory")) for each in categories]
-    parents = {parent for _, parent in pairs if isinstance(parent, str)}
+    pairs = [(_key(c["id"]), class_name(str(c.get("supercategory")))) for c in categories]
+    parents = {parent for _, parent in pairs}
     owned = {key for key, parent in pairs if parent == names[key]}
     for position, (key, name) in enumerate(names.items()):
         if key not in used and key not in owned and name in parents:

@@ -70,7 +70,7 @@ class Join:
     def _precedence(self, origin: Origin) -> tuple[Any, ...]:
         """Of two annotations for one image, the first counts: `train.json` before `all.json`."""
         is_astray = self._homes[origin.number].contradicts(origin)
-        return split_in(origin.name) is None, is_astray, len(origin.name), origin.name
+        return origin.split is None, is_astray, len(origin.name), origin.name
 
     def _claim(self, origin: Origin) -> None:
         """Give the origin the images that it has matched, unless an earlier mention has them."""
@@ -95,16 +95,12 @@ class Join:
                 f"{first.name} and {origin.name} give it other objects; remove one",
                 mention,
             )
-        if not catalogue.has_lists:
-            catalogue.query(
-                f"INSERT OR IGNORE INTO splits SELECT image, coalesce(split, ?1) {matched} "
-                "AND coalesce(split, ?1) NOT NULL",
-                split_in(origin.name),
-            )
+        if origin.split and not catalogue.has_lists:
+            catalogue.query(f"INSERT OR IGNORE INTO splits SELECT image, ? {matched}", origin.split)
         catalogue.query(f"DELETE {unclaimed}")
-        if same and not (new or other):
+        if same and not (new or other or origin.split):
             catalogue.account_for(origin.path, "other files have the same annotations")
-        if other > new and first != origin:
+        if other > new and first.path != origin.path:
             self._set_aside(origin, first, other)
 
     def _claimant(self, image: int) -> tuple[int, str, str | None]:
@@ -187,7 +183,7 @@ class Join:
                     reason = "missing"
                     detail = (
                         f"{catalogue.origins[origin].name} annotates it, but there is no such "
-                        "image; restore it, or remove its annotation"
+                        "image in a format that is read; restore it, or remove its annotation"
                     )
             elif not reason and self._is_unlisted(listed, folder):
                 reason = "in no list of a split"

@@ -38,7 +38,7 @@ class Home(NamedTuple):
         return "/".join(filter(None, [self.folder_of(written), _file(written)]))
 
     def contradicts(self, origin: Origin) -> bool:
-        return len({split_in(origin.name), split_in("/".join(self.base))} - {None}) > 1
+        return len({origin.split, split_in("/".join(self.base))} - {None}) > 1
 
 
 def find_home(catalogue: Catalogue, origin: Origin) -> Home:
@@ -58,6 +58,9 @@ def find_home(catalogue: Catalogue, origin: Origin) -> Home:
     for written in sample:
         for (name,) in catalogue.query("SELECT name FROM images WHERE stem = ?", stem_of(written)):
             home = _home_for(written, name)
+            # `val.json` may pick from `train/`, but `labels/val/` would not.
+            if origin.name.endswith("/") and home.contradicts(origin):
+                continue
             hits[home].add(written)
             exact |= {home} if _file(name) == _file(written) else set()
     most = max(map(len, hits.values()), default=0)
@@ -92,15 +95,14 @@ def match_at_home(catalogue: Catalogue, origin: Origin, home: Home) -> None:
 
 def match_elsewhere(catalogue: Catalogue, origin: Origin, home: Home) -> None:
     """Give the other mentions an image of their name that no annotation has claimed."""
-    own = split_in(origin.name)
-    splits = {None, own, split_in("/".join(home.base))}
+    splits = {None, origin.split, split_in("/".join(home.base))}
     for mention, written in _unmatched(catalogue, origin):
         sql = "SELECT id, name, folder FROM images WHERE stem = ? AND mention IS NULL"
         found = [
             (image, name)
             for image, name, folder in catalogue.query(sql, stem_of(written))
             if not _home_for(written, name).prefix
-            and (own is None or split_in(folder) in splits)
+            and (origin.split is None or split_in(folder) in splits)
             and not is_mask_folder(folder)
         ]
         _settle(catalogue, mention, _best_named(found, written))
@@ -171,7 +173,7 @@ def _closeness(home: Home, origin: Origin, has_exact_names: bool) -> tuple[int, 
         has_exact_names,
         not home.contradicts(origin),
         -len(home.prefix),
-        split_in(folder) is not None and split_in(folder) == split_in(origin.name),
+        split_in(folder) is not None and split_in(folder) == origin.split,
         len(own & theirs),
         any(map(names_no_class, home.base[-1:])),
         -len(theirs - own),

@@ -1,6 +1,7 @@
 """What every format gives for one image, and how the engine wants it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from ..._model.objects.columns import ANNOTATION
 from ..._runtime.arrays import ArrowArray
+from ..tables.names import tidy
 
 OBJECT_BYTES = 100  # about, beside its outline
 
@@ -35,6 +37,10 @@ class Annotation(NamedTuple):
     width: int | None = None
     relative: bool = False  # corners are fractions of the image
     missing: bool = False  # the image has no annotation file
+
+
+# So that a class is one, however its accents and spaces were typed.
+class_name = lru_cache(maxsize=4096)(tidy)
 
 
 def unread(place: str | None, reason: str, detail: str, name: str | None = None) -> Box:

@@ -29,7 +29,7 @@ _BOX_HEADER = re.compile(rb"(?i)x|left|\.(jpe?g|png|bmp|tiff?|webp)\b|\0")
 def recognise(setting: Setting, seen: Glimpse, sure: bool) -> Source | None:
     recipe, root = setting.recipe, setting.roots[0]
     in_classes = not (sure or recipe.image_root) and _has_class_folders(seen)
-    if in_classes and not any(ending(name) in _YOLO_FILES for name in seen.top_files):
+    if in_classes and not _suggests_yolo(seen):
         return None  # the judge says so if boxes go unused
     earlier = (setting.previous or {}).get("box_source", {})
     found = _readings(root, setting, sure, earlier.get("", {}))
@@ -144,7 +144,11 @@ def _box_tables(files: list[File], reading: Reading, recipe: Recipe, sure: bool)
             continue
         from . import box_columns, table
 
-        rows = table.first_rows(file, recipe) if named or table.is_table(file.name) else None
+        if not (named or table.is_table(file.name)):
+            continue
+        rows = table.first_rows(
+            file, recipe, strict=bool(recipe.annotations and format_of(file.name))
+        )
         columns = rows and box_columns.find_columns(rows, recipe)
         if rows and columns and (sure or table.are_objects(columns, rows)):
             yield file
@@ -270,3 +274,10 @@ def _are_classes(folders: set[str]) -> bool:
     numbered = not others and len(words) > 1 and not re.search("class|label|categor", words)
     named = [name for name in folders if not split_and_affix(name)]
     return len(named) > 1 and not numbered and not any(map(names_no_class, named))
+
+
+def _suggests_yolo(seen: Glimpse) -> bool:
+    """Then folders inside `images/` are no classes."""
+    in_labels = (name for name in seen.deeper_files if "labels" in name.split("/")[:-1])
+    has_config = any(ending(name) in _YOLO_FILES for name in seen.top_files)
+    return has_config or any(name.endswith(".txt") for name in in_labels)

@@ -1,7 +1,9 @@
 """The source's own splits: from lists of images, or from the names of files and folders."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
+from ..._model.recipe.amounts import split_and_affix
 from ..._model.wording import counted
 from .catalogue import Catalogue, Mention
 from .matching import find_home, match_at_home, match_elsewhere
@@ -10,12 +12,36 @@ from .reading import File, read_lines
 # An image that is in several splits stays in the first of these.
 PRECEDENCE = ("validation", "test", "train")
 
+_LIST_NAME = re.compile("train|val|test|dev")
+_OTHER_TASK = re.compile("imagesets/(?!main$)")  # VOC's lists for segmentation, layout and action
+
+
+def add_named_lists(catalogue: Catalogue) -> None:
+    """Files such as `train.txt` and `ImageSets/Main/val.txt`, if their lines name images."""
+    by_folder: dict[str, list[tuple[str, File]]] = {}
+    for file in catalogue.files(".txt", offered=False):
+        folder, _, name = file.name.lower().removesuffix(".txt").rpartition("/")
+        if not _LIST_NAME.search(name) or _OTHER_TASK.search(folder) or catalogue.has_image(name):
+            continue
+        split, affix = split_and_affix(name) or (name, "")
+        if split in (*PRECEDENCE, "trainval") and affix in ("", "list"):
+            by_folder.setdefault(folder, []).append((split, file))
+    for lists in by_folder.values():
+        has_train = any(split == "train" for split, _ in lists)
+        for split, file in lists:
+            if split == "trainval" and has_train:
+                catalogue.account_for(file.path, "train and validation together")
+            elif any(catalogue.has_image(name) for _, name in _names_in(catalogue, file)):
+                add_list(catalogue, file, split.replace("trainval", "train"))
+            else:
+                catalogue.account_for(file.path, "it lists none of the images")
+
 
 def add_list(catalogue: Catalogue, file: File, split: str) -> None:
     """A text file with an image's name or path on each line."""
     origin = catalogue.add_origin(file)
-    lines = enumerate(read_lines(file.path, catalogue.recipe), 1)
-    catalogue.add_mentions(origin, (Mention(str(number), line) for number, line in lines if line))
+    names = _names_in(catalogue, file)
+    catalogue.add_mentions(origin, [Mention(str(number), name) for number, name in names])
     home = find_home(catalogue, origin)
     match_at_home(catalogue, origin, home)
     match_elsewhere(catalogue, origin, home)
@@ -26,21 +52,29 @@ def add_list(catalogue: Catalogue, file: File, split: str) -> None:
             row = f"{file.path}:{line}", f"{file.name}:{line}", f"no one image is called {written}"
             catalogue.query("REPLACE INTO others VALUES (?, ?, 1, ?)", *row)
         else:
-            add_images(catalogue, [image], split)
+            _add_images(catalogue, [image], split)
             catalogue.has_lists = True
     catalogue.query("DELETE FROM mentions WHERE origin = ?", origin.number)
     catalogue.origins.pop()
+
+
+def _names_in(catalogue: Catalogue, file: File) -> Iterator[tuple[int, str]]:
+    """With their lines' numbers. More may follow a name, such as the path of its annotation."""
+    for number, line in enumerate(read_lines(file.path, catalogue.recipe), 1):
+        if words := line.split():
+            is_first = len(words) > 1 and not catalogue.has_image(line)
+            yield number, words[0] if is_first and catalogue.has_image(words[0]) else line
 
 
 def add_folder(catalogue: Catalogue, folder: str, split: str) -> None:
     """All the images under a folder."""
     start = folder and folder + "/"
     rows = catalogue.query("SELECT id FROM images WHERE substr(name, 1, ?) = ?", len(start), start)
-    add_images(catalogue, (image for (image,) in rows), split)
+    _add_images(catalogue, (image for (image,) in rows), split)
     catalogue.has_lists = True
 
 
-def add_images(catalogue: Catalogue, images: Iterable[int], split: str) -> None:
+def _add_images(catalogue: Catalogue, images: Iterable[int], split: str) -> None:
     sql = "INSERT OR IGNORE INTO splits VALUES (?, ?)"
     catalogue.database.executemany(sql, ((image, split) for image in images))
 

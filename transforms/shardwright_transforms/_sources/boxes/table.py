@@ -1,7 +1,7 @@
 """A table with a row for each box."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ from ..._model.recipe import Recipe
 from ..._model.recipe.amounts import split_and_affix, split_name
 from ..tables import segments
 from ..tables.files import format_of, is_workbook
+from ..tables.limits import MAX_SPLITS
 from ..tables.names import find
 from ..tables.rows import Rows
 from ..tables.values import as_names
 from .box_columns import BoxColumns, corners_of, find_columns, guess_format
 from .catalogue import Catalogue, Mention, Origin
-from .objects import Box, as_side, unread
+from .objects import Box, as_side, class_name, unread
 from .reading import File
 
 _SAMPLE_BYTES = 1 << 18
@@ -31,8 +32,9 @@ def is_table(name: str) -> bool:
     return bool(format_of(name) or is_workbook(name)) and "submission" not in name.lower()
 
 
-def first_rows(file: File, recipe: Recipe) -> Rows | None:
-    with suppress(ShardwrightError):  # the source of tables will say what is wrong with it
+def first_rows(file: File, recipe: Recipe, strict: bool = False) -> Rows | None:
+    """None if it has none, or unless `strict` if it cannot be read."""
+    with nullcontext() if strict else suppress(ShardwrightError):
         return next(filter(len, _rows(file, recipe, _SAMPLE_BYTES)), None)
     return None
 
@@ -50,13 +52,12 @@ def are_objects(columns: BoxColumns, rows: Rows) -> bool:
 def read(catalogue: Catalogue) -> None:
     recipe, lone = catalogue.recipe, catalogue.reading.annotations.kind != "folder"
     for file in [file for file in catalogue.files("") if lone or is_table(file.name)]:
-        rows = first_rows(file, recipe)
+        rows = first_rows(file, recipe, strict=is_table(file.name))
         if rows and (columns := find_columns(rows, recipe)):
             _read_file(catalogue, catalogue.add_origin(file), columns, rows)
         elif rows:
             catalogue.account_for(file.path, "a table without boxes")
         elif is_table(file.name):
-            list(_rows(file, recipe, _SAMPLE_BYTES))  # raises if it is damaged, and not just empty
             catalogue.account_for(file.path, "an empty table")
 
 
@@ -74,33 +75,39 @@ def _read_file(catalogue: Catalogue, origin: Origin, columns: BoxColumns, first:
             f"{_ONLY_CLASS!r}. --task detect --label-column NAME names such a column."
         )
     group = recipe.group_by and find(recipe.group_by, first.cells)
+    origins: dict[str | None, Origin] = {None: origin}  # each split may have its own `1.jpg`
     for rows in _rows(File(origin.name, origin.path), recipe, _SEGMENT_BYTES):
-        faults = [
-            Mention(
-                f"#{fault.line}",
-                f"{origin.name}:{fault.line}",
-                reason=fault.reason,
-                detail=fault.detail,
+        for line, reason, detail in rows.faults:
+            place = f"{origin.name}:{line}"
+            catalogue.add_mentions(
+                origin, [Mention(f"#{line}", place, reason=reason, detail=detail)]
             )
-            for fault in rows.faults
-        ]
-        catalogue.add_mentions(origin, faults)
-        if len(rows):
-            catalogue.add_mentions(origin, _mentions(origin, rows, columns, box_format, group))
-            catalogue.add_objects(origin, _objects(origin, rows, columns, box_format))
-    # An image's rows may lie in several segments, and may disagree about its split or size.
-    for column, what in (("split", "splits"), ("height || 'x' || width", "sizes")):
-        catalogue.query(
-            "UPDATE mentions SET reason = 'bad-annotation', detail = ? WHERE origin = ?2 "
-            "AND key IN (SELECT key FROM mentions WHERE origin = ?2 GROUP BY key "
-            f"HAVING count(DISTINCT {column}) > 1)",
-            *(f"its rows in {origin.name} give it two {what}; make them agree", origin.number),
-        )
+        cells = _texts(rows, columns.split) if len(rows) else []
+        for cell in sorted(set(cells), key=str):
+            if (split := _split(cell, origin)) not in origins:
+                if len(origins) > MAX_SPLITS:
+                    raise DataError(
+                        f"The column {columns.split!r} of {origin.name} has too many values for "
+                        "splits. To keep images together, use --group-by."
+                    )
+                origins[split] = catalogue.add_origin(File(origin.name, origin.path), split=split)
+            own, some = origins[split], rows.without(np.array([each != cell for each in cells]))
+            catalogue.add_mentions(own, _mentions(own, some, columns, box_format, group))
+            catalogue.add_objects(own, _objects(own, some, columns, box_format))
+    for each in origins.values():
+        _merge_mentions(catalogue, each)
+
+
+def _merge_mentions(catalogue: Catalogue, origin: Origin) -> None:
+    """An image's rows may lie in several segments, and may disagree about its size."""
+    by_image = f"FROM mentions WHERE origin = {origin.number} GROUP BY key"
     catalogue.query(
-        "DELETE FROM mentions WHERE origin = ?1 AND id NOT IN "
-        "(SELECT min(id) FROM mentions WHERE origin = ?1 GROUP BY key)",
-        origin.number,
+        "UPDATE mentions SET reason = 'bad-annotation', detail = ? WHERE origin = ? AND key IN "
+        f"(SELECT key {by_image} HAVING count(DISTINCT height || 'x' || width) > 1)",
+        *(f"its rows in {origin.name} give it two sizes; make them agree", origin.number),
     )
+    sql = f"DELETE FROM mentions WHERE origin = ? AND id NOT IN (SELECT min(id) {by_image})"
+    catalogue.query(sql, origin.number)
 
 
 def _format(catalogue: Catalogue, origin: Origin, columns: BoxColumns, rows: Rows) -> str:
@@ -128,19 +135,18 @@ def _mentions(
     origin: Origin, rows: Rows, columns: BoxColumns, box_format: str, group: str | None
 ) -> Iterator[Mention]:
     sizes = np.nan_to_num(columns.sizes(rows)).tolist()
-    splits, groups = _texts(rows, columns.split), _texts(rows, group)
+    groups = _texts(rows, group)
     relative, seen = box_format.startswith("rel_"), set[Any]()
     for row, image in enumerate(_texts(rows, columns.image)):
-        if (image, splits[row], *sizes[row]) in seen:
+        if (image, *sizes[row]) in seen:
             continue
         if image is None:
             line, detail = rows.lines[row], f"the column {columns.image!r} is empty; fill it in"
             yield Mention(f"#{line}", f"{origin.name}:{line}", reason="no-image", detail=detail)
             continue
-        seen.add((image, splits[row], *sizes[row]))
+        seen.add((image, *sizes[row]))
         height, width = map(as_side, sizes[row])
-        split = _split(splits[row], origin)
-        yield Mention(image, image, height, width, relative, split, groups[row])
+        yield Mention(image, image, height, width, relative, groups[row])
 
 
 def _objects(
@@ -162,7 +168,7 @@ def _objects(
     )
     for image, name, corners, line, is_bad, is_empty, crowd, difficult in cells:
         place, key = f"{origin.name}:{line}", image or f"#{line}"
-        name = name if columns.label else _ONLY_CLASS
+        name = (name and class_name(name)) if columns.label else _ONLY_CLASS
         if is_empty and not (columns.label and name):
             continue  # the row of an image without objects
         if is_bad:

@@ -1,23 +1,20 @@
 """Pascal VOC: an XML file for each image, and perhaps `ImageSets/Main` with the splits."""
 
 import posixpath
-import re
 from contextlib import suppress
 from xml.etree import ElementTree
 
 from ... import _storage as storage
 from ..._errors import BadInput
 from ..._model.recipe import Recipe
-from ..._model.recipe.amounts import standard_split
 from . import sidecars, splits
 from .catalogue import Catalogue
-from .objects import Annotation, Box, as_side, enclosing, unread
+from .objects import Annotation, Box, as_side, class_name, enclosing, unread
 from .reading import File
 
 ENDINGS = (".xml",)
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_LIST = re.compile(r"(?:(.*)/)?imagesets/(?:main/)?([a-z]+)\.txt", re.IGNORECASE)
 
 
 def holds_boxes(file: File, _: Recipe) -> bool | None:
@@ -34,18 +31,7 @@ def read(catalogue: Catalogue) -> None:
     for folder, files in sidecars.by_folder(catalogue, ".xml", _is_annotation):
         origin = catalogue.add_origin(folder)
         sidecars.mention(catalogue, origin, files, _is_annotation, _declared_name)
-    by_year: dict[str | None, dict[str, File]] = {}
-    for file in catalogue.files(".txt", offered=False):
-        if match := _LIST.fullmatch(file.name):
-            name = match[2].lower()
-            by_year.setdefault(match[1], {})[standard_split(name) or name] = file
-    for lists in by_year.values():
-        if "train" not in lists and "trainval" in lists:
-            lists["train"] = lists.pop("trainval")
-        elif "trainval" in lists:
-            catalogue.account_for(lists["trainval"].path, "train and validation together")
-        for split in lists.keys() & splits.PRECEDENCE:
-            splits.add_list(catalogue, lists[split], split)
+    splits.add_named_lists(catalogue)
 
 
 def parse(path: str, name: str, _: object, __: Recipe) -> Annotation:
@@ -85,7 +71,7 @@ def _declared_name(file: File) -> str | None:
 
 
 def _object(element: ElementTree.Element, place: str) -> Box:
-    name = (element.findtext("name") or "").strip()
+    name = class_name(element.findtext("name", ""))
     if not name:
         return unread(place, "bad-annotation", "it has no <name>; give it a class")
     box = element.find("bndbox")

@@ -10,16 +10,16 @@ from ... import _storage as storage
 from ..._errors import DataError
 from ..._model.recipe import Recipe
 from ..._model.recipe.amounts import standard_split
-from ..tables.files import is_image
 from ..tables.text import Text
 from . import splits
 from .catalogue import Catalogue
+from .objects import class_name
 from .reading import Classes, File, quoted, read_lines
 
 ENDINGS = (".yaml", ".yml")
 
 _NAMES_FILE = re.compile(r"_?(classes|labels|names|class_?names)\.txt|.*\.(names|labels)")
-_NAMES_KEY = re.compile(r"^(names|train) *:", re.MULTILINE)
+_NAMES_KEY = re.compile(r"(?<![^\r\n])(names|train) *:")
 _MAX_BYTES = 1 << 20
 
 
@@ -42,10 +42,10 @@ def load(file: File, recipe: Recipe) -> Config | None:
         values = yaml.load(text, yaml.BaseLoader)
         names = values.get("names") or []
         if isinstance(names, str):
-            names = _lines(storage.join(storage.parent(file.path), names), recipe)
+            names = _lines(storage.join(storage.parent(file.path), storage.basename(names)), recipe)
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        numbered = {int(number): name.strip() for number, name in pairs}
-    except (yaml.YAMLError, ValueError, AttributeError, OSError) as error:
+        numbered = {int(number): class_name(name) for number, name in pairs if name}
+    except (yaml.YAMLError, ValueError, TypeError, AttributeError, OSError) as error:
         raise DataError(
             f"{file.path} cannot be read as YOLO's YAML ({' '.join(str(error).split())}). Its "
             "`names` must be a list, or map numbers to names."
@@ -83,19 +83,16 @@ def read_all(catalogue: Catalogue) -> list[Classes]:
         for split, place in config.splits:
             _add_place(catalogue, config, split, place)
     found = [config.classes for config in configs if config.classes.names]
-    has_splits = catalogue.has_lists
+    if not catalogue.has_lists:
+        splits.add_named_lists(catalogue)
     for file in catalogue.files(".txt", ".names", ".labels", offered=False):
         name = posixpath.basename(file.name).lower()
-        split = standard_split(name.removesuffix(".txt"))
-        if not (split or _NAMES_FILE.fullmatch(name)) or catalogue.has_image(
-            name.rpartition(".")[0]
-        ):
+        if catalogue.reading.config or not _NAMES_FILE.fullmatch(name):
             continue
         lines = _lines(file.path, recipe)
-        if split and lines and is_image(lines[0]) and not has_splits:
-            splits.add_list(catalogue, file, split)
-        elif lines and not split and not catalogue.reading.config:
-            found.append(Classes(file.name, {n: line for n, line in enumerate(lines) if line}))
+        if lines and not catalogue.has_image(name.rpartition(".")[0]):
+            names = {number: class_name(line) for number, line in enumerate(lines) if line}
+            found.append(Classes(file.name, names))
             catalogue.account_for(file.path)
     return found
 
@@ -158,8 +155,9 @@ def _add_place(catalogue: Catalogue, config: Config, split: str, place: str) -> 
     images, here = catalogue.reading.images, storage.parent(config.file.path)
     starts = (_joined(here, config.path), here, images.folder)
     for path in (_joined(start, ending) for ending in _endings(place) for start in starts):
-        name = (path + "/").removeprefix(images.path("")).rstrip("/")
-        if place.lower().endswith(".txt") and storage.stat(path):
+        name = (path + "/").removeprefix(images.path("")).rstrip("/") if path != "/" else path
+        is_inside = name != path or path.startswith(storage.join(here, ""))
+        if place.lower().endswith(".txt") and is_inside and storage.stat(path):
             file = File(storage.basename(path) if name == path else name, path)
             splits.add_list(catalogue, file, split)
             return
