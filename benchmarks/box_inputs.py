@@ -1,6 +1,5 @@
 """Seeded boxes for the benchmarks' photos, in each format that is read."""
 
-import io
 import json
 import os
 from collections.abc import Iterator
@@ -93,10 +92,8 @@ def large_coco(folder: Path, megabytes: int) -> None:
     (folder / "images").mkdir(parents=True)
     random, count, side = np.random.default_rng(0), 250 * megabytes, 64
     for number in range(count):
-        file = io.BytesIO()
-        image = Image.new("RGB", (side, side), number % 256)
-        image.save(file, "JPEG", comment=str(number))
-        (folder / "images" / f"{number}.jpg").write_bytes(file.getvalue())
+        cells = Image.fromarray(random.integers(0, 256, (8, 8, 3), np.uint8))
+        cells.resize((side, side)).save(folder / "images" / f"{number}.jpg")
     turns = np.linspace(0, 2 * np.pi, 30, endpoint=False)
     circle = np.stack([np.cos(turns), np.sin(turns)], axis=1)
     with (folder / "instances.json").open("w") as file:

@@ -94,10 +94,10 @@ def _numbers(cells: Any, mark: str = ".") -> tuple[Floats, NDArray[np.bool_]]:
 def find_columns(rows: Rows, recipe: Recipe) -> BoxColumns | None:
     """None unless the first rows of a table look like boxes in images."""
     if list(rows.cells) == [numbered(n) for n in range(6)]:  # RetinaNet's, without a header
-        image, *box, last = rows.cells
-        numbers = [np.isfinite(_numbers(rows.cells[name])[0]).any() for name in (*box, last)]
+        image, *middle, last = rows.cells
+        numbers = [np.isfinite(_numbers(rows.cells[name])[0]).any() for name in (*middle, last)]
         if numbers == [True] * 4 + [False] and names_images(rows.cells[image]):
-            return BoxColumns(image, tuple(box), "xyxy", last, (), None, None, None)
+            return BoxColumns(image, tuple(middle), "xyxy", last, (), None, None, None)
     plain = {re.sub(r"[\W_]", "", name.lower()): name for name in reversed(rows.cells)}
     # `bbox_width` is the box's, also beside the image's `width`.
     prefixed = filter(_PREFIX.match, rows.cells)

@@ -84,7 +84,7 @@ def _struct(
     columns = dict(zip(names, zip(*rows, strict=True), strict=False))
     arrays = []
     for field in kind:
-        values = columns.get(field.name, [None] * len(rows))
+        values: Sequence[object] = columns.get(field.name, [None] * len(rows))
         if field.type == pa.bool_():
             values = list(map(bool, values))
         arrays.append(ready[field.name] if field.name in ready else pa.array(values, field.type))

@@ -61,7 +61,8 @@ class Findings:
 
     def __add__(self, other: "Findings") -> "Findings":
         merged = {name: value | getattr(other, name) for name, value in vars(self).items()}
-        return Findings(**merged | {"counts": self.counts + other.counts})
+        merged["counts"] = self.counts + other.counts
+        return Findings(**merged)
 
 
 def stem_of(written: str) -> str:

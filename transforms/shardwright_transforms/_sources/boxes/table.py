@@ -158,7 +158,7 @@ def _objects(
         _texts(rows, columns.label),
         corners_of(values, box_format).tolist(),
         rows.lines.tolist(),
-        np.isnan(values).any(axis=1).tolist(),
+        np.isnan(values.sum(axis=1)).tolist(),
         empty.tolist(),
         *(
             [(c or "").lower() in _YES for c in _texts(rows, n)]
@@ -166,7 +166,7 @@ def _objects(
         ),
         strict=True,
     )
-    for image, name, corners, line, is_bad, is_empty, crowd, difficult in cells:
+    for image, name, (xmin, ymin, xmax, ymax), line, is_bad, is_empty, crowd, difficult in cells:
         place, key = f"{origin.name}:{line}", image or f"#{line}"
         name = (name and class_name(name)) if columns.label else _ONLY_CLASS
         if is_empty and not (columns.label and name):
@@ -176,7 +176,7 @@ def _objects(
         elif name is None:
             yield key, unread(place, "bad-line", f"{columns.label!r} is empty; give it a class")
         else:
-            yield key, Box(name, *corners, place, crowd, difficult)
+            yield key, Box(name, xmin, ymin, xmax, ymax, place, crowd, difficult)
 
 
 def _texts(rows: Rows, column: str | None) -> list[str | None]:

@@ -41,8 +41,9 @@ def parse(path: str, name: str, _: object, __: Recipe) -> Annotation:
         _object(each, f"{name}: object {n}") for n, each in enumerate(root.findall("object"), 1)
     ]
     size = root.find("size")
-    sides = (None if size is None else as_side(size.findtext(side)) for side in ("height", "width"))
-    return Annotation(objects, *sides)
+    if size is None:
+        return Annotation(objects)
+    return Annotation(objects, as_side(size.findtext("height")), as_side(size.findtext("width")))
 
 
 def _root(path: str) -> ElementTree.Element:
