@@ -77,9 +77,7 @@ def sample_of(
         floats = convert(cells, ColumnType("float64", mark=marks[0])).flat
         return _of_numbers(floats, stats, file, position)
     declared, cells = cells.type != pa.string(), cells.cast(pa.string())
-    texts, likely = _texts(cells), mask_of(pc.match_substring_regex(cells, "[0-9]"))
-    if likely.any():  # the pattern for amounts is slow to compile, which counts in a wide table
-        likely = mask_of(units.are_amounts(cells))
+    texts, likely = _texts(cells), mask_of(units.are_amounts(cells))
     if not likely.any():
         return ColumnSample(texts=texts)
     cells, lines = cells.filter(likely), lines[likely]

@@ -13,12 +13,18 @@ _AMOUNT = (
     r"(?P<number>[-+\x{2212}]?[.,]?[0-9](?:[0-9.,' \x{a0}\x{202f}]*[0-9])?)"
     rf"{_SPACE}(?P<after>[\p{{Sc}}%]|[°\pL][\pL/]{{0,7}}[²³]?|°|)(?P<close>\)?)\s*$"
 )
+# Every amount matches this. Unlike `_AMOUNT` it compiles quickly, which counts in a wide table.
+_ROUGHLY = (
+    rf"^[\s(+-]*(?:{_CODES}|[A-Z]{{0,2}}[^0-9A-Za-z_][^0-9]*|)[^0-9A-Za-z]*"
+    r"[0-9][^-|:_/]*(?:/[^0-9]*)?$"
+)
 _MEASURE = re.compile(r"[kmcµ]?[gmlL]|lbs?|oz|[kKMG]B?|ms|s|min|h|ft|in|mi|%|°[CF]|")
 
 
 def are_amounts(cells: Any) -> Any:
     """Whether each cell may be a number with a unit. It is many times quicker than `split`."""
-    return pc.match_substring_regex(cells, _AMOUNT)
+    roughly = pc.match_substring_regex(cells, _ROUGHLY)
+    return pc.match_substring_regex(cells, _AMOUNT) if pc.any(roughly).as_py() else roughly
 
 
 def split(cells: Any) -> tuple[Any, Any]:
