@@ -6,7 +6,7 @@ from typing import Any
 
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.recipe.amounts import folds_among
-from shardwright_transforms._model.schema import Schema
+from shardwright_transforms._model.schema import ANNOTATED_TASKS, Schema
 from shardwright_transforms._model.wording import counted
 from shardwright_transforms._versions import Version
 
@@ -17,6 +17,10 @@ from .._console.terminal import note, plain, say, say_json, size_text, table
 _MOST_CLASSES = 12
 _MOST_FEATURES = 8
 _MOST_SETS = _MOST_MEMBERS = 3
+_DESCRIBING = (
+    "format", "height", "width", "filename", "image_id", "class_names", "area", "is_crowd",
+    "difficult",
+)  # fmt: skip
 _CHANGES = ("added", "changed", "relabelled", "moved", "deleted", "unchanged")
 
 
@@ -181,7 +185,9 @@ def _steps(names: Sequence[str]) -> Iterator[str]:
 
 def _features(schema: Schema) -> str:
     texts = []
-    for feature in schema.features:
+    # The keys that only describe an annotated image or its objects would crowd out the rest.
+    is_annotated = schema.task in ANNOTATED_TASKS
+    for feature in (f for f in schema.features if not (is_annotated and f.name in _DESCRIBING)):
         shape = "x".join("?" if side is None else str(side) for side in feature.shape)
         encoding = "" if feature.encoding == "list" else feature.encoding
         texts.append(f"{feature.key} ({' '.join(filter(None, [feature.dtype, shape, encoding]))})")

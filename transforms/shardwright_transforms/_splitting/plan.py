@@ -11,6 +11,7 @@ from .._model.labels import Vocabulary
 from .._model.order_values import Scale
 from .._model.recipe.amounts import Shares, fold_name
 from .._model.references import Change, References
+from .._model.schema import ANNOTATED_TASKS
 from .._model.source import Scanned
 from .._runtime.arrays import Numbers
 from .census import MAX_LINKS, Census, Labels
@@ -68,7 +69,9 @@ def plan_splits(
 ) -> SplitPlan:
     rules, labels, warnings = SplitRules.of(scanned.recipe), census.labels, list[str]()
     shares, given = _shares(rules, labels), _given(rules, labels)
-    totals = _totals(rules, shares, census.usable - given.total(), len(labels.classes), warnings)
+    # An annotated image holds many classes, so their number says little about the size of `train`.
+    classes = 0 if scanned.layout.task in ANNOTATED_TASKS else len(labels.classes)
+    totals = _totals(rules, shares, census.usable - given.total(), classes, warnings)
     together = rules.duplicates == "drop"
     if rules.duplicates == "together":
         # Identical pictures are a leak however many there are. Identical rows may be chance.

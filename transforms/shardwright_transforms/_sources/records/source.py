@@ -193,7 +193,8 @@ class Records(Source):
         if layout.task == "detect":
             # Our own index says which examples are unlabelled.
             is_labelled = shard.file or row["label"] is not None
-            row["annotation"] = annotation_of(keys, recipe.instance_masks) if is_labelled else None
+            with_masks = layout.implied.get("instance_masks", recipe.instance_masks)
+            row["annotation"] = annotation_of(keys, with_masks) if is_labelled else None
             row["image_id"] = image_id_of(keys)
         elif recipe.label_value is not None or not layout.task:
             row["label"] = recipe.label_value if layout.task else None
