@@ -258,13 +258,13 @@ def test_a_refresh_places_an_edited_annotation_without_decoding(tmp_path, monkey
     source, out = tmp_path / "in", tmp_path / "out"
     for number in range(12):
         put(source, voc_files(number, 6 if number % 2 else 1, shift=5 * (number == 3)))
-    put(source, {"5.xml": voc(("red", 1, 1, 9, 9), size=(50, 50)), "bare.jpg": 7})
+    put(source, {"5.xml": voc(("red", 1, 1, 9, 9), size=(50, 50)), "bare.jpg": 7, "bare.xml": voc()})
     options = ["--size=40", "--fit=crop", "--max-rejects=1", "--quiet"]
     assert main(["build", str(source), str(out), *options]) == 0
     said = capsys.readouterr().out
     assert "Rejected: 1 (size-mismatch 1)" in said
     assert "Objects: 12 read, 11 written\nDropped annotations: 1 (image-rejected 1)." in said
-    assert "Without an annotation file, and kept as negatives: 1 image" in said
+    assert "without objects" in said
     before = {r["source_id"]: r["image_id"] for r in all_records(sw.open(out))}
 
     decoded, store = [], ImageStep.store

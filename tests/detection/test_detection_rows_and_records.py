@@ -86,11 +86,13 @@ def test_rows_give_pixels_in_any_format_and_bad_ones_are_rejects(tmp_path):
         } | changes
 
     rows = [row(0), row(1, boxes=[], labels=[]), row(2, labels=[]), row(3, image=np.zeros((9, 9)))]
+    rows += [{"image": row(4)["image"]}]
     options = {"box_format": "rel_xywh", "max_rejects": "2", "split": "none", "encoding": "raw"}
-    built = sw.build(rows, tmp_path / "out", **options)
+    built = sw.build(rows, tmp_path / "out", task="detect", **options)
     assert rejects_of(built) == {"rows:3": "bad-objects", "rows:4": "bad-value"}
     assert manifest_of(built)["annotations"]["dropped"] == {"image-rejected": 1}
-    assert sorted(len(record["boxes"]) for record in built.records()) == [0, 1]
+    assert sorted(len(record["boxes"]) for record in built.records()) == [0, 0, 1]
+    assert manifest_of(built)["annotations"]["without_file"] == 1
     [record] = [record for record in built.records() if len(record["boxes"])]
     assert (record["format"], record["height"], record["width"]) == (b"raw", 60, 90)
     assert_on_rectangles(record)

@@ -5,7 +5,6 @@ only when its record is written. A mask that a step gave is a PNG file already.
 """
 
 import json
-import re
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,6 @@ from ..._images import MAX_PIXELS, Geometry, png_writer
 from ..._images.following import has_aspect
 
 Size = tuple[int, int]
-
-# pycocotools does not check that the last number of the text is complete.
-_COMPRESSED_COUNTS = re.compile(r"[0-o]*[0-O]")
 
 
 def coco_masks() -> Any:
@@ -62,7 +58,7 @@ def as_outline(mask: NDArray[Any]) -> str:
 def drawn(held: bytes, geometry: Geometry) -> NDArray[np.uint8]:
     """A mask as it lies on the stored image."""
     value = json.loads(held)
-    return geometry.mask(_decoded(value), 0, value["upright"])
+    return geometry.mask(coco_masks().decode(value), 0, value["upright"])
 
 
 def as_png(held: bytes | NDArray[Any], geometry: Geometry | None = None) -> bytes:
@@ -88,20 +84,27 @@ def _checked_run_lengths(value: dict[str, Any], size: Size) -> dict[str, Any]:
         raise ValueError(f"it is for an image of {width}x{height}")
     if height * width > MAX_PIXELS:
         raise ValueError("it is too large")
-    if not isinstance(counts, str):
-        if min(counts, default=0) < 0 or sum(counts) != height * width:
-            raise ValueError("its run lengths do not add up to its size")
-        return dict(coco.frPyObjects({"size": [height, width], "counts": counts}, height, width))
-    encoded = {"size": [height, width], "counts": counts.encode()}
-    if not _COMPRESSED_COUNTS.fullmatch(counts) or (
-        np.count_nonzero(_decoded(encoded)) != coco.area(encoded)
-    ):
+    counts = _uncompressed(counts) if isinstance(counts, str) else counts
+    if min(counts, default=0) < 0 or sum(counts) != height * width:
         raise ValueError("its run lengths do not add up to its size")
-    return encoded
+    return dict(coco.frPyObjects({"size": [height, width], "counts": counts}, height, width))
 
 
-def _decoded(run_lengths: dict[str, Any]) -> NDArray[np.uint8]:
-    return np.asarray(coco_masks().decode(run_lengths))
+def _uncompressed(text: str) -> list[int]:
+    """pycocotools does not show these, and fills a mask that they leave short with stray memory.
+
+    Each character has five bits of a number, and a sixth that says whether more follow. From the
+    fourth on, a number is the difference from the run before last.
+    """
+    counts: list[int] = []
+    value = shift = 0
+    for bits in (code - ord("0") for code in text.encode()):
+        value, shift = value | (bits & 0x1F) << shift, shift + 5
+        if not bits & 0x20:
+            value -= (1 << shift) if bits & 0x10 else 0
+            counts.append(value + (counts[-2] if len(counts) > 2 else 0))
+            value = shift = 0
+    return counts
 
 
 def _held(run_lengths: dict[str, Any], upright: bool) -> bytes:
