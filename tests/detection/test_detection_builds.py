@@ -258,7 +258,9 @@ def test_a_refresh_places_an_edited_annotation_without_decoding(tmp_path, monkey
     source, out = tmp_path / "in", tmp_path / "out"
     for number in range(12):
         put(source, voc_files(number, 6 if number % 2 else 1, shift=5 * (number == 3)))
-    put(source, {"5.xml": voc(("red", 1, 1, 9, 9), size=(50, 50)), "bare.jpg": 7, "bare.xml": voc()})
+    put(
+        source, {"5.xml": voc(("red", 1, 1, 9, 9), size=(50, 50)), "bare.jpg": 7, "bare.xml": voc()}
+    )
     options = ["--size=40", "--fit=crop", "--max-rejects=1", "--quiet"]
     assert main(["build", str(source), str(out), *options]) == 0
     said = capsys.readouterr().out

@@ -10,9 +10,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from .._records.columns import Column, offsets_of
-from .._runtime.arrays import Numbers, categories, ranges
+from .._records.columns import Column
+from .._runtime.arrays import ArrowArray, Numbers, categories, count_values, numbers
 
 MAX_CLASSES = 200_000
 NO_CLASS = -1
@@ -34,6 +35,18 @@ def names_in(label: str | None, several: bool) -> list[str]:
     if label is None:
         return []
     return list(json.loads(label)) if several else [label]
+
+
+def name_lists(labels: ArrowArray) -> ArrowArray:
+    """`names_in` for a whole column of labels with several classes."""
+    texts, codes = categories(labels)
+    lists = json.loads(f"[{','.join(text or '[]' for text in texts)}]")
+    return pa.array(lists, pa.list_(pa.string())).take(codes)
+
+
+def count_classes(labels: ArrowArray, several: bool) -> Counter[str]:
+    """How many of the labels have each class."""
+    return count_values(name_lists(labels).flatten() if several else labels.drop_null())
 
 
 def label_text(names: Iterable[str]) -> str:
@@ -69,20 +82,16 @@ class Vocabulary:
     def _ids(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.classes)}
 
-    def ids_of(self, label: str | None) -> list[int]:
-        return sorted(self._ids.get(name, NO_CLASS) for name in names_in(label, self.several))
-
     def ids(self, labels: Any) -> Column:
         """Class ids for an Arrow array of label texts. No label gives -1, or an empty list."""
-        texts, codes = categories(labels)
-        lists = [self.ids_of(text) for text in texts]
-        if not self.several:
-            ids = np.array([each[0] if each else NO_CLASS for each in lists], np.int64)
-            return Column.of(ids[codes], len(codes))
-        flat = np.array([number for each in lists for number in each], np.int64)
-        starts = offsets_of(np.array([len(each) for each in lists], np.int64))
-        lengths = np.diff(starts)[codes]
-        return Column(flat[ranges(starts[codes], lengths)], lengths[:, None])
+        lists = name_lists(labels) if self.several else None
+        names, codes = categories(labels if lists is None else lists.flatten())
+        ids = np.array([self._ids.get(name, NO_CLASS) for name in names], np.int64)[codes]
+        if lists is None:
+            return Column.of(ids, len(ids))
+        lengths = numbers(lists.value_lengths()).astype(np.int64)
+        owners = np.repeat(np.arange(len(lengths)), lengths)
+        return Column(ids[np.lexsort((ids, owners))], lengths[:, None])
 
     def one_hot(self, ids: Column) -> Column:
         rows = np.zeros((len(ids), len(self.classes)), np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from .._model.hashing import halves, hash_categories, hash_text, mix
-from .._model.labels import MAX_CLASSES, has_classes, has_several, names_in
+from .._model.labels import MAX_CLASSES, count_classes, has_classes, has_several
 from .._model.references import References
 from .._model.schema import Task
 from .._runtime.arrays import Hashes, count_values, is_set, numbers, positions_in
@@ -55,13 +55,11 @@ class Labels:
     def of(cls, references: References, task: Task | None) -> "Labels":
         found = cls()
         if has_classes(task):
-            for label, count in count_values(references.label).items():
-                found.classes.update(dict.fromkeys(names_in(label, has_several(task)), count))
+            found.classes.update(count_classes(references.label, has_several(task)))
             for split in count_values(references.split.drop_null()).keys() - {"train"}:
                 own = references.label.filter(pc.equal(references.split, split))
-                for label, count in count_values(own).items():
-                    names = names_in(label, has_several(task))
-                    found.held_out.update({(split, name): count for name in names})
+                counts = count_classes(own, has_several(task))
+                found.held_out.update({(split, name): count for name, count in counts.items()})
         for name in references.split.unique().to_pylist() if task == "regress" else ():
             inside = pc.equal(references.split, name) if name else references.split.is_null()
             ends = pc.min_max(references.label.filter(inside)).as_py().values()

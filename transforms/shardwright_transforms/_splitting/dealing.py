@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from .._model.hashing import hash_categories, mix
 from .._model.keys import input_hashes
+from .._model.labels import NO_CLASS
 from .._model.references import References
 from .._runtime.arrays import (
     ArrowArray,
@@ -289,13 +290,15 @@ def _strata(references: References, plan: SplitPlan) -> Numbers:
     last, vocabulary = plan.strata - 1, plan.vocabulary
     if not last:
         return np.zeros(len(references), np.int64)
-    labels, codes = categories(references.label)
-
-    def frequency(number: int) -> int:
-        return plan.class_sizes[vocabulary.classes[number]]
-
-    rarest = [min(vocabulary.ids_of(label), key=frequency, default=last) for label in labels]
-    return np.array(rarest, np.int64)[codes]
+    ids = vocabulary.ids(references.label)
+    if not vocabulary.several:
+        return np.where(ids.values == NO_CLASS, last, ids.values)
+    sizes = np.array([plan.class_sizes[name] for name in vocabulary.classes], np.int64)
+    owners = np.repeat(np.arange(len(ids)), ids.shapes[:, 0])
+    rarest_first = ids.values[np.lexsort((sizes[ids.values], owners))]
+    strata, has_any = np.full(len(ids), last, np.int64), ids.shapes[:, 0] > 0
+    strata[has_any] = rarest_first[ids.offsets[:-1][has_any]]
+    return strata
 
 
 def _follow(splits: Numbers, keys: Hashes, among: Mask) -> None:

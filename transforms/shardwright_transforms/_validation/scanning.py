@@ -35,7 +35,9 @@ class _Unrecognised(Exception):
 
 def scannable(feature: Feature) -> bool:
     """Whether the scan checks it completely."""
-    plain_text = feature.dtype != "string" or feature.shape == ()
+    # A label's lists of text are short. Long ones are quicker in the parser.
+    is_short = feature.role == "label" and feature.shape == (None,)
+    plain_text = feature.dtype != "string" or feature.shape == () or is_short
     if feature.role in ("label", "one_hot", "id") and feature.encoding != "list":
         return False
     return feature.encoding != "tensor" and not feature.shape_key and plain_text
@@ -162,6 +164,8 @@ class _Reader:
         if feature.encoding in IMAGE_ENCODINGS:
             _expect(np.isin(self._words[starts] & 0xFFFF, _SIGNATURES[feature.encoding]).all())
             return None
+        if feature.dtype == "string" and feature.shape:
+            return self._texts(starts, starts + lengths)
         if feature.dtype == "string":
             return (
                 Column.of(spans(self._take(starts, lengths), offsets_of(lengths)), len(starts))
@@ -185,6 +189,21 @@ class _Reader:
         else:
             _expect((counts == feature._size).all())
         return Column(values, counts[:, None]) if wanted else None
+
+    def _texts(self, starts: Numbers, stops: Numbers) -> Column:
+        """A list of byte strings in each span. Each round reads the next string of every list."""
+        found = [np.zeros((3, 0), np.int64)]  # rows of owners, starts and lengths
+        owners, cursor = np.arange(len(starts)), starts
+        while (more := cursor < stops[owners]).any():
+            owners, cursor = owners[more], cursor[more]
+            lengths, size, _ = self.field_length(cursor)
+            found.append(np.stack([owners, cursor + size, lengths]))
+            cursor = cursor + size + lengths
+            _expect((cursor <= stops[owners]).all())
+        whole = np.concatenate(found, axis=1)
+        owners, firsts, lengths = whole[:, np.argsort(whole[1])]
+        texts = spans(self._bytes[ranges(firsts, lengths)], offsets_of(lengths))
+        return Column(texts, np.bincount(owners, minlength=len(starts))[:, None])
 
     def _integers(self, starts: Numbers, lengths: Numbers, wanted: bool) -> tuple[Any, Numbers]:
         data = self._take(starts, lengths)

@@ -1,17 +1,23 @@
 """The hashes and the label by which the stages know an image's objects."""
 
-from itertools import pairwise
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._records.columns import offsets_of
-from ..._runtime.arrays import ArrowArray, Hashes, Numbers, categories, flags, is_set, numbers
+from ..._runtime.arrays import (
+    ArrowArray,
+    Hashes,
+    Numbers,
+    flags,
+    is_set,
+    numbers,
+    positions_in,
+)
 from ..hashing import hash_text, mix
 from ..labels import label_text
 from .columns import CORNERS
-from .nesting import field, lengths, positions, unnested
+from .nesting import field, lengths, nested, positions, unnested
 
 
 def annotation_hashes(annotations: ArrowArray) -> Hashes:
@@ -30,12 +36,14 @@ def placed_hashes(placed: ArrowArray) -> ArrowArray:
 
 
 def labels_of(placed: ArrowArray) -> ArrowArray:
-    """Each image's classes, as references hold several."""
-    names, codes = categories(field(unnested(placed)[1], "name"))
-    each, bounds = codes.tolist(), offsets_of(lengths(placed)).tolist()
-    sets = [frozenset(each[start:stop]) for start, stop in pairwise(bounds)]
-    texts = {found: label_text(names[code] for code in found) for found in set(sets)}
-    return pc.if_else(placed.is_valid(), pa.array([texts[s] for s in sets], pa.string()), None)
+    """Each image's classes, as `label_text` writes them."""
+    owners, objects = unnested(placed)
+    names = sorted(field(objects, "name").unique().to_pylist())
+    ranks = positions_in(field(objects, "name"), pa.array(names, pa.string()))
+    owners, ranks = np.divmod(np.unique(owners * len(names) + ranks), max(1, len(names)))
+    quoted = pa.array([label_text([name])[1:-1] for name in names], pa.string())
+    inside = pc.binary_join(nested(owners, quoted.take(ranks), len(placed)), ", ")
+    return pc.if_else(placed.is_valid(), pc.binary_join_element_wise("[", inside, "]", ""), None)
 
 
 def _hashes(structs: ArrowArray, names: tuple[str, ...]) -> Hashes:
