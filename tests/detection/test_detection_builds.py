@@ -47,7 +47,8 @@ def built(tmp_path_factory):
     rows[-1]["boxes"][0] = (6.5, 6, 36, 26)
     rows += [row_of(41) | {"image": rows[1]["image"][:60]}]
     out = tmp_path_factory.mktemp("boxes") / "out"
-    return sw.build(rows, out, size="40x48", fit="pad", annotation_frame="upright")
+    options = {"annotation_frame": "upright", "near_duplicates": "ignore"}
+    return sw.build(rows, out, size="40x48", fit="pad", **options)
 
 
 def listed(dataset):
@@ -316,3 +317,20 @@ def test_coco_masks_are_those_of_pycocotools(data, tmp_path):
         np.testing.assert_allclose(record["area"], [each["area"] for each in objects], rtol=1e-3)
         np.testing.assert_array_equal(record["masks"], [*map(theirs.annToMask, objects)])
     assert json.dumps(built.classes[12:14]) == '["(unused 12)", "stop sign"]'
+
+
+@pytest.mark.slow
+def test_objects_are_accounted_for_under_a_limit_and_dropped_copies(tmp_path):
+    rows = [row_of(n, orientation=6 if n % 2 else 1) for n in (0, 1, 2, 4, 6, 8)]
+    rows[0]["image"] = as_file(paint((60, 90), {}), kind="JPEG")
+    copies = [
+        row | {"source_id": f"copy/{n}.png", "labels": row["labels"][::-1]}
+        for n, row in enumerate(rows)
+    ]
+    options = {"duplicates": "drop", "near_duplicates": "ignore", "encoding": "original"}
+    built = sw.build(rows + copies, tmp_path / "out", limit=11, sink="beam", **options)
+    found, records = manifest_of(built)["annotations"], all_records(built)
+    assert (len(records), found["written"]) == (6, 13)
+    assert found["read"] == 13 + found["dropped"]["image-rejected"] < 26
+    assert built.rejects["detail"].str.endswith("was kept with other annotations").all()
+    assert sorted(record["format"] for record in records) == [b"jpeg", *[b"png"] * 5]

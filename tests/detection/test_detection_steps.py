@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import shardwright as sw
-from building import manifest_of, shard_hashes
+from building import manifest_of, put, shard_hashes
 from detection.painted import all_records, assert_on_rectangles, bounds, painted_area, row_of
 from shardwright_transforms._images import decode_stored
 from shardwright_transforms._model.functions import resolve
@@ -170,3 +170,20 @@ def test_masks_outlive_a_new_feature_and_a_damaged_record(tmp_path):
     assert next(iter(built.load(batch_size=7)))[1]["masks"].shape == (7, 3, 60, 90)
     with pytest.warns(UserWarning, match="not what the dataset was built with"):
         assert built.preprocess(rows[0]["image"], steps=[untouched]).shape == (60, 90, 3)
+
+
+@sw.step
+def found_by_colour(row):
+    names = [name for name in ("red", "green") if painted_area(row["image"], name).any()]
+    return row | {"labels": names, "boxes": [bounds(painted_area(row["image"], n)) for n in names]}
+
+
+@pytest.mark.slow
+def test_a_step_gives_boxes_to_plain_images(tmp_path):
+    files = {f"{n}.png": row_of(n, orientation=n)["image"] for n in (1, 2, 3, 6)}
+    source = put(tmp_path / "in", files | {"cut.png": files["1.png"][:80]})
+    options = {"task": "detect", "steps": [found_by_colour], "max_rejects": "1", "size": 32}
+    built = sw.build(source, tmp_path / "out", **options)
+    assert manifest_of(built)["annotations"]["added_by_steps"] == 6
+    for record in all_records(built):
+        assert_on_rectangles(record)

@@ -10,9 +10,10 @@ import pytest
 
 import shardwright as sw
 from shardwright_transforms._images import Geometry, ImageOptions
+from shardwright_transforms._model.labels import label_text
 from shardwright_transforms._model.objects import masks
 from shardwright_transforms._model.objects.columns import ANNOTATION, CORNERS
-from shardwright_transforms._model.objects.identity import annotation_hashes
+from shardwright_transforms._model.objects.identity import annotation_hashes, labels_of
 from shardwright_transforms._model.objects.placing import Placer
 from shardwright_transforms._model.source import Layout
 from shardwright_transforms._splitting.classes import choose_classes
@@ -200,3 +201,15 @@ def test_annotations_that_were_misread_stop_or_warn():
     [doubt] = object_doubts(ObjectCounts(read=9, written=6, dropped=Counter(outside=3)))
     assert doubt.startswith("3 of the 9 objects were dropped, most as outside.")
     assert not [*object_doubts(ObjectCounts(read=9, written=1, dropped=Counter({"not-kept": 8})))]
+
+
+def test_a_block_without_images_or_objects_is_placed():
+    for annotations, labels in (([], []), ([None, {"missing": True}], [None, "[]"])):
+        placer, given = Placer(masks=True), pa.array(annotations, ANNOTATION)
+        assert labels_of(placer.place(given, [PLAIN] * len(labels)).placed).to_pylist() == labels
+
+
+def test_an_images_label_is_that_of_its_classes():
+    names = ['b"', "é", "a\\", 'b"', "A"]
+    placed = place(*(thing(1, 1, 9, 9, name=name) for name in names)).placed
+    assert labels_of(placed).to_pylist() == [label_text(names)]

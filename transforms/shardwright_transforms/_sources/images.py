@@ -255,6 +255,8 @@ class ImageFiles(LooseImages):
         return match[1 if match.re.groups else 0] if match else None
 
     def _task(self, layouts: Iterable[FolderLayout]) -> Task | None:
+        if self.recipe.task == "detect":
+            return "detect"
         if any(zone.labels != "none" for each in layouts for zone in each.zones.values()):
             return self.recipe.task or ("multilabel" if self.recipe.label_separator else "classify")
         if (self.recipe.task or self.recipe.classes) and not self.recipe.steps:

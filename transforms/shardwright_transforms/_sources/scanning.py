@@ -61,7 +61,8 @@ def resolve(
         name = recipe.source or "The source"
         raise DataError(f"{name} is empty. Check the path, and that it is mounted.")
     source = found.source.using(recipe)
-    if recipe.task in ANNOTATED_TASKS and recipe.task not in source.annotates:
+    from_steps = recipe.task == "detect" and recipe.steps and source.kind == "images"
+    if recipe.task in ANNOTATED_TASKS and not (recipe.task in source.annotates or from_steps):
         wanted = "boxes" if recipe.task == "detect" else "masks"
         raise UsageError(
             f"--task {recipe.task} needs {wanted}, and none were found in "

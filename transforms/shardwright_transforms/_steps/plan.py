@@ -14,7 +14,7 @@ from .._model.hashing import digest
 from .._model.objects.masks import coco_masks
 from .._model.recipe import PixelOptions, Recipe
 from .._model.references import References
-from .._model.schema import Encoding
+from .._model.schema import ANNOTATED_TASKS, Encoding
 from .._model.source import Scanned
 from .._runtime.arrays import count_values, is_set
 from .._runtime.flow import Totals, bucket_count
@@ -316,6 +316,8 @@ def _can_reuse(plan: ConversionPlan) -> bool:
     if plan.draft.parent is None:
         return False
     previous, images = plan.draft.parent.manifest, plan.converter.images
+    if plan.scanned.layout.task in ANNOTATED_TASKS and previous.schema.task not in ANNOTATED_TASKS:
+        return False  # its index has no orientations
     if plan.compares_pictures and not previous.near_duplicates:  # its index has no signatures
         return False
     if (previous.detected.get("steps") or {}).get("identity") != plan.step_identity:
