@@ -6,7 +6,14 @@ import pytest
 
 import shardwright as sw
 from building import manifest_of, put, shard_hashes
-from detection.painted import all_records, assert_on_rectangles, bounds, painted_area, row_of
+from detection.painted import (
+    all_records,
+    as_file,
+    assert_on_rectangles,
+    bounds,
+    painted_area,
+    row_of,
+)
 from shardwright_transforms._images import decode_stored
 from shardwright_transforms._model.functions import resolve
 from shardwright_transforms._model.objects.columns import ANNOTATION, CORNERS
@@ -115,6 +122,8 @@ def test_a_step_renames_and_removes_objects():
     [
         (lambda r: {"image": r["image"][::2, ::2]}, {}, "size from 60x90 to 30x45, and left the"),
         (lambda r: {"image": r["image"][10:]}, {}, "size from 60x90 to 50x90"),
+        (lambda r: {"image": as_file(r["image"][10:])}, {}, "size from 60x90 to 50x90"),
+        (lambda r: {n: r[n][1:] for n in ("image", "boxes", "labels")}, {}, "60x90 to 59x90"),
         (lambda r: {"image": r["image"][:, ::-1]}, {}, "flipped or turned the image"),
         (lambda r: {"image": r["image"][:50]}, {"instance_masks": True}, "masks with the image"),
         (lambda r: {"labels": r["labels"][1:]}, {}, "there are 3 boxes, and 'labels' has"),

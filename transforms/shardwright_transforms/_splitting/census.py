@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from .._model.hashing import halves, hash_categories, hash_text, mix
 from .._model.labels import MAX_CLASSES, count_classes, has_classes, has_several
-from .._model.objects.nesting import lengths
 from .._model.references import References
 from .._model.schema import Task
 from .._runtime.arrays import Hashes, count_values, is_set, numbers, positions_in
@@ -194,9 +193,6 @@ def account_for_skipped(references: References) -> Iterator[Tally | Counted | Li
     """Count and list inputs that an option left out. A change to them makes no new version."""
     if len(references):
         yield Tally(Census(filtered=len(references), skipped=count_values(references.filtered_by)))
-        if has_objects(references):  # which then count as never read
-            unread = int(lengths(references.annotation).sum())
-            yield Tally(Census(objects=ObjectCounts(read=-unread)))
         yield Counted("filtered", len(references))
         yield Listed("filtered", references.select(["filtered_by"]).replace(id=references.names()))
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._errors import BadInput
+from .._images import decode_stored
 from .._images.following import turned_boxes
 from .._images.orientation import upright
 
@@ -28,7 +30,7 @@ class Before:
     def fault(self, row: dict[str, Any]) -> str | None:
         """What the step did to the image, if the boxes should have followed and did not."""
         image, boxes = _arrays(row)
-        if image is None or not np.array_equal(boxes, self.boxes):
+        if image is None or not {*map(tuple, boxes)} <= {*map(tuple, self.boxes)}:
             return None
         (height, width), (rows, columns) = self.image.shape[:2], image.shape[:2]
         if (height, width) != (rows, columns):
@@ -50,8 +52,9 @@ class Before:
 def _arrays(row: dict[str, Any]) -> tuple[NDArray[Any] | None, NDArray[np.float64]]:
     """No image, if the row has no pixels or no boxes to check."""
     try:
-        image, boxes = np.asarray(row["image"]), np.array(row["boxes"], np.float64)
-    except (KeyError, ValueError, TypeError):
+        value, boxes = row["image"], np.array(row["boxes"], np.float64)
+        image = decode_stored(value, 3) if isinstance(value, bytes) else np.asarray(value)
+    except (KeyError, ValueError, TypeError, BadInput):
         return None, np.empty(0)
     is_usable = image.ndim in (2, 3) and image.size and boxes.shape[1:] == (4,) and len(boxes)
     return np.atleast_3d(image) if is_usable else None, boxes
