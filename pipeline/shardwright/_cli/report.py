@@ -6,7 +6,9 @@ from .._console.terminal import plain, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dataset", metavar="DATASET", help="A dataset, or one version.")
+    parser.add_argument(
+        "dataset", metavar="DATASET", help="A dataset, one version, or a TFRecord file."
+    )
     parser.add_argument(
         "-o",
         "--output",

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from shardwright_transforms._model.labels import label_text, names_in
 from shardwright_transforms._model.manifest import Manifest, Split
+from shardwright_transforms._model.schema import ANNOTATED_TASKS
 from shardwright_transforms._versions import Version
 from shardwright_transforms._versions.index import read_blocks
 
@@ -18,6 +20,8 @@ _SHARDS = 256  # of one split
 _SAMPLE_RECORDS = 20_000
 _SAMPLE_VALUES = 300_000  # records times features
 _SAMPLE_BYTES = 256 << 20
+_WITHOUT_OBJECTS = 8
+_ASSUMED_UPRIGHT = 3
 _COLUMNS = ("label", "offset", "length", "size", "source_format", "source_height", "source_width")
 
 
@@ -38,6 +42,8 @@ class Census:
     first: list[Place] = field(default_factory=list)  # of the main split
     sample: list[Place] = field(default_factory=list)  # from all over the main split
     by_label: dict[str, list[Place]] = field(default_factory=dict)
+    without_objects: list[Place] = field(default_factory=list)
+    assumed_upright: list[Place] = field(default_factory=list)  # their boxes may be misplaced
 
 
 def main_split(manifest: Manifest) -> str:
@@ -50,11 +56,24 @@ def per_class(manifest: Manifest) -> int:
     return 8 if classes <= 40 else 3 if classes <= 300 else 1
 
 
+def images_by_class(manifest: Manifest) -> Counter[str]:
+    """How many examples of all splits have each class."""
+    images = Counter[str]()
+    for split in manifest.splits.values():
+        images.update(dict(zip(manifest.classes, split.class_counts, strict=False)))
+    return images
+
+
 def take_census(version: Version) -> Census:
     manifest, census = version.manifest, Census()
     main, total = main_split(manifest), sum(s.examples for s in manifest.splits.values())
     random = np.random.default_rng(0)
     lacking = dict.fromkeys(manifest.classes[:MOST_CLASSES], per_class(manifest))
+    if is_annotated := manifest.schema.task in ANNOTATED_TASKS:
+        images = images_by_class(manifest)
+        lacking = {name: 1 for name in lacking if images[name]}
+    has_assumed = manifest.annotations.get("assumed_upright")
+    columns = [*_COLUMNS, *(["placed.assumed_upright"] if has_assumed else [])]
     for name in sorted(manifest.splits, key=lambda name: name != main):
         split = manifest.splits[name]
         groups = split._aligned()
@@ -66,10 +85,12 @@ def take_census(version: Version) -> Census:
         chance = _sample_size(manifest, split) / max(1, sum(quotas))
         for group, quota in zip(groups, quotas, strict=True):
             shard = next(s for s in group if s.stream == manifest.schema._streams[0])
-            for whole in read_blocks(version, shard.index, _COLUMNS):
+            for whole in read_blocks(version, shard.index, columns):
                 block = whole.slice(0, quota)
                 _count_sources(census, block)
-                _pick_by_label(census, block, shard.file, lacking)
+                _pick_by_label(census, block, shard.file, lacking, several=is_annotated)
+                if manifest.schema.task == "detect":
+                    _pick_by_objects(census, block, shard.file)
                 if name == main:
                     census.first += _places(block.slice(0, 48 - len(census.first)), shard.file)
                     chosen = block.filter(random.random(len(block)) < chance)
@@ -106,13 +127,27 @@ def _count_sources(census: Census, block: Any) -> None:
     census.sizes.update(dict(zip(pairs, sides["count_all"].to_pylist(), strict=True)))
 
 
-def _pick_by_label(census: Census, block: Any, shard: str, lacking: dict[str, int]) -> None:
+def _pick_by_objects(census: Census, block: Any, shard: str) -> None:
+    empty = block.filter(pc.equal(block["label"], label_text([])))
+    census.without_objects += _places(
+        empty[: _WITHOUT_OBJECTS - len(census.without_objects)], shard
+    )
+    if "placed" in block.column_names:
+        turned = block.filter(pc.struct_field(block["placed"], "assumed_upright"))
+        census.assumed_upright += _places(
+            turned[: _ASSUMED_UPRIGHT - len(census.assumed_upright)], shard
+        )
+
+
+def _pick_by_label(
+    census: Census, block: Any, shard: str, lacking: dict[str, int], several: bool
+) -> None:
     if not lacking:
         return
     coded = pc.dictionary_encode(block["label"].combine_chunks())
     codes = coded.indices.fill_null(-1).to_numpy()
-    for code, label in enumerate(coded.dictionary.to_pylist()):
-        if label in lacking:
+    for code, text in enumerate(coded.dictionary.to_pylist()):
+        for label in [name for name in names_in(text, several) if name in lacking]:
             rows = np.flatnonzero(codes == code)[: lacking[label]]
             census.by_label.setdefault(label, []).extend(_places(block.take(rows), shard))
             lacking[label] -= len(rows)

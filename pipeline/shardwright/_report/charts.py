@@ -2,14 +2,17 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._model.objects.features import BACKGROUND
 
-from .census import MOST_CLASSES, Census
+from .census import MOST_CLASSES, Census, images_by_class
 
 _SPLITS = 6  # there is a colour for each
 _DOTS = 600
+_IN_ORDER_OF_IDS = 15  # more classes than this are listed by size
 _STEPS_PER_DOUBLING = 12
 
 
@@ -46,18 +49,46 @@ def classes(manifest: Manifest) -> dict[str, Any] | None:
     }
 
 
+def annotated_classes(manifest: Manifest) -> dict[str, Any] | None:
+    """Each class's objects, or its pixels in the masks, by split."""
+    if manifest.schema.task == "detect":
+        unit = "objects"
+    elif manifest.schema.task == "segment":
+        unit = "pixels"
+    else:
+        return None
+    counts, nothing = manifest.annotations.get(unit, {}), [0] * len(manifest.classes)
+    recounted = {
+        name: replace(split, class_counts=tuple(counts.get(name) or nothing))
+        for name, split in manifest.splits.items()
+    }
+    by_class = zip(*(s["counts"] for s in splits(replace(manifest, splits=recounted))), strict=True)
+    rows = list(zip(manifest.classes, by_class, strict=True))
+    if unit == "objects":
+        rows = [(name, row) for name, row in rows if name != BACKGROUND]
+    used = [(name, row) for name, row in rows if any(row)]
+    if len(used) > _IN_ORDER_OF_IDS:
+        used.sort(key=lambda pair: -sum(pair[1]))
+    return {
+        "unit": unit,
+        "count": len(rows),
+        "rows": used[:MOST_CLASSES],
+        "is_by_size": len(used) > _IN_ORDER_OF_IDS,
+        "more": max(0, len(used) - MOST_CLASSES),
+        "unused": [name for name, row in rows if not any(row)],
+        "ids": {name: number for number, name in enumerate(manifest.classes)},
+        "images": images_by_class(manifest),
+        "largest": max((sum(row) for _, row in used), default=1),
+        "total": sum(sum(row) for _, row in used),
+        "ignored": sum(manifest.annotations.get("ignored_pixels", {}).values()),
+    }
+
+
 def sources(census: Census) -> dict[str, Any] | None:
-    """Of image files. The plot's axes are logarithmic, and its places run from 0 to 1."""
+    """Of image files."""
     if not census.sizes:
         return None
     total = census.sizes.total()
-    sides = [side for size in census.sizes for side in size]
-    low, high = math.floor(math.log2(min(sides)) - 0.2), math.ceil(math.log2(max(sides)) + 0.2)
-    cells = Counter[tuple[float, float]]()
-    for (height, width), count in census.sizes.items():
-        cells[_place(width, low, high), _place(height, low, high)] += count
-    fullest = max(cells.values())
-    powers = range(max(0, low), high + 1, 1 + (high - low) // 7)
     return {
         "examples": census.rows,
         "total": total,
@@ -67,7 +98,21 @@ def sources(census: Census) -> dict[str, Any] | None:
         "distinct": len(census.sizes),
         "smallest": min(census.sizes, key=math.prod),
         "largest": max(census.sizes, key=math.prod),
-        "dots": [(x, y, math.sqrt(n / fullest)) for (x, y), n in cells.most_common(_DOTS)],
+        "plot": size_plot(census.sizes),
+    }
+
+
+def size_plot(sizes: Counter[tuple[int, int]], most_dots: int = _DOTS) -> dict[str, Any]:
+    """Heights against widths. The axes are logarithmic, and places on them run from 0 to 1."""
+    sides = [side for size in sizes for side in size]
+    low, high = math.floor(math.log2(min(sides)) - 0.2), math.ceil(math.log2(max(sides)) + 0.2)
+    cells = Counter[tuple[float, float]]()
+    for (height, width), count in sizes.items():
+        cells[_place(width, low, high), _place(height, low, high)] += count
+    fullest = max(cells.values())
+    powers = range(max(0, low), high + 1, 1 + (high - low) // 7)
+    return {
+        "dots": [(x, y, math.sqrt(n / fullest)) for (x, y), n in cells.most_common(most_dots)],
         "ticks": [(2**power, (power - low) / (high - low)) for power in powers],
     }
 

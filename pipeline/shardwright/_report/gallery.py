@@ -30,13 +30,14 @@ class Thumbnail(NamedTuple):
     coarse: bool  # so small that the browser should show its pixels and not blur them
     title: str
     label: str
+    size: tuple[int, int]  # the stored image's width and height
 
 
 class Thumbnails:
-    def __init__(self, manifest: Manifest) -> None:
+    def __init__(self, manifest: Manifest, side: int | None = None) -> None:
         self.feature = picture_of(manifest)
         self._manifest = manifest
-        self._side = _SIDES[per_class(manifest)]
+        self._side = side or _SIDES[per_class(manifest)]
         self._left = _BYTES
 
     def of(self, version: Version, places: Sequence[Place]) -> dict[Place, Thumbnail]:
@@ -48,20 +49,21 @@ class Thumbnails:
             share = self._left // max(
                 len(places) - len(made), len(self._manifest.classes[:MOST_CLASSES]) - len(made), 1
             )
-            if thumbnail := self._make(example, place, min(share, 24_000)):
+            if thumbnail := self.make(example, place, min(share, 24_000)):
                 made[place] = thumbnail
                 self._left -= len(thumbnail.url)
         return made
 
     @own_pillow_settings("image", MAX_PIXELS)
-    def _make(self, example: Example, place: Place, most: int) -> Thumbnail | None:
+    def make(self, example: Example, place: Place, most: int) -> Thumbnail | None:
+        """In at most `most` bytes."""
         assert self.feature is not None
         stored = example[self.feature.name]
         try:
             image = self._image(stored)
             if image is None:
                 return None
-            coarse = max(image.size) <= 48
+            size, coarse = image.size, max(image.size) <= 48
             image.draft(None, (self._side, self._side))
             url = _url(_on_white(image), self._side, most, coarse)
         except (BadInput, Image.DecompressionBombError):  # too large
@@ -70,10 +72,12 @@ class Thumbnails:
             raise DataError(
                 f"{place.shard}, at byte {place.offset}: the image does not decode ({error})."
             ) from None
-        name = self._manifest.schema._with_role("id")
+        schema = self._manifest.schema
+        named = (f for f in schema if f.key == "image/filename" and f.shape == ())
+        name = schema._with_role("id") or next(named, None)
         title = example[name.name].item() if name else ""
         title = title.decode(errors="backslashreplace") if isinstance(title, bytes) else str(title)
-        return Thumbnail(url, coarse, title, label_text(self._manifest, example))
+        return Thumbnail(url, coarse, title, label_text(self._manifest, example), size)
 
     def _image(self, stored: NDArray[Any]) -> Image.Image | None:
         feature = self.feature

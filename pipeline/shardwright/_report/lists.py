@@ -1,4 +1,4 @@
-"""A version's first rejects, filtered examples and duplicates. The manifest has the totals."""
+"""A version's first rejects, duplicates and the like. The manifest has the totals."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,13 @@ from typing import Any
 import pyarrow.compute as pc
 
 from shardwright_transforms._versions import Version
-from shardwright_transforms._versions.index import DUPLICATES, FILTERED, REJECTED, read_blocks
+from shardwright_transforms._versions.index import (
+    ANNOTATIONS,
+    DUPLICATES,
+    FILTERED,
+    REJECTED,
+    read_blocks,
+)
 
 from .census import Place
 from .fetching import fetch
@@ -38,12 +44,24 @@ def filtered(version: Version) -> list[Row]:
     return _by_reason(version, FILTERED, counts, "filtered_by") if counts else []
 
 
+def annotations(version: Version) -> list[Row]:
+    """The boxes and masks that were dropped, and those that were mended."""
+    columns = ("reason", "action", "object", "label", "detail")
+    return [
+        group | {"action": action}
+        for action in ("dropped", "mended")
+        if (counts := version.manifest.annotations.get(action))
+        for group in _by_reason(version, ANNOTATIONS, counts, *columns, action=action)
+    ]
+
+
 def _by_reason(
-    version: Version, name: str, counts: dict[str, int], column: str, *more: str
+    version: Version, name: str, counts: dict[str, int], column: str, *more: str, action: str = ""
 ) -> list[Row]:
     totals = sorted(counts.items(), key=lambda pair: -pair[1])[:_REASONS]
     found: dict[str, list[Row]] = {reason: [] for reason, _ in totals}
-    for block in _first_blocks(version, name, ["id", column, *more]):
+    for whole in _first_blocks(version, name, ["id", column, *more]):
+        block = whole.filter(pc.equal(whole["action"], action)) if action else whole
         for reason, rows in found.items():
             if lacking := _PER_REASON - len(rows):
                 rows += block.filter(pc.equal(block[column], reason))[:lacking].to_pylist()

@@ -11,6 +11,7 @@ import jinja2
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError
+from shardwright_transforms._foreign.finding import sniff_records
 from shardwright_transforms._versions import Version, locate, number_of
 
 from .._building.tfds import built_if_tfds, is_tfds
@@ -21,10 +22,19 @@ from .._reading.splits import check_shards
 from . import charts, lists
 from .census import Census, take_census
 from .gallery import Thumbnails, gallery
+from .objects import measure_boxes, with_box_warnings
+from .overlays import Palette, drawings, is_annotated
 from .statistics import measure, number_text
 from .verdict import judge, leak_checks
 
 _T = TypeVar("_T")
+# Options that keep a TFRecord file's examples together and in order, however many are bad.
+_AS_IT_IS: dict[str, Any] = {
+    "source_type": "records",
+    "split": "none",
+    "shuffle": False,
+    "max_rejects": "100%",
+}
 
 
 def report(
@@ -38,13 +48,21 @@ def report(
     If it meets damage, it writes the page, which says so, and then raises `DataError`.
 
     Args:
-        path: A dataset or one version. A TFDS folder is first built into a temporary folder.
+        path: A dataset or one version. A TFDS folder or a TFRecord file is first built into a
+            temporary folder.
         output: The page. The default is `NAME-vNNNN-report.html` in the working directory.
         version: The version's number. The default is the newest.
     """
     if is_tfds(source := as_path(path)):
         with tempfile.TemporaryDirectory() as folder:
             built = built_if_tfds(source, os.path.join(folder, storage.basename(source)))
+            return report(built, output, version=version)
+    if _is_record_file(source):
+        from .._building.api import build
+
+        with tempfile.TemporaryDirectory() as folder:
+            built = os.path.join(folder, storage.basename(source))
+            build(source, built, **_AS_IT_IS)
             return report(built, output, version=version)
     found = locate(source, as_version(version))
     default = f"{_name(found)}-v{found.manifest.version:04d}-report.html"
@@ -54,6 +72,10 @@ def report(
     if damage:
         raise DataError(f"{damage[0]}\nThe report on what could be read is {target}")
     return target
+
+
+def _is_record_file(path: str) -> bool:
+    return not storage.is_dir(path) and bool(storage.stat(path)) and sniff_records(path)[1]
 
 
 def _name(version: Version) -> str:
@@ -77,20 +99,31 @@ def _sections(version: Version, damage: list[str]) -> dict[str, Any]:
     measures = attempt(measure, census)
     thumbnails = Thumbnails(manifest)
     duplicates = attempt(lists.duplicates, thumbnails)
-    pictures = attempt(gallery, census, measures.by_class if measures else {}, thumbnails)
+    if is_annotated(manifest):
+        pictures, drawn = None, attempt(drawings, census)
+    else:
+        by_class = measures.by_class if measures else {}
+        pictures, drawn = attempt(gallery, census, by_class, thumbnails), None
+    boxes = attempt(measure_boxes, census)
+    annotations = attempt(lists.annotations)
     rejects = attempt(lists.rejects)
     filtered = attempt(lists.filtered)
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
     return {
         "name": _name(version),
         "manifest": manifest,
-        "verdict": judge(manifest, damage),
+        "verdict": judge(with_box_warnings(manifest, boxes), damage),
         "checked": leak_checks(manifest),
         "shards": len(shards),
         "stored_bytes": sum(shard.bytes for shard in shards),
         "splits": charts.splits(manifest),
         "classes": charts.classes(manifest),
+        "annotated": charts.annotated_classes(manifest),
+        "palette": Palette(manifest),
         "gallery": pictures,
+        "drawings": drawn,
+        "boxes": boxes,
+        "annotations": annotations,
         "measures": measures,
         "sources": charts.sources(census),
         "rejects": rejects,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from shardwright_transforms._model.kinds.images import decode_pixels
 from shardwright_transforms._model.manifest import Manifest
-from shardwright_transforms._model.schema import IMAGE_ENCODINGS, Feature, Schema
+from shardwright_transforms._model.schema import ANNOTATED_TASKS, IMAGE_ENCODINGS, Feature, Schema
 from shardwright_transforms._steps.images import picture_options
 from shardwright_transforms._versions import Version
 
@@ -96,6 +96,8 @@ def measure(version: Version, census: Census) -> Measures:
 
 
 def class_ids(schema: Schema, example: Example) -> list[int]:
+    if schema.task in ANNOTATED_TASKS:  # their classes belong to objects or pixels
+        return []
     if label := schema._with_role("label"):
         return [int(number) for number in example[label.name].ravel()]
     hot = schema._with_role("one_hot")

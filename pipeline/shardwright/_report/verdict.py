@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.wording import counted
+from shardwright_transforms._splitting.objects import EXPECTED_DROPS
 
 _IMBALANCE = 10
 _MOST_WARNINGS = 50
@@ -40,6 +41,12 @@ def _further_warnings(manifest: Manifest) -> Iterator[str]:
     if rejected := manifest.counts["rejected"]:
         inputs, verb = manifest.counts["inputs"], "was" if rejected == 1 else "were"
         yield f"{rejected:,} of {inputs:,} inputs {verb} rejected. See rejects.csv."
+    if manifest.schema.task and "train" not in manifest.splits:
+        yield "There is no split called 'train'."
+    dropped = manifest.annotations.get("dropped", {})
+    if unasked := sum(n for reason, n in dropped.items() if reason not in EXPECTED_DROPS):
+        verb = "was" if unasked == 1 else "were"
+        yield f"{counted(unasked, 'annotation')} {verb} dropped. See annotations.csv."
     labelled = {name: split for name, split in manifest.splits.items() if split.labelled}
     totals = [sum(n) for n in zip(*(s.class_counts for s in labelled.values()), strict=True)]
     if not any(totals):

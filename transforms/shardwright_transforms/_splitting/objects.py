@@ -16,7 +16,7 @@ from .._runtime.arrays import ArrowArray, count_values, flags, is_set
 from .._runtime.flow import Listed
 
 # Reasons to drop an object that the user asked for, or that the list of rejects already gives.
-_EXPECTED = {"not-kept", "cropped-away", "image-rejected", "removed-by-step"}
+EXPECTED_DROPS = {"not-kept", "cropped-away", "image-rejected", "removed-by-step"}
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def check_objects(counts: ObjectCounts, has_masks: bool) -> None:
 
 
 def object_doubts(counts: ObjectCounts) -> Iterator[str]:
-    faults = Counter({r: n for r, n in counts.dropped.items() if r not in _EXPECTED})
+    faults = Counter({r: n for r, n in counts.dropped.items() if r not in EXPECTED_DROPS})
     if not counts.written:
         yield "No image has an object. Check that the annotations are those of these images."
     elif 5 * faults.total() > counts.read:
