@@ -39,6 +39,12 @@ def _contents(version: Version) -> tuple[object, ...]:
 
 def check_trainable(version: Version) -> None:
     manifest = version.manifest
+    if manifest.schema.task == "detect":
+        raise UsageError(
+            f"{version.folder} is a detection dataset, and there is no built-in detector. Train "
+            "your own on shardwright.load: examples/train_detector.py in Shardwright's repository "
+            "does so with a RetinaNet from KerasHub."
+        )
     train = manifest.splits.get("train")
     if train is None or not train.examples:
         raise DataError(
