@@ -276,3 +276,23 @@ def test_a_dry_run_gives_the_classes(tmp_path, capsys):
     plan = json.loads(capsys.readouterr().out)
     assert (plan["classes"], plan["inputs"]) == (["background", "3"], 6)
     assert plan["estimated_bytes"] > 0 and not (tmp_path / "out").exists()
+
+
+def test_a_dataset_is_a_source_and_is_resized_with_its_masks(built, tmp_path):
+    smaller = sw.build(built.path, tmp_path, size=16)
+    assert (smaller.classes, sizes_of(tmp_path)) == (built.classes, sizes_of(built.path))
+    assert {name: ids.tolist() for name, ids in masks_of(smaller).items()} == {
+        name: ids[1::2, 1::2].tolist() for name, ids in masks_of(built).items()
+    }
+
+
+@pytest.mark.slow
+def test_other_peoples_records_through_beams_sink(built, tmp_path):
+    shard = shutil.copy(next(Path(built.path).glob("train*.tfrecord")), tmp_path / "x.tfrecord")
+    options = {"task": "segment", "id_column": "source_id", "split": "none", "sink": "beam"}
+    copy = sw.build(shard, tmp_path / "out", **options)
+    stored, wanted = masks_of(copy), masks_of(built)
+    assert len(stored) == 10
+    assert all(np.array_equal(ids, wanted[name]) for name, ids in stored.items())
+    pixels = [manifest_of(each.path)["annotations"]["pixels"]["train"] for each in (copy, built)]
+    assert pixels[0] == pixels[1]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import UsageError
+from .._model.annotated import DESCRIPTION
 from .._model.manifest import Shard
 from .._model.objects.given import FLAGS, NAMES
 from .._steps.rows import text_or_bytes
@@ -16,7 +17,7 @@ from .._versions import Version, locate
 from .._versions.reading import find_split, read_examples, streams_of
 from .steps import PCollection, spread
 
-_DESCRIBING = ("format", "height", "width", "filename", "image_id")
+_DESCRIBING = {"image/filename", *(each.name for each in DESCRIPTION)}
 
 
 class ReadDataset(beam.PTransform):

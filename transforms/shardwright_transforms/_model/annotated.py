@@ -15,7 +15,7 @@ from .recipe import Recipe
 from .references import References
 from .schema import Feature
 
-_DESCRIPTION = (
+DESCRIPTION = (
     Feature("format", "string", role="meta", key="image/format"),
     Feature("height", "int64", role="meta", key="image/height"),
     Feature("width", "int64", role="meta", key="image/width"),
@@ -31,7 +31,7 @@ def with_description(features: list[Feature], recipe: Recipe) -> list[Feature]:
         raise UsageError("Boxes and masks are stored under keys. Leave out --record tensor.")
     keyed = [replace(f, key="image/encoded") if f.name == "image" else f for f in features]
     own = {each.key for each in features}  # records may bring their own file names
-    return [*keyed, *(each for each in _DESCRIPTION if each.key not in own)]
+    return [*keyed, *(each for each in DESCRIPTION if each.key not in own)]
 
 
 def geometries(references: References, options: ImageOptions) -> list[Geometry]:

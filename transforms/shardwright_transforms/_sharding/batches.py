@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import _storage as storage
 from .._model.keys import with_ids
+from .._model.masks.summary import count_pixels
 from .._model.objects.records import count_objects
 from .._model.references import References
 from .._runtime.arrays import numbers
@@ -51,7 +52,7 @@ class Sizes:
     examples: Counter[tuple[str, int]] = field(default_factory=Counter)  # by split and bucket
     bytes: Counter[str] = field(default_factory=Counter)
     classes: Counter[tuple[str, int]] = field(default_factory=Counter)  # by split and class
-    objects: Counter[tuple[str, int]] = field(default_factory=Counter)  # see `count_objects`
+    objects: Counter[tuple[str, int]] = field(default_factory=Counter)  # or pixels of masks
 
     def __add__(self, other: "Sizes") -> "Sizes":
         for name, counts in vars(self).items():
@@ -145,6 +146,8 @@ def _measured(batch: Batch, references: References, scratch: Scratch, plan: Pack
         classes = vocabulary.counts(vocabulary.ids(references.label))
     is_detection = framer.schema.task == "detect"
     objects = count_objects(references.placed, vocabulary.classes) if is_detection else {}
+    if framer.schema.task == "segment":
+        objects = count_pixels(references)
     yield Tally(
         Sizes(
             Counter({(batch.split, batch.bucket): batch.examples}),

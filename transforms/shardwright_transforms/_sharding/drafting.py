@@ -77,7 +77,7 @@ def draft_manifest(
         near = {name: n for name, n in asdict(totals[NearCounts]).items() if name != "group_leaks"}
         manifest = replace(manifest, near_duplicates=manifest.near_duplicates | near)
     if plan.task == "segment":
-        manifest = _with_pixel_counts(manifest, written)
+        manifest = _with_pixel_counts(manifest, shard_plan)
     files = dict(written.files)
     for name, content in (tfds_files(manifest) | label_map_files(manifest)).items():
         with output.create(plan.draft.path(name)) as file:
@@ -96,9 +96,9 @@ def draft_manifest(
     return Drafted(Version(plan.draft.folder, manifest), None, ignored)
 
 
-def _with_pixel_counts(manifest: Manifest, written: Written) -> Manifest:
+def _with_pixel_counts(manifest: Manifest, shard_plan: ShardPlan) -> Manifest:
     labelled = [name for name, split in manifest.splits.items() if split.labelled]
-    totals = mask_totals(written.counts, labelled, len(manifest.classes))
+    totals = mask_totals(shard_plan.objects, labelled, len(manifest.classes))
     doubts = tuple(mask_doubts(totals, manifest.classes))
     return replace(
         manifest,

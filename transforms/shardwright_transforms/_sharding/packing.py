@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .._model.manifest import Shard
-from .._model.masks.summary import mask_counts
 from .._model.references import References
 from .._model.schema import Schema
 from .._records.files import SUFFIXES
@@ -57,7 +56,7 @@ class ShardPlan:
     ranks: dict[str, list[int]]  # by split: where each bucket begins, and the last one ends
     shards: dict[str, int]  # by split
     classes: Counter[tuple[str, int]]  # by split and class
-    objects: Counter[tuple[str, int]]  # likewise, with boxes
+    objects: Counter[tuple[str, int]]  # likewise: boxes, or the pixels of masks
     split_changes: dict[str, int]
 
 
@@ -113,7 +112,7 @@ def write_shard(
     (split, number), slices = group
     shard, schema = ShardName(split, number, shard_plan.shards[split]), plan.framer.schema
     names, suffixes = shard.files(plan), stream_suffixes(schema)
-    examples, ends, counts = 0, [0] * len(names), Counter[tuple[str, str]]()
+    examples, ends = 0, [0] * len(names)
     with unless_overtaken(plan.draft), ExitStack() as stack:
         files = [
             stack.enter_context(output.create(plan.draft.path(name), plan.compression))
@@ -139,13 +138,12 @@ def write_shard(
             rows = rows.replace(shard=names[0], **places)
             write_index(rows)
             examples += len(rows)
-            counts.update(mask_counts(rows, split))
             yield from route_suspects(rows, plan)
     shards = [
         (split, Shard(name, examples, file.bytes, file.checksum, shard.index, stream))
         for name, file, stream in zip(names, files, schema._streams, strict=True)
     ]
-    yield Tally(Written(shards, {shard.index: index.checksum}, counts))
+    yield Tally(Written(shards, {shard.index: index.checksum}))
 
 
 def _stream_name(schema: Schema, stream: str | None) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from ..labels import NO_CLASS
 from ..references import References
 from ..wording import counted
 from .table import IGNORE
@@ -28,24 +29,22 @@ def summaries(references: References) -> Iterator[Summary]:
         yield Summary(dict(pixels), mended, assumed)
 
 
-def mask_counts(references: References, split: str) -> Counter[tuple[str, str]]:
-    """What some written examples add to `mask_totals`."""
-    counts = Counter[tuple[str, str]]()
-    if references.mask_summary.null_count < len(references):
-        for summary in summaries(references):
-            counts.update({(f"pixels in {split}", str(n)): c for n, c in summary.pixels.items()})
-            counts["masks", _ASSUMED] += summary.assumed_upright
+def count_pixels(references: References) -> Counter[int]:
+    """By class id and `IGNORE`. Under `NO_CLASS` are the masks that were assumed to be upright."""
+    counts = Counter[int]()
+    for summary in summaries(references):
+        counts.update({**summary.pixels, NO_CLASS: int(summary.assumed_upright)})
     return counts
 
 
 def mask_totals(
-    counts: Counter[tuple[str, str]], splits: Sequence[str], classes: int
+    counts: Counter[tuple[str, int]], splits: Sequence[str], classes: int
 ) -> dict[str, Any]:
-    """See `Manifest.annotations`."""
+    """From `count_pixels` by split. See `Manifest.annotations`."""
     return {
-        "pixels": {s: [counts[f"pixels in {s}", str(n)] for n in range(classes)] for s in splits},
-        "ignored_pixels": {s: counts[f"pixels in {s}", str(IGNORE)] for s in splits},
-        _ASSUMED: counts["masks", _ASSUMED],
+        "pixels": {split: [counts[split, n] for n in range(classes)] for split in splits},
+        "ignored_pixels": {split: counts[split, IGNORE] for split in splits},
+        _ASSUMED: sum(counts[split, NO_CLASS] for split in splits),
     }
 
 

@@ -1,4 +1,4 @@
-"""Images with segmentation masks: files paired by name, or two columns of a table.
+"""Images with segmentation masks: files paired by name, two columns of a table, or records.
 
 Every build of images asks here, so the other modules are imported only when names give cause.
 """
@@ -20,12 +20,20 @@ def detect(setting: Setting, seen: Glimpse) -> Source | None:
 
 
 def with_mask_column(source: Source) -> Source | None:
-    """The source, with a column of masks as its label if it is a table that has one.
+    """The source, with a column of masks as its label if it is a table or records with one.
 
     None if options ask for masks and it has none, so that the files beside it are tried.
     """
     recipe, previous = source.recipe, source.setting.previous
     is_table = source.kind in ("manifest", "parquet", "rows", "table") and source.may_have_files
+    if source.kind == "records" and not source.setting.predicting:
+        from ..records.source import Records
+
+        assert isinstance(source, Records)
+        if asks_for_masks(recipe) or (source.task == "segment" and not recipe.unlabelled):
+            from .records import MaskRecords
+
+            return MaskRecords(source.setting)
     if source.setting.predicting or not is_table:
         return source
     if "masks" in previous if previous else asks_for_masks(recipe) or may_guess(recipe):

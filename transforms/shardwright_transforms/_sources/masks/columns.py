@@ -32,7 +32,16 @@ from ..tables.rows import Rows, is_text
 from ..tables.segments import Segment
 from ..tables.table_stats import split_column_in
 from . import asks_for_masks
-from .examining import Given, all_contents, examine, from_texts, to_texts, with_classes, with_masks
+from .examining import (
+    Given,
+    all_contents,
+    examine,
+    from_texts,
+    to_texts,
+    with_classes,
+    with_masks,
+    without_labels,
+)
 from .notes import is_name_file, read_names
 
 Table = Manifest | TableWithImages
@@ -110,10 +119,7 @@ class MaskColumn(Source):
         return other
 
     def _table_using(self, recipe: Recipe) -> Table:
-        dropped = (*recipe.drop_columns, self._column.removesuffix(".bytes"))
-        labels = dict.fromkeys(["task", "label_column", "classes", "keep_classes"])
-        changes = labels | {"unlabelled": True, "label_as_id": False, "drop_columns": dropped}
-        return self._table.using(recipe.model_copy(update=changes))
+        return self._table.using(without_labels(recipe, self._column.removesuffix(".bytes")))
 
     @property
     def has_ids(self) -> bool:

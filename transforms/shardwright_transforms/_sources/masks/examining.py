@@ -17,6 +17,7 @@ from ..._model.masks.choosing import NameFile, choose_table
 from ..._model.masks.contents import AllContents, Contents, contents_of
 from ..._model.masks.handover import MASK, MASK_DATA, MASK_PATH, from_bytes
 from ..._model.masks.table import ValueTable
+from ..._model.recipe import Recipe
 from ..._model.references import References
 from ..._model.source import Layout, Setting
 from ..._runtime.arrays import numbers
@@ -66,6 +67,13 @@ def from_texts(texts: Iterable[str]) -> list[Examined | None]:
 
 def all_contents(examined: Iterable[Examined | None]) -> AllContents:
     return AllContents.of(each.contents for each in examined if each and each.contents)
+
+
+def without_labels(recipe: Recipe, *dropped: str) -> Recipe:
+    """The options by which a table or records are read, apart from their masks."""
+    unset = dict.fromkeys(["task", "label_column", "classes", "keep_classes"])
+    hidden = {"unlabelled": True, "drop_columns": (*recipe.drop_columns, *dropped)}
+    return recipe.model_copy(update=unset | hidden | {"label_as_id": False})
 
 
 def with_classes(layout: Layout, seen: AllContents, names: NameFile, setting: Setting) -> Layout:

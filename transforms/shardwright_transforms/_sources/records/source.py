@@ -17,7 +17,7 @@ from ..._model.recipe import flag
 from ..._model.recipe.arrays import ArrayOptions
 from ..._model.recipe.tables import TableOptions
 from ..._model.references import References
-from ..._model.schema import Feature, Schema
+from ..._model.schema import Feature, Schema, Task
 from ..._model.source import Chunk, Files, Layout, Setting, Source, Survey
 from ..._model.wording import counted
 from ..._records.columns import Column
@@ -64,6 +64,11 @@ class Records(Source):
     def has_ids(self) -> bool:
         asked = self.recipe.id_column and not self.setting.predicting
         return bool(self._listing.manifests or asked)
+
+    @property
+    def task(self) -> Task | None:
+        """That of the first dataset, if these are the records of ours."""
+        return next((each.schema.task for each in self._listing.manifests.values()), None)
 
     def starts(self) -> list[Any]:
         return list(range(min(_LANES, len(self._listing.shards))))
