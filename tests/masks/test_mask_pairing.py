@@ -294,3 +294,20 @@ def test_parquet_with_an_image_and_a_mask_in_each_row(tmp_path):
     pd.DataFrame(rows).to_parquet(tmp_path / "t.parquet")
     found = scanned(tmp_path / "t.parquet")
     assert all(np.array_equal(found.masks[f"t.parquet:{n + 1}"], ids_of(n)) for n in range(6))
+
+
+def test_mask_files_come_before_a_table_of_their_run_lengths(tmp_path):
+    table = "img,rle_mask\n" + "".join(f"{n}.jpg,1 {n} 4 5\n" for n in range(6))
+    files = pairs("train/{}.jpg", "train_masks/{}_mask.gif") | {"train_masks.csv": table.encode()}
+    assert_paired(scanned(put(tmp_path, files)), "train/{}.jpg")
+
+
+def test_unnamed_masks_beside_named_ones_need_a_choice_too(tmp_path):
+    files = pairs("images/{}.jpg", "mask/{}.png") | pairs("images/{}.jpg", "vessels/{}.png")
+    with pytest.raises(sw.DataError, match="several sets of masks"):
+        scanned(put(tmp_path, files))
+
+
+def test_unnamed_masks_of_small_ids_in_16_bits(tmp_path):
+    masks = {f"B/{n}.png": saved(ids_of(n).astype(np.uint16)) for n in range(6)}
+    assert_paired(scanned(put(tmp_path, pairs("A/{}.jpg", "B/{}.png") | masks)), "A/{}.jpg")

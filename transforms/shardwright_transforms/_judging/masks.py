@@ -11,7 +11,8 @@ import numpy as np
 
 from .. import _storage as storage
 from .._errors import BadInput
-from .._images import ImageData, ImageOptions, stored_pixels
+from .._images import ImageOptions, stored_pixels
+from .._images.masks import decode_mask
 from .._model.observations import MASK_WORD, FileGroup, Observed
 from .._model.source import Setting
 from .findings import KEEP, Finding, command
@@ -97,13 +98,13 @@ def is_lighter(pairs: list[tuple[str, str]]) -> bool:
 
 
 def are_masks(
-    pairs: Sequence[tuple[ImageData | str, ...]], *, named: bool, sure: bool = False
+    pairs: Sequence[tuple[str | bytes, str | bytes]], *, named: bool, sure: bool = False
 ) -> bool:
     """By the pixels of some (possible mask, photo) pairs. Text is a path.
 
     `named` says that the first is called a mask, and `sure` that the second is called an image too.
     """
-    masks = [_look(mask) for mask, _ in pairs]
+    masks = [_look(mask, is_mask=True, coarse=sure) for mask, _ in pairs]
     most = _NAMED_MASK_COLOURS if sure else _MASK_COLOURS
     flat = [look for look in masks if look and look.colours <= most]
     if 2 * len(flat) <= len(masks):
@@ -122,13 +123,17 @@ def _paths(seen: Observed, pairs: list[tuple[str, str]]) -> list[tuple[str, str]
     return [(seen.files.path(mask), seen.files.path(photo)) for mask, photo in pairs]
 
 
-def _look(image: ImageData | str) -> _Look | None:
+def _look(image: str | bytes, is_mask: bool = False, coarse: bool = False) -> _Look | None:
+    """With `coarse`, colours that JPEG may have made of one count as one."""
     with suppress(BadInput, FileNotFoundError, PermissionError):  # the build will reject it
         data = storage.read(image) if isinstance(image, str) else image
         pixels, source = stored_pixels(data, _THUMBNAIL)
+        pixels = pixels // 16 if coarse and source.source_format == "jpeg" else pixels
         counts = np.unique(pixels.reshape(-1, 3) @ (1 << 16, 1 << 8, 1), return_counts=True)[1]
         colours = int(np.searchsorted(np.sort(counts)[::-1].cumsum(), 0.9 * counts.sum())) + 1
-        return _Look((source.source_height, source.source_width), colours, len(counts) == 1)
+        # Small ids in 16 bits all look black.
+        blank = len(counts) == 1 and not (is_mask and np.ptp(decode_mask(data).values))
+        return _Look((source.source_height, source.source_width), colours, blank)
     return None
 
 

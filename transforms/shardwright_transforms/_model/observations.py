@@ -18,6 +18,7 @@ _MASK = (
     r"|annotations?|trimaps?|mattes?"
 )
 MASK_WORD = re.compile(rf"(?<![a-z])(?:{_MASK})(?![a-z])")
+_ANY_MASK_WORD = re.compile(rf"(?<![a-z])(?:{_MASK}|anno?|semantic)(?![a-z])")
 _NOT_IN_KEY = re.compile(rf"(?<![a-z])(?:{_MASK}|images?|img|jpe?g|png)(?![a-z])|[\W_]")
 _LABEL_WORD = re.compile(r"label|annot|split|truth|classes|manifest|(?<![a-z])gt(?![a-z])")
 # Names for a folder that say what kind of file it holds, and so name no class.
@@ -30,7 +31,7 @@ _CONTAINER = re.compile(
 def mentions_masks(name: str) -> bool:
     """Also in `trainannot`, `labelIds` or `SegmentationClassAug`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=train)|(?<=val)|(?<=test)", " ", name)
-    return bool(MASK_WORD.search(f"{name} {spaced}".lower()))
+    return bool(_ANY_MASK_WORD.search(f"{name} {spaced}".lower()))
 
 
 def names_no_class(folder: str) -> bool:

@@ -42,7 +42,13 @@ def with_mask_column(source: Source) -> Source | None:
         if found := recognise_column(source):
             return found
     is_folder = source.kind == "manifest" and source.setting.roots[0].files.kind == "folder"
-    return None if asks_for_masks(recipe) and is_folder and not recipe.source_type else source
+    if previous or not is_folder or recipe.source_type or recipe.image_column:
+        return source
+    if asks_for_masks(recipe):
+        return None
+    from .recognising import instead_of_manifest
+
+    return (may_guess(recipe) and instead_of_manifest(source)) or source
 
 
 def asks_for_masks(recipe: Recipe) -> bool:

@@ -24,10 +24,10 @@ from .rules import (
 )
 
 _MAX_SEEDS = 400
-_SEEDS_PER_FOLDER = 8
+_SEEDS_PER_FOLDER, _TRIES_PER_FOLDER = 8, 64
 _MAX_RULES = 24
 _MAX_UNNAMED_RULES = 4
-_MAX_NAMESAKES = 400
+_FEW_NAMESAKES, _MAX_NAMESAKES = 9, 400
 _LOOKED_AT = 5
 _LEAST_PAIRED_SHARE = 0.3
 _WORD = r"[a-z][a-z0-9]*"
@@ -53,7 +53,7 @@ def discover(
 
     `is_asked` says that an option has asked for masks, so that less evidence will do.
     """
-    files = [file for file in files if not match(file, known)]
+    files = [file for file in files if not (known and match(file, known))]
     rules, is_named, unnamed = list(known), True, 0
     taken: dict[str, Rule] = {}  # by image
     for rule, pairs in _candidates(files, is_asked):
@@ -63,7 +63,7 @@ def discover(
             continue
         declared, named = files[0].is_mask is not None, _is_named(rule)
         rivals = {taken[image] for image, _ in pairs if image in taken}
-        if rivals and _rank(rule) > min(map(_rank, rivals)):
+        if rivals and _is_lesser(rule) > min(map(_is_lesser, rivals)):
             continue
         paths = [(path_of(mask), path_of(image)) for image, mask in pairs[:_LOOKED_AT]]
         if not (declared or named or is_asked):
@@ -90,24 +90,34 @@ def discover(
 
 def _candidates(files: list[File], is_asked: bool) -> list[tuple[Rule, list[tuple[str, str]]]]:
     """Rules with some of their (image, mask) pairs. The likeliest come first."""
+    keys = {file: _keys(parts_of(file.name)[1].lower()) for file in files}
     by_key = defaultdict(list)
     for file in files:
-        for key in _keys(parts_of(file.name)[1].lower()):
+        for key in keys[file]:
             by_key[key].append(file)
+    namesakes = {file: max(len(by_key[key]) for key in keys[file] or [""]) for file in files}
+    sharing = [file for file in files if namesakes[file] > 1]
+    named = {f for f in sharing if (mentions_masks(f.name) if f.is_mask is None else f.is_mask)}
+    # Where many folders have the same names, they are classes.
+    unnamed = [
+        file
+        for file in sharing
+        if file.is_mask is None and file not in named and namesakes[file] <= _FEW_NAMESAKES
+        if is_asked or file.name.lower().endswith(LOSSLESS)
+    ]
     votes: dict[Rule, list[tuple[str, str]]] = defaultdict(list)
-    seeds = Counter[tuple[str, str]]()
-    for mask in sorted(files, key=lambda file: not (file.is_mask or mentions_masks(file.name))):
-        folder, ending = mask.name.rpartition("/")[0], os.path.splitext(mask.name)[1]
-        is_suspect = mentions_masks(mask.name) or ending.lower() in LOSSLESS or is_asked
-        if not (is_suspect if mask.is_mask is None else mask.is_mask):
-            continue
-        if seeds[folder, ending] < _SEEDS_PER_FOLDER and (found := _image_for(mask, by_key)):
-            seeds[folder, ending] += 1
+    seeds, tries = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    for mask in (*sorted(named), *unnamed):
+        kind = mask.name.rpartition("/")[0], os.path.splitext(mask.name)[1]
+        tries[kind] += 1
+        is_wanted = seeds[kind] < _SEEDS_PER_FOLDER and tries[kind] <= _TRIES_PER_FOLDER
+        if is_wanted and (found := _image_for(mask, by_key)):
+            seeds[kind] += 1
             votes[found[0]].append((found[1], mask.name))
             if seeds.total() == _MAX_SEEDS:
                 break
     likely = [rule for rule in votes if len(votes[rule]) > 1 or _is_named(rule) or is_asked]
-    likely.sort(key=lambda rule: (_rank(rule), -len(votes[rule]), rule))
+    likely.sort(key=lambda rule: (_is_lesser(rule), not _is_named(rule), -len(votes[rule]), rule))
     return [(rule, votes[rule]) for rule in likely[:_MAX_RULES]]
 
 
@@ -194,8 +204,8 @@ def _shows_photos(rule: Rule) -> bool:
     return bool(words) or (_is_plain(side) and all(map(is_split_folder, side.folders)))
 
 
-def _rank(rule: Rule) -> tuple[bool, bool]:
-    return not _is_named(rule), _LESSER.search(rule.mask.pattern().lower()) is not None
+def _is_lesser(rule: Rule) -> bool:
+    return _LESSER.search(rule.mask.pattern().lower()) is not None
 
 
 def _is_mask_under(file: File, rules: Sequence[Rule]) -> bool:

@@ -7,9 +7,10 @@ from itertools import islice
 from ... import _storage as storage
 from ..._errors import DataError
 from ..._model.observations import mentions_masks
-from ..._model.source import Root, Setting
+from ..._model.source import Root, Setting, Source
 from ..listing import clutter, entries
 from ..tables.files import is_image
+from ..tables.names import LABEL_NAMES, fold
 from .discovering import discover
 from .folders import PairedFiles
 from .naming import Naming
@@ -38,6 +39,17 @@ def recognise(setting: Setting, is_asked: bool) -> PairedFiles | None:
     if is_asked:
         raise DataError(_why_not(list(files.values()), setting))
     return None
+
+
+def instead_of_manifest(manifest: Source) -> PairedFiles | None:
+    """Mask files come before a table that has the same masks in another form, and no label."""
+    from ..manifests.source import Manifest
+
+    assert isinstance(manifest, Manifest)
+    columns = manifest.first_rows()[1].cells
+    is_about_masks = any(map(mentions_masks, columns))
+    has_label = any(fold(name) in LABEL_NAMES for name in columns)
+    return recognise(manifest.setting, False) if is_about_masks and not has_label else None
 
 
 def _sample(root: Root, setting: Setting) -> Iterator[str]:
