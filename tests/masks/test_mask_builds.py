@@ -82,6 +82,7 @@ def test_the_rarest_class_is_shared_out_and_pixels_are_counted(built):
         counts = np.bincount(np.ravel([row["mask"] for row in built.records(name)]))
         assert manifest["annotations"]["pixels"][name] == counts[:4].tolist()
         assert manifest["annotations"]["ignored_pixels"][name] == counts[255] == 10 * 8 * 32
+    assert built.records("test")[0]["mask_format"] == b"png"
     assert 'id: 3\n  name: "fox"' in Path(built.path, "label_map.pbtxt").read_text()
 
 
@@ -278,6 +279,7 @@ def test_a_dry_run_gives_the_classes(tmp_path, capsys):
     assert plan["estimated_bytes"] > 0 and not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_dataset_is_a_source_and_is_resized_with_its_masks(built, tmp_path):
     smaller = sw.build(built.path, tmp_path, size=16)
     assert (smaller.classes, sizes_of(tmp_path)) == (built.classes, sizes_of(built.path))

@@ -17,7 +17,7 @@ from .._versions import Version, locate
 from .._versions.reading import find_split, read_examples, streams_of
 from .steps import PCollection, spread
 
-_DESCRIBING = {"image/filename", *(each.name for each in DESCRIPTION)}
+_DESCRIBING = {"image/filename", "mask_format", *(each.name for each in DESCRIPTION)}
 
 
 class ReadDataset(beam.PTransform):

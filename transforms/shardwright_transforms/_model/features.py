@@ -8,6 +8,7 @@ from typing import Any
 from .._errors import DataError, UsageError
 from .._images import MAX_PIXELS, ImageOptions
 from .annotated import with_description
+from .masks.handover import MASK_FORMAT
 from .objects.features import OBJECT_FEATURES, masks_feature
 from .recipe import FeatureOptions, PixelOptions, Recipe, flag
 from .schema import (
@@ -102,7 +103,8 @@ def _with_mask(features: tuple[Feature, ...], recipe: Recipe) -> tuple[Feature, 
     if options != FeatureOptions(key=options.key):
         raise UsageError("A mask is a PNG file of class ids, so [features.mask] takes only `key`.")
     sides = next((each.shape[:2] for each in features if each.name == "image"), (None, None))
-    return tuple(replace(f, shape=(*sides, 1)) if f.name == "mask" else f for f in features)
+    sized = (replace(f, shape=(*sides, 1)) if f.name == "mask" else f for f in features)
+    return (*sized, MASK_FORMAT)
 
 
 def _check_annotation_options(recipe: Recipe, layout: Layout) -> None:

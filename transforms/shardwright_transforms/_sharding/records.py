@@ -12,7 +12,7 @@ from .._images import ImageOptions
 from .._model.annotated import description_columns
 from .._model.encoding import frame_block, framed_bytes
 from .._model.labels import Vocabulary
-from .._model.masks.handover import REDONE
+from .._model.masks.handover import MASK_FORMAT, REDONE
 from .._model.objects.records import masks_column, object_columns
 from .._model.references import References
 from .._model.schema import ANNOTATED_TASKS, IMAGE_ENCODINGS, Encoding, Feature, Schema
@@ -178,6 +178,8 @@ class Framer:
             assert self.image is not None
             image = self.schema["image"], columns["image"], self.image
             columns = description_columns(references, *image, blank_images) | columns
+        if self.schema.task == "segment":
+            columns[MASK_FORMAT.name] = Column.from_numpy(np.full(len(references), b"png", object))
         if self.schema.task == "detect":
             columns |= object_columns(references.placed, self.vocabulary.classes)
             if self.image and "masks" in self.schema and "masks" not in columns:

@@ -13,6 +13,7 @@ from ..references import References
 from ..schema import Feature
 
 MASK = Feature("mask", "uint8", (None, None, 1), "png", "label", "image/segmentation/class/encoded")
+MASK_FORMAT = Feature("mask_format", "string", role="meta", key="image/segmentation/class/format")
 
 MASK_PATH = "mask path"
 MASK_DATA = "mask data"  # for a mask that is in no file of its own; see `as_bytes`

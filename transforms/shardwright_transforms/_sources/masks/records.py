@@ -10,7 +10,7 @@ from ..._errors import DataError
 from ..._model.annotated import DESCRIPTION
 from ..._model.masks.choosing import NameFile
 from ..._model.masks.contents import AllContents
-from ..._model.masks.handover import MASK
+from ..._model.masks.handover import MASK, MASK_FORMAT
 from ..._model.masks.table import IGNORE
 from ..._model.references import References
 from ..._model.source import NO_LABEL, Chunk, Layout, Survey
@@ -48,6 +48,7 @@ class MaskRecords(Records):
         contents: AllContents = evidence[1]
         # The build writes the image's description anew, but keeps others' file names.
         anew = {each.key for each in DESCRIPTION if manifests or each.name != "filename"}
+        anew.add(MASK_FORMAT.key)
         dropped = [name for _, name in keys if name in (*anew, MASK.key)]
         dropped += [f.name for each in manifests[:1] for f in each.schema if f.key in anew]
         plain = self.using(without_labels(self.recipe, *dropped))
