@@ -129,3 +129,16 @@ def test_a_limit_is_stratified_by_the_rarest_object(tmp_path):
     manifest = manifest_of(sw.build(source, tmp_path / "out", limit=10, split="none"))
     assert manifest["splits"]["train"]["class_counts"] == [0, 10, 1]
     assert (manifest["annotations"]["read"], manifest["annotations"]["written"]) == (11, 11)
+
+
+@sw.step
+def label_by_thirds(row):
+    return row | {"label": "abc"[row["x"] % 3]}
+
+
+@pytest.mark.slow
+def test_labels_that_only_a_step_gives_are_kept_too_and_a_refresh_finds_no_change(tmp_path):
+    rows, options = pd.DataFrame({"x": range(30)}), {"keep_classes": "a,c"}
+    for _ in range(2):
+        dataset = sw.build(rows, tmp_path, steps=[label_by_thirds], **options)
+        assert (dataset.version, dataset.classes, len(dataset.index)) == (1, ["a", "c"], 20)

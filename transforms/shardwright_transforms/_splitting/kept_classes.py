@@ -33,7 +33,7 @@ def with_kept_classes(references: References, kept: Collection[str], layout: Lay
     narrowed = pa.array(texts, pa.string()).take(codes)
     left_out = is_set(references.label) & ~is_set(narrowed) & ~is_set(references.filtered_by)
     return references.replace(
-        label=pc.coalesce(narrowed, references.label),
+        label=narrowed,
         filtered_by=pc.if_else(left_out, KEEP_CLASSES, references.filtered_by),
     )
 
