@@ -1,13 +1,9 @@
 """Small annotation files, and a source of boxes taken as far as its references, without Beam."""
 
 import json
-import pickle
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 
-from shardwright_transforms._model.recipe.making import make_recipe
-from shardwright_transforms._sources import open_source, scanning
+from readings.judged import surveyed
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -56,12 +52,8 @@ class Scan:
 
 
 def scan(source, previous=None, **options):
-    recipe = make_recipe(None, {"source": source, **options})
-    reader = pickle.loads(pickle.dumps(open_source(recipe, previous=previous)))
-    surveys = [reader.survey(chunk) for start in reader.starts() for chunk in reader.chunks(start)]
-    found = (scanning.Surveyed(reader, s.evidence, s.rows, s.carried_bytes) for s in surveys)
-    scanned = scanning.resolve(reduce(add, found), recipe, {}, 0, 1)
-    result = Scan(reader.kind, scanned.layout, {}, {}, {})
+    scanned, surveys = surveyed(source, previous, **options)
+    result = Scan(scanned.source.kind, scanned.layout, {}, {}, {})
     names = "id", "split", "group", "path", "image_id", "annotation", "reason", "detail", "ignored"
     for each in surveys:
         for block in scanned.source.read(each.chunk, scanned.layout):

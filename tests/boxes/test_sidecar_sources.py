@@ -35,8 +35,9 @@ def test_vocdevkit(tmp_path):
     }
     assert found.ignored["VOCdevkit/VOC2007/JPEGImages/c.jpg"] == "in no list of a split"
     assert found.ignored["VOCdevkit/VOC2007/SegmentationClass/a.png"] == "a mask"
-    [warning] = found.messages
-    assert "1 image had an annotation but no place" in warning
+    unlisted, masks = found.messages
+    assert "1 image had an annotation but no place" in unlisted
+    assert "5 images in folders of masks" in masks
 
 
 @pytest.mark.parametrize(

@@ -31,12 +31,17 @@ class Judged:
         return set(self.examples.values())
 
 
-def judged(source, previous=None, **options):
+def surveyed(source, previous=None, **options):
     recipe = make_recipe(None, {"source": source, **options})
     reader = pickle.loads(pickle.dumps(open_source(recipe, previous=previous)))
     surveys = [reader.survey(chunk) for start in reader.starts() for chunk in reader.chunks(start)]
     found = (scanning.Surveyed(reader, s.evidence, s.rows, s.carried_bytes) for s in surveys)
     scanned = scanning.resolve(reduce(add, found), recipe, {}, 0, 1)
+    return scanned, surveys
+
+
+def judged(source, previous=None, **options):
+    scanned, surveys = surveyed(source, previous, **options)
     layout = scanned.layout
     blocks = [block for each in surveys for block in scanned.source.read(each.chunk, layout)]
     rows = References.concat([block.without_carried() for block in blocks])
@@ -50,7 +55,7 @@ def judged(source, previous=None, **options):
         dict(zip(bad.id.to_pylist(), bad.reason.to_pylist(), strict=True)),
         (*layout.doubts, *doubts),
         layout.warnings,
-        json.loads(json.dumps({"source": reader.kind, "layout": layout.detected})),
+        json.loads(json.dumps({"source": scanned.source.kind, "layout": layout.detected})),
         dict(zip(ids, good.path.to_pylist(), strict=True)),
     )
 

@@ -22,7 +22,7 @@ from .reading import File
 
 ENDINGS = (".json", ".json.gz")
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 17
 _SMALL_BYTES = 32 << 20
 _SECTIONS = ("images", "annotations", "categories")
 _START = re.compile(rb'"(?:images|annotations|categories|licenses)"\s*:\s*\[|"info"\s*:')

@@ -222,6 +222,7 @@ class Join:
             elif reading.format is None:
                 yield image
             elif is_mask_folder(folder) and not is_among_annotated:
+                counts["masks"] += 1
                 yield Input(name, "a mask")
             elif reading.format == "yolo" and (
                 (listed in self._labelled.keys() - {None})

@@ -205,6 +205,11 @@ class BoxSource(LooseImages):
             if counts[key]:
                 where = "" if key == "without file" else " ignored.csv lists them."
                 yield f"{counted(counts[key], 'image')} {text}.{where}"
+        if counts["masks"] and not is_asked_for(self.recipe):
+            yield (
+                f"{counted(counts['masks'], 'image')} in folders of masks went unused. For masks "
+                "instead of boxes, give `--task segment`."
+            )
         if self.recipe.group_by and (loose := counts["images"] - counts["grouped"]):
             yield f"--group-by does not match {loose:,} images. They are in no group."
 
