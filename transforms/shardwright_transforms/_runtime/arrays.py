@@ -14,7 +14,7 @@ Numbers = NDArray[np.int64]
 Hashes = NDArray[np.uint64]
 
 
-def numbers(values: ArrowArray, null: int = 0) -> NDArray[Any]:
+def numbers(values: ArrowArray, null: float = 0) -> NDArray[Any]:
     result: NDArray[Any] = (values.fill_null(null) if values.null_count else values).to_numpy()
     return result
 

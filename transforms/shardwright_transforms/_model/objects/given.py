@@ -26,7 +26,7 @@ def read_objects(row: Mapping[str, Any], box_format: str, size: tuple[int, int] 
     if (boxes.size and (boxes.ndim != 2 or boxes.shape[1] != 4)) or not boxes.ndim:
         raise _bad(f"'boxes' has the shape {boxes.shape}. Give four numbers for each object")
     boxes = boxes.reshape(-1, 4)
-    columns = dict(zip(CORNERS, np.array(to_corners(boxes.T, box_format)).tolist(), strict=True))
+    columns = dict(zip(CORNERS, np.array(to_corners([*boxes.T], box_format)).tolist(), strict=True))
     columns["name"] = [*map(_class_name, _for_each(row, "labels", object, len(boxes), 1))]
     for name, stored in FLAGS.items():
         if row.get(name) is not None:

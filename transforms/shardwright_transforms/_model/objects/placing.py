@@ -127,7 +127,7 @@ class _Objects:
 
     def check_corners(self) -> None:
         """Put them in order, and within the picture."""
-        given, finite = self.given, np.isfinite(self.corners).all(axis=1)
+        given, finite = self.given, np.asarray(np.isfinite(self.corners).all(axis=1))
         self.drop(~finite, "not-a-number", self._saying("has a corner that is no number"))
         corners = np.where(finite[:, None], self.corners, 0)
         fractions = ((given >= 0) & (given <= 1)).all(axis=1) & (given != given.round()).any(axis=1)

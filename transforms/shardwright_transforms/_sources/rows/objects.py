@@ -48,7 +48,9 @@ class RowReader:
         if self._image in rest:
             rest[self._image] = _as_picture(rest[self._image])
         number = rest.pop("image_id") if isinstance(rest.get("image_id"), Integral) else None
-        about = {"image_id": int(number)} if number is not None and abs(number) < 2**63 else {}
+        about: dict[str, Any] = (
+            {"image_id": int(number)} if number is not None and abs(number) < 2**63 else {}
+        )
         try:
             about["annotation"] = self._annotation(fields)
         except BadInput as error:
