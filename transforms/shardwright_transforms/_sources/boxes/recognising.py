@@ -23,7 +23,11 @@ _MAX_NAMES = 200_000
 _MAX_FILES = 12  # of one format, that are opened
 _YOLO_FILES = (".yaml", ".yml", ".names")
 _TELLING = re.compile(r"annot|label|image|train|val|test|voc|data", re.IGNORECASE)
-_BOX_HEADER = re.compile(rb"(?i)x|left|\.(jpe?g|png|bmp|tiff?|webp)\b|\0")
+# A word with a box's x in it, an image's name where there is no header, or UTF-16.
+_BOX_HEADER = re.compile(
+    rb"(?i)(?<![a-z])(?:x(?:min|tl|c|cent\w+)?|(?:c|min|center|centre|bb|roi|rect)x|left)(?![a-z])"
+    rb"|box|\.(?:jpe?g|png|bmp|tiff?|webp)\b|\0"
+)
 
 
 def recognise(setting: Setting, seen: Glimpse, sure: bool) -> Source | None:
