@@ -157,6 +157,7 @@ def lines(pattern, header=""):
         ("class_dict.csv", lines("{1}, {2}, {3}, {4}", "name, r, g, b\n")),
         ("labelmap.txt", lines("{1}:{2},{3},{4}::", "# label:color_rgb:parts:actions\n")),
         ("label_colors.txt", lines("{2} {3} {4}\t{1}")),
+        ("classes.csv", lines("{4}.0,{3}.0,{2}.0,255,,{1}", "B,G,R,alpha,note,class\n")),
         ("colors.csv", lines("{0};{1};#{2:02X}{3:02X}{4:02X}")),
     ],
 )
@@ -179,6 +180,18 @@ def test_a_table_of_colours_is_found(tmp_path, file, text, form):
 )
 def test_names_for_ids_are_found(tmp_path, file, text):
     assert scanned(source(tmp_path, saved, **{file: text})).classes == NAMES
+
+
+@pytest.mark.parametrize("pattern", ["class {0}", "class {0},{0}"])
+def test_a_name_may_end_in_a_number(tmp_path, pattern):
+    found = scanned(source(tmp_path, saved, **{"classes.txt": lines(pattern)}))
+    assert found.classes == ("class 0", "class 1", "class 2", "class 3")
+
+
+def test_a_table_that_leaves_a_value_out_is_mentioned(tmp_path):
+    found = scanned(source(tmp_path, saved, **{"classes.csv": b"0,sky\n1,sea\n2,road\n"}))
+    assert found.classes == ("sky", "sea", "road", "3")
+    assert found.layout.warnings == ("classes.csv does not name the masks' values '3'.",)
 
 
 def test_a_given_table_orders_merges_and_ignores(tmp_path):

@@ -101,11 +101,10 @@ def _found(
         has_hex = any(text.startswith("#") for text in file.by_value)
         shown = _values(seen, True, named) if has_hex else values
         if shown - {0} <= named.keys() or 2 * len((shown - {0}) & named.keys()) > len(shown - {0}):
-            table = _in_listed_order(named, by_colour or has_hex)
+            unnamed = {0: BACKGROUND} if 0 in shown and 0 not in named else {}
+            table = _in_listed_order({**unnamed, **named}, by_colour or has_hex)
             table = _extended(table, shown, named, recipe)
-            if more := [
-                value_text(v) for v, n in table.names.items() if n and v and v not in named
-            ]:
+            if more := [value_text(v) for v, n in table.names.items() if n and v not in named]:
                 warnings.append(f"{file.name} does not name the masks' values {some(more)}.")
             return table
         # A table of colours may stand beside masks of ids, which then count its lines.

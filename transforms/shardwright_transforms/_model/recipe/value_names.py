@@ -3,11 +3,15 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from unicodedata import normalize
 
 _HEX = re.compile(r"#[0-9a-fA-F]{6}\b")
 _NUMBER = re.compile(r"-?[0-9]+")
-# Signs that divide a line. Spaces do so only around numbers, as a name may have several words.
-_DIVIDER = re.compile(r"""[,;:=\t|()\[\]"]|(?<![^\s,;:=(\[])(-?[0-9]+|#[0-9a-fA-F]{6})(?=\s|$)""")
+_WHOLE = re.compile(r"-?[0-9]+(?:\.0+)?")
+_SIGN = re.compile(r"[,;:=\t|()\[\]]")
+# Spaces divide a line only around numbers, as a name may have several words.
+_SPACED = re.compile(rf"(?<!\S)({_WHOLE.pattern}|{_HEX.pattern})(?!\S)")
+_CHANNELS = (("r", "g", "b"), ("red", "green", "blue"))
 
 
 def as_value_names(given: Any) -> Any:
@@ -27,23 +31,33 @@ def as_value_names(given: Any) -> Any:
 def names_in_table(text: str) -> dict[str, str]:
     """Lines with a name and a number, a `#rrggbb` or three channels, in any order.
 
-    Other lines, such as a header, are passed over. Without any such line the result is empty.
+    A header may say which column is which channel. Other lines are passed over.
     """
     names: dict[str, str] = {}
-    for line in text.splitlines():
-        cells = [cell.strip() for cell in _DIVIDER.split(line) if cell and cell.strip()]
-        numbers = [int(cell) for cell in cells if _NUMBER.fullmatch(cell)]
-        colours = list(filter(_HEX.fullmatch, cells))
-        words = [cell for cell in cells if not (_NUMBER.fullmatch(cell) or cell in colours)]
-        if not words or words[0].startswith("#"):
+    channels: list[int] = []
+    for line in normalize("NFC", text).splitlines():
+        cells = [cell.strip().strip('"') for cell in _SIGN.split(line)]
+        if header := next((c for c in _CHANNELS if set(c) <= set(map(str.lower, cells))), None):
+            channels = [[*map(str.lower, cells)].index(channel) for channel in header]
             continue
-        if colours:
-            names.setdefault(_spelled(colours[0]), words[0])
+        own = [cells[n] for n in channels if n < len(cells)]
+        if not any(map(_is_value, cells)):
+            cells = [part.strip() for cell in cells for part in _SPACED.split(cell)]
+        numbers = [int(float(cell)) for cell in own or cells if _WHOLE.fullmatch(cell)]
+        name = next((cell for cell in cells if cell and not _is_value(cell)), "#")
+        if name.startswith("#"):
+            continue
+        if colour := next(filter(_HEX.fullmatch, cells), None):
+            names.setdefault(_spelled(colour), name)
         elif len(numbers) in (3, 4) and all(0 <= n <= 255 for n in numbers[-3:]):
-            names.setdefault(_spelled(numbers[-3:]), words[0])  # a fourth number is the line's own
-        elif len(numbers) == 1:
-            names.setdefault(str(numbers[0]), words[0])
+            names.setdefault(_spelled(numbers[-3:]), name)  # a fourth number is the line's own
+        elif len(numbers) == 1 and not channels:
+            names.setdefault(str(numbers[0]), name)
     return names
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_WHOLE.fullmatch(cell) or _HEX.fullmatch(cell))
 
 
 def _spelled(value: Any) -> str:

@@ -42,8 +42,13 @@ def read_names(files: Iterable[tuple[str, str]]) -> NameFile:
             with suppress(ValueError):  # it is something other than {"0": "sky", ...}
                 if isinstance(given := json.loads("".join(lines)), dict):
                     found.append(NameFile(name, as_value_names(given)))
-        elif 2 * len(by_value := names_in_table("\n".join(lines))) >= len(lines) > 0:
+            continue
+        by_value = names_in_table("\n".join(lines))
+        # `class 1` and `class 2` are two names, and not two values of one class.
+        is_table = len(by_value) == 1 or len(set(by_value.values())) > 1
+        if is_table and 2 * len(by_value) >= len(lines):
             found.append(NameFile(name, by_value))
-        elif 0 < len(lines) <= _MAX_NAMES and not any("," in line for line in lines):
-            found.append(NameFile(name, None, tuple(lines)))
-    return min(found, key=lambda file: not file.by_value, default=NameFile())
+        elif 0 < len(lines) <= _MAX_NAMES:
+            is_list = not any("," in line for line in lines)
+            found.append(NameFile(name, None, tuple(lines) if is_list else ()))
+    return min(found, key=lambda file: (not file.by_value, not file.in_order), default=NameFile())
