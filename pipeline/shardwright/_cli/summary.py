@@ -228,8 +228,10 @@ def _pixels(manifest: Manifest) -> str:
     }
     labels = [*manifest.classes, "(ignored)"]
     used = [n for n in range(len(labels)) if any(some[n] for some in counts.values())]
+    ignored = [used.pop()] if used[-1:] == [len(manifest.classes)] else []
     groups = [(labels[n], [n]) for n in used[:_MOST_CLASSES]]
     groups += [(f"{len(more):,} more", more)] if (more := used[_MOST_CLASSES:]) else []
+    groups += [(labels[n], [n]) for n in ignored]
     rows: list[list[Any]] = [["pixels", *manifest.splits]]
     for label, ids in groups:
         shares = {name: sum(some[n] for n in ids) / sum(some) for name, some in counts.items()}
