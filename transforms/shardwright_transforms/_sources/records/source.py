@@ -49,7 +49,7 @@ Values = dict[str, NDArray[Any]]
 class Records(Source):
     kind = "records"
     may_have_files = True
-    annotates = ("detect",)
+    annotates: tuple[Task, ...] = ("detect",)
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
