@@ -18,8 +18,8 @@ _MOST_CLASSES = 12
 _MOST_FEATURES = 8
 _MOST_SETS = _MOST_MEMBERS = 3
 _DESCRIBING = (
-    "format", "mask_format", "height", "width", "filename", "image_id", "class_names", "area", "is_crowd",
-    "difficult",
+    "format", "mask_format", "height", "width", "filename", "image_id", "class_names", "area",
+    "is_crowd", "difficult",
 )  # fmt: skip
 _CHANGES = ("added", "changed", "relabelled", "moved", "deleted", "unchanged")
 
