@@ -34,12 +34,10 @@ def small_retinanet(classes: int) -> keras.Model:
 
 
 def for_retinanet(images, objects):
-    """Our class ids count from 1, and RetinaNet's from 0. Both pad with -1."""
-    labels = tf.maximum(objects["labels"] - 1, -1)
-    # One more row of padding, as it cannot take a batch in which no image has an object.
+    """Add a row of padding, as it cannot take a batch in which no image has an object."""
     return images, {
         "boxes": tf.pad(objects["boxes"], [[0, 0], [0, 1], [0, 0]], constant_values=-1),
-        "labels": tf.pad(labels, [[0, 0], [0, 1]], constant_values=-1),
+        "labels": tf.pad(objects["labels"], [[0, 0], [0, 1]], constant_values=-1),
     }
 
 
@@ -62,7 +60,7 @@ def main() -> None:
     )
 
     keras.utils.set_random_seed(0)
-    model = small_retinanet(len(dataset.classes) - 1)  # the first is `background`
+    model = small_retinanet(len(dataset.classes))  # with `background`, so that ids need no shift
     model.compile(optimizer=keras.optimizers.Adam(1e-4, global_clipnorm=10))
     model.fit(batches.map(for_retinanet), epochs=args.epochs, shuffle=False, verbose=2)
 
