@@ -197,6 +197,29 @@ def test_only_image_files_are_compared_and_others_pay_nothing(tmp_path, monkeypa
 
 
 @pytest.mark.slow
+def test_the_blood_cells_and_the_chess_boards_meet_their_shares(data, tmp_path):
+    for name, sizes in (("voc", [291, 37, 36]), ("roboflow", [69, 9, 9])):
+        files = {path.name: path.read_bytes() for path in data.glob(f"annotated/{name}/**/*.jpg")}
+        plain = put(tmp_path / name, files)
+        built = sw.build(plain, tmp_path / f"{name}-out", size=32, unlabelled=True)
+        assert list(sizes_of(built).values()) == sizes
+        assert ["--group-by" in each for each in built.warnings] == [True] * (name == "roboflow")
+
+
+@pytest.mark.slow
+def test_images_with_boxes_are_compared_and_dropped_with_their_boxes(tmp_path):
+    files = {f"images/{name[4:]}": content for name, content in FILES.items()}
+    files |= {f"labels/{name[4:-4]}.txt": b"0 0.5 0.5 0.2 0.2" for name in FILES}
+    source = put(tmp_path / "in", files | {"classes.txt": b"cat"})
+    built = sw.build(source, tmp_path / "out", size=8, split=HALVES)
+    assert built.schema.task == "detect"
+    assert listed(built).groupby("set")["split"].nunique().tolist() == [1] * 12
+    counts = manifest_of(sw.refresh(tmp_path / "out", near_duplicates="drop", max_loss="50%"))
+    assert (counts["annotations"]["read"], counts["annotations"]["written"]) == (43, 31)
+    assert sum(counts["annotations"]["dropped"].values()) == 12
+
+
+@pytest.mark.slow
 def test_records_and_manifests_are_compared_too(source, tmp_path):
     stored = sw.build(source, tmp_path / "stored", split="none", near_duplicates="ignore")
     labels = pd.DataFrame({"path": [source / name for name in FILES], "label": "a"})

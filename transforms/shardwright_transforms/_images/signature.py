@@ -47,11 +47,14 @@ def thumbnail_of(picture: Picture, has_alpha: bool) -> Thumbnail | None:
     pixels, orientation = picture.pixels, picture.orientation
     positions = _sample_positions(picture.height, picture.width, round(1 / picture.scale))
     channels = pixels.shape[2]
-    samples = pixels.reshape(-1, channels).take(positions, axis=0)
     if picture.is_planar:
-        samples = _as_bytes(samples)
-    elif has_alpha and channels == 4:
-        samples = 255 - (255 - samples).astype(np.uint16) * samples[..., 3:] // 255  # over white
+        samples = _as_bytes(pixels[np.divmod(positions, picture.width)])
+    else:  # moving whole pixels is faster than moving their bytes
+        whole = np.ascontiguousarray(pixels).view(np.uint32 if channels == 4 else np.uint8)
+        samples = whole.take(positions[..., None], mode="wrap").view(np.uint8)
+    if has_alpha and channels == 4 and not picture.is_planar:
+        ink = (255 - samples).astype(np.uint16) * samples[..., 3:] // 255
+        samples = (255 - ink).astype(np.uint8)  # as it looks on white
     sums: Thumbnail = np.add.reduce(samples, axis=0, dtype=np.uint16)
     if orientation in FLIPS_ROWS:
         sums = sums[::-1]
@@ -85,7 +88,7 @@ def detail(values: NDArray[np.int8]) -> NDArray[np.int64]:
     return result
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
 def _sample_positions(height: int, width: int, shrink: int) -> NDArray[np.intp]:
     """By sample, and then by the row and the column of its cell. The decoder may have shrunk it."""
     count = _CELLS * _SAMPLES

@@ -31,6 +31,7 @@ class Routed(NamedTuple):
     block: Block
     buckets: Numbers
     side: str = "new"
+    is_light: bool = False  # the rows have no text to hash, so threads handle many of them well
 
 
 class Listed(NamedTuple):

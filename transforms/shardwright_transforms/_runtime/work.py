@@ -39,7 +39,7 @@ class Work:
         self._totals = self._totals or Totals()
         for result in self._function(item, self._scratch, *sides):
             if isinstance(result, Routed):
-                self.rows_routed += len(result.block)
+                self.rows_routed += 0 if result.is_light else len(result.block)
                 yield from ((PIECES, piece) for piece in self._router.add(result))
             elif isinstance(result, Listed):
                 if len(result.block):  # lists are written last, so they outlive the step's shelf

@@ -7,6 +7,7 @@ and the result is the same with any number of buckets.
 """
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -32,7 +33,9 @@ _ENDINGS = [np.array(list(combinations(range(last + 1, _STRONGEST), 2))) for _, 
 # Where many have one key, each is compared with only this many of the next.
 _NEIGHBOURS = 8
 _ROW_BITS = 28  # that a key leaves free in 64
+_SEARCH_BYTES = 6000  # for one signature: its copies in the buckets, and its keys
 _ROWS_AT_ONCE = 1 << 12
+_PAIRS_AT_ONCE = 1 << 19
 _ROWS_WORTH_A_BUCKET = 4000
 _PROJECTION = (mix(np.arange(SIGNATURE_BYTES, dtype=np.uint64)) % 3).astype(np.int32) - 1
 
@@ -53,8 +56,7 @@ class _Rows(Block):
 
 
 def count_buckets(signatures: int, workers: int) -> int:
-    size = signatures * len(_ROUTES) * (SIGNATURE_BYTES + _STRONGEST + 8)
-    return bucket_count(size, 3, signatures // _ROWS_WORTH_A_BUCKET, workers)
+    return bucket_count(signatures * _SEARCH_BYTES, 3, signatures // _ROWS_WORTH_A_BUCKET, workers)
 
 
 def signature_hashes(references: References) -> Hashes:
@@ -68,7 +70,7 @@ def route_signatures(references: References, buckets: range) -> Iterator[Routed]
     signed = references.select(["fingerprint", "signature"]).filter(is_set(references.signature))
     hashes = signature_hashes(signed)
     owners = _Rows.of(len(signed), hash=hashes, input=input_hashes(signed))
-    yield Routed(owners, buckets.start + bucket_of(hashes, len(buckets)), "signed inputs")
+    yield Routed(owners, buckets.start + bucket_of(hashes, len(buckets)), "signed inputs", True)
     distinct = np.unique(hashes, return_index=True)[1]
     for start in range(0, len(distinct), _ROWS_AT_ONCE):
         chosen = distinct[start : start + _ROWS_AT_ONCE]
@@ -81,7 +83,7 @@ def route_signatures(references: References, buckets: range) -> Iterator[Routed]
         )
         targets = np.sort(_buckets_of(strongest, len(buckets)), axis=1)
         rows, routes = np.nonzero(np.diff(targets, axis=1, prepend=-1))
-        yield Routed(block.take(rows), buckets.start + targets[rows, routes], "signatures")
+        yield Routed(block.take(rows), buckets.start + targets[rows, routes], "signatures", True)
 
 
 def search(bucket: Bucket, scratch: Scratch, buckets: range) -> Iterator[Tally]:
@@ -118,9 +120,14 @@ def _counted(owners: _Rows) -> Matches:
 
 def _buckets_of(strongest: NDArray[np.uint8], count: int) -> Numbers:
     """For each signature and route."""
-    by_pair = bucket_of(mix(np.arange(SIGNATURE_BYTES**2, dtype=np.uint64)), count)
-    places = strongest.astype(np.int32)
-    return by_pair[places[:, _ROUTES[:, 0]] * SIGNATURE_BYTES + places[:, _ROUTES[:, 1]]]
+    places = strongest.astype(np.uint16)
+    pairs = places[:, _ROUTES[:, 0]] * SIGNATURE_BYTES + places[:, _ROUTES[:, 1]]
+    return _buckets_of_pairs(count)[pairs]
+
+
+@cache
+def _buckets_of_pairs(count: int) -> Numbers:
+    return bucket_of(mix(np.arange(SIGNATURE_BYTES**2, dtype=np.uint64)), count)
 
 
 def _keys(values: Values, strongest: NDArray[np.uint8], is_here: NDArray[np.bool_]) -> Hashes:
@@ -142,13 +149,18 @@ def _keys(values: Values, strongest: NDArray[np.uint8], is_here: NDArray[np.bool
 
 
 def _candidates(keyed: Hashes) -> Iterator[tuple[Numbers, Numbers]]:
-    keys, rows = keyed >> _ROW_BITS, (keyed % (1 << _ROW_BITS)).view(np.int64)
-    keys = np.append(keys, np.uint64(2**63))  # no key, so that no run passes the end
-    places = np.flatnonzero(keys[1:] == keys[:-1])
+    """The rows that share a key: first those next to each other, and then those further apart."""
+    limit = 1 << _ROW_BITS
+    places = np.flatnonzero(keyed[1:] ^ keyed[:-1] < limit)
     for distance in range(1, _NEIGHBOURS + 1):
-        if len(places):
-            yield rows[places], rows[places + distance]
-            places = places[keys[places] == keys[places + distance + 1]]
+        places = places[places + distance < len(keyed)]
+        places = places[keyed[places] ^ keyed[places + distance] < limit]
+        for start in range(0, len(places), _PAIRS_AT_ONCE):
+            some = places[start : start + _PAIRS_AT_ONCE]
+            ours, theirs = (
+                keyed[each].view(np.int64) & limit - 1 for each in (some, some + distance)
+            )
+            yield ours, theirs
 
 
 def _column(matrix: NDArray[np.integer]) -> pa.Array:
