@@ -61,6 +61,7 @@ def group(path: Path) -> None:
 
     count, runner = pq.read_metadata(path).num_rows, choose_runner([], WORKERS)
     buckets, started = range(search.count_buckets(count, WORKERS)), time.perf_counter()
+    cpu = time.process_time()
     with workspace(runner, str(path.parent)) as scratch:
 
         def graph(pipeline: Any) -> None:
@@ -74,6 +75,7 @@ def group(path: Path) -> None:
     planted = count // BLOCK * COPIES * 2
     if abs(members - planted) > planted / 100:
         sys.exit(f"{members:,} signatures are in sets, and {planted:,} should be.")
+    print(f"CPU seconds: {time.process_time() - cpu:.1f}", file=sys.stderr)
     print(seconds)
 
 

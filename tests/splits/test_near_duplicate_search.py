@@ -77,7 +77,8 @@ def test_edited_flowers_are_found_with_any_number_of_buckets(data, every):
     assert (by_flower == by_flower[:, :1]).all()
     assert len(set(by_flower[:, 0]) - {0}) == len(originals)
     assert not crowded.any()
-    assert (sets_of(found, 7)[0] == sets).all()
+    for buckets in (7, 401):  # the larger number is routed in another way
+        assert (sets_of(found, buckets)[0] == sets).all()
 
 
 def test_a_signature_is_the_same_everywhere_and_in_every_release():

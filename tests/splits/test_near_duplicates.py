@@ -25,6 +25,7 @@ from building import (
     sizes_of,
     splits_by_id,
 )
+from masks.mask_samples import ids_of, saved
 from promises.released_sources import noise
 from shardwright._building import driver
 from shardwright._cli.summary import print_outcome
@@ -217,6 +218,14 @@ def test_images_with_boxes_are_compared_and_dropped_with_their_boxes(tmp_path):
     counts = manifest_of(sw.refresh(tmp_path / "out", near_duplicates="drop", max_loss="50%"))
     assert (counts["annotations"]["read"], counts["annotations"]["written"]) == (43, 31)
     assert sum(counts["annotations"]["dropped"].values()) == 12
+
+
+@pytest.mark.slow
+def test_images_with_masks_are_compared(tmp_path):
+    files = {f"images/{name[4:]}": content for name, content in FILES.items()}
+    files |= {f"masks/{name[4:-4]}.png": saved(ids_of(0) * 255) for name in FILES}
+    built = sw.build(put(tmp_path / "in", files), tmp_path / "out", size=8, task="segment")
+    assert listed(built).groupby("set")["split"].nunique().tolist() == [1] * 12
 
 
 @pytest.mark.slow

@@ -127,8 +127,8 @@ def _by_shortcut(data: bytes, options: ImageOptions) -> Converted | None:
         route.decode(data)
     except ValueError:
         return None
+    seen = _seen(route.decoded, options)  # now, while the pixels are in the processor's cache
     route.resize()
-    seen = _seen(route.decoded, options)
     converted = Converted(
         route.encode(), *route.size, "jpeg", header.height, header.width, False, *seen
     )

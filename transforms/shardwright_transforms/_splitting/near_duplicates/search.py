@@ -2,8 +2,8 @@
 
 Copies of a picture agree in most of their strongest frequencies. So every four of a signature's
 nine strongest, with their signs, make a key, and only signatures that share a key are compared.
-A key's first two frequencies choose its bucket. All that have a key therefore meet in one place,
-and the result is the same with any number of buckets.
+A key's first frequencies choose its bucket. All that have a key therefore meet in one place, and
+the result is the same with any number of buckets.
 """
 
 from collections.abc import Iterator
@@ -34,6 +34,9 @@ _ENDINGS = [np.array(list(combinations(range(last + 1, _STRONGEST), 2))) for _, 
 _NEIGHBOURS = 8
 _ROW_BITS = 28  # that a key leaves free in 64
 _SEARCH_BYTES = 6000  # for one signature: its copies in the buckets, and its keys
+# Up to here, about two million signatures, a key's first frequency spreads them well enough. A
+# signature then goes to at most 6 buckets instead of 21.
+_FEW_BUCKETS = 400
 _ROWS_AT_ONCE = 1 << 12
 _PAIRS_AT_ONCE = 1 << 19
 _ROWS_WORTH_A_BUCKET = 4000
@@ -127,7 +130,10 @@ def _buckets_of(strongest: NDArray[np.uint8], count: int) -> Numbers:
 
 @cache
 def _buckets_of_pairs(count: int) -> Numbers:
-    return bucket_of(mix(np.arange(SIGNATURE_BYTES**2, dtype=np.uint64)), count)
+    pairs = np.arange(SIGNATURE_BYTES**2)
+    if count <= _FEW_BUCKETS:
+        return pairs // SIGNATURE_BYTES % count
+    return bucket_of(mix(pairs.astype(np.uint64)), count)
 
 
 def _keys(values: Values, strongest: NDArray[np.uint8], is_here: NDArray[np.bool_]) -> Hashes:
