@@ -54,11 +54,11 @@ def convert(image: ImageData, options: ImageOptions) -> Converted:
         and picture.keepable
         and picture.orientation == 1
     ):
-        return Converted(bytes(data), *source, kind, *source, True, *seen)
+        return Converted(bytes(data), *source, kind, *source, True, **seen)
     pixels = rounded(_arrange(picture, options), options.dtype)
     height, width = pixels.shape[:2]
     stored = _encode(pixels, options)
-    return Converted(stored, height, width, kind, *source, False, *seen)
+    return Converted(stored, height, width, kind, *source, False, **seen)
 
 
 @budgeted
@@ -97,12 +97,16 @@ def _arranged(image: ImageData, options: ImageOptions) -> tuple[NDArray[Any], Co
     source = upright_size(picture.height, picture.width, picture.orientation)
     pixels = with_channels(_arrange(picture, options), options.channels)
     height, width = pixels.shape[:2]
-    return pixels, Converted(b"", height, width, kind, *source, False, *_seen(picture, options))
+    return pixels, Converted(b"", height, width, kind, *source, False, **_seen(picture, options))
 
 
-def _seen(picture: Picture, options: ImageOptions) -> tuple[Observed, int, Thumbnail | None]:
+def _seen(picture: Picture, options: ImageOptions) -> dict[str, Any]:
     thumbnail = thumbnail_of(picture, options.channels == 4) if options.thumbnail else None
-    return picture.observed, picture.orientation, thumbnail
+    return {
+        "observed": picture.observed,
+        "orientation": picture.orientation,
+        "thumbnail": thumbnail,
+    }
 
 
 def _as_decodable(image: ImageData, options: ImageOptions) -> ImageData:
@@ -130,7 +134,7 @@ def _by_shortcut(data: bytes, options: ImageOptions) -> Converted | None:
     seen = _seen(route.decoded, options)  # now, while the pixels are in the processor's cache
     route.resize()
     converted = Converted(
-        route.encode(), *route.size, "jpeg", header.height, header.width, False, *seen
+        route.encode(), *route.size, "jpeg", header.height, header.width, False, **seen
     )
     if header.has_profile:
         from .profiles import is_wide

@@ -103,7 +103,8 @@ def _as_bytes(samples: NDArray[Any]) -> NDArray[np.uint8]:
     values = samples[..., : 3 if samples.shape[-1] >= 3 else 1].astype(np.float64)
     known = np.isfinite(values)
     low, high = (values[known].min(), values[known].max()) if known.any() else (0, 0)
-    return np.rint((np.where(known, values, low) - low) / (high - low or 1) * 255).astype(np.uint8)
+    shares = (np.where(known, values, low) - low) / (high - low or 1)
+    return np.asarray(np.rint(shares * 255), np.uint8)
 
 
 def _grey(thumbnail: Thumbnail) -> NDArray[np.float32]:

@@ -34,7 +34,7 @@ def conclude(totals: Totals, _: Scratch, version: Version | None) -> Findings:
         for kind, what in leaks.items()
         if (count := version.manifest.duplicates[kind])
     )
-    if count := version.manifest.near_duplicates.get("leaks"):
+    if count := version.manifest.near_duplicates.get("leaks", 0):
         warnings += (
             f"Leaks, reported in duplicates.csv: {count:,} sets of near-duplicates with members "
             "in several splits.",

@@ -21,24 +21,21 @@ _HALF = SIGNATURE_BYTES // 2
 _COARSE = np.r_[:32, _HALF : _HALF + 32]
 _MIRRORED_BITS = np.uint64(0xFFFFFFFF << 32)
 _MOST_OPPOSED_SIGNS = 5
-_PAIRS_AT_ONCE = 1 << 11
+_SIGNS_AT_ONCE, _PAIRS_AT_ONCE = 1 << 14, 1 << 11  # so that the work stays in the cache
 
 
 class Signatures:
     def __init__(self, values: Values) -> None:
         self._values = values
-        coarse = values.take(_COARSE, axis=1)
+        coarse = np.ascontiguousarray(values[:, _COARSE])
         self._signs, self._strong = _bits(coarse < 0), _bits(np.abs(coarse) > LARGEST_VALUE // 2)
 
     def links(self, ours: Numbers, theirs: Numbers) -> tuple[Numbers, Numbers, Numbers]:
         """Those of the pairs that may be alike, and the level of each, which is -1 if it is not."""
-        # Most pairs are ruled out by the signs of their strong, coarse frequencies.
-        differing = self._signs[ours] ^ self._signs[theirs]
-        strong = self._strong[ours] | self._strong[theirs]
-        opposed = [
-            np.bitwise_count(bits & strong) for bits in (differing, differing ^ _MIRRORED_BITS)
-        ]
-        close = np.minimum(*opposed) <= _MOST_OPPOSED_SIGNS
+        close = np.empty(len(ours), np.bool_)
+        for start in range(0, len(ours), _SIGNS_AT_ONCE):
+            some = slice(start, start + _SIGNS_AT_ONCE)
+            close[some] = self._agree(ours[some], theirs[some])
         pairs = np.sort(ours[close] * len(self._values) + theirs[close])
         ours, theirs = np.divmod(pairs[run_starts(pairs)], len(self._values))
         levels = np.empty(len(ours), np.int64)
@@ -46,6 +43,13 @@ class Signatures:
             some = slice(start, start + _PAIRS_AT_ONCE)
             levels[some] = _levels(self._values[ours[some]], self._values[theirs[some]])
         return ours, theirs, levels
+
+    def _agree(self, ours: Numbers, theirs: Numbers) -> NDArray[np.bool_]:
+        """Most pairs are ruled out by the signs of their strong, coarse frequencies."""
+        differing = self._signs.take(ours) ^ self._signs.take(theirs)
+        strong = self._strong.take(ours) | self._strong.take(theirs)
+        opposed = [np.bitwise_count(b & strong) for b in (differing, differing ^ _MIRRORED_BITS)]
+        return np.asarray(np.minimum(*opposed) <= _MOST_OPPOSED_SIGNS)
 
 
 def _levels(ours: Values, theirs: Values) -> Numbers:

@@ -125,7 +125,7 @@ def _buckets_of(strongest: NDArray[np.uint8], count: int) -> Numbers:
     """For each signature and route."""
     places = strongest.astype(np.uint16)
     pairs = places[:, _ROUTES[:, 0]] * SIGNATURE_BYTES + places[:, _ROUTES[:, 1]]
-    return _buckets_of_pairs(count)[pairs]
+    return np.asarray(_buckets_of_pairs(count)[pairs])
 
 
 @cache
@@ -156,17 +156,14 @@ def _keys(values: Values, strongest: NDArray[np.uint8], is_here: NDArray[np.bool
 
 def _candidates(keyed: Hashes) -> Iterator[tuple[Numbers, Numbers]]:
     """The rows that share a key: first those next to each other, and then those further apart."""
-    limit = 1 << _ROW_BITS
+    limit, rows = 1 << _ROW_BITS, keyed.view(np.int64)
     places = np.flatnonzero(keyed[1:] ^ keyed[:-1] < limit)
     for distance in range(1, _NEIGHBOURS + 1):
-        places = places[places + distance < len(keyed)]
-        places = places[keyed[places] ^ keyed[places + distance] < limit]
+        places = places[: places.searchsorted(len(keyed) - distance)]
+        places = places[keyed.take(places) ^ keyed[distance:].take(places) < limit]
         for start in range(0, len(places), _PAIRS_AT_ONCE):
             some = places[start : start + _PAIRS_AT_ONCE]
-            ours, theirs = (
-                keyed[each].view(np.int64) & limit - 1 for each in (some, some + distance)
-            )
-            yield ours, theirs
+            yield rows.take(some) & limit - 1, rows[distance:].take(some) & limit - 1
 
 
 def _column(matrix: NDArray[np.integer]) -> pa.Array:
