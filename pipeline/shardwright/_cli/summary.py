@@ -1,9 +1,13 @@
 """What a build tells the user at its end."""
 
+import csv
+import io
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any
 
+from shardwright_transforms import _storage as storage
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.recipe.amounts import folds_among
 from shardwright_transforms._model.schema import ANNOTATED_TASKS, Schema
@@ -142,18 +146,14 @@ def _near_duplicates(version: Version) -> Iterator[str]:
 
 def _first_sets(version: Version) -> Iterator[str]:
     """A line for each, with the members side by side. The list has conflicting labels first."""
-    import pyarrow.compute as pc
-
-    from shardwright_transforms._versions.index import DUPLICATES, read_blocks
-
-    blocks = (b.filter(pc.equal(b["kind"], "near")) for b in read_blocks(version, DUPLICATES))
-    for block in islice(filter(len, blocks), 1):
-        for name in pc.unique(block["set"])[:_MOST_SETS]:
-            members = block.filter(pc.equal(block["set"], name))
-            texts = [f"{m['id']} ({m['split']})" for m in members[:_MOST_MEMBERS].to_pylist()]
-            if more := len(members[_MOST_MEMBERS:]):
+    with storage.open_read(version.path("duplicates.csv")) as file:
+        rows = csv.DictReader(io.TextIOWrapper(file, "utf-8", newline=""))
+        sets = groupby((row for row in rows if row["kind"] == "near"), itemgetter("set"))
+        for _, (first, *others) in islice(sets, _MOST_SETS):
+            texts = [f"{row['id']} ({row['split']})" for row in [first, *others][:_MOST_MEMBERS]]
+            if more := 1 + len(others) - len(texts):
                 texts.append(f"{more:,} more")
-            conflict = ": conflicting labels" * members["conflict"][0].as_py()
+            conflict = ": conflicting labels" * (first["conflict"] == "True")
             yield f"  {plain(' ~ '.join(texts))}{conflict}"
 
 

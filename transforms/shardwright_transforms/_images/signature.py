@@ -88,7 +88,7 @@ def detail(values: NDArray[np.int8]) -> NDArray[np.int64]:
     return result
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=48)
 def _sample_positions(height: int, width: int, shrink: int) -> NDArray[np.intp]:
     """By sample, and then by the row and the column of its cell. The decoder may have shrunk it."""
     count = _CELLS * _SAMPLES

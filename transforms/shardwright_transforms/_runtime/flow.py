@@ -15,6 +15,7 @@ from .blocks import ArrowTable, Block
 from .scratch import Handle, Scratch
 
 BUCKET_BYTES = 32 << 20
+_LIGHT_PIECE_BYTES = 128 << 10
 # A cluster's shuffle sorts each element whole, in a small share of its memory.
 _SHUFFLED_PIECE_BYTES = 2 << 20
 
@@ -124,7 +125,10 @@ class Router:
             table = routed.block.compact()
             self._held.setdefault(routed.side, []).append((table, routed.buckets))
             self._bytes += table.nbytes
-            if self._bytes >= batch_bytes(BUCKET_BYTES // 2, table.num_columns):
+            most = batch_bytes(BUCKET_BYTES // 2, table.num_columns)
+            if routed.is_light:  # they are many, and few buckets need no more to get large pieces
+                most = min(most, _LIGHT_PIECE_BYTES * (int(routed.buckets.max()) + 1))
+            if self._bytes >= most:
                 yield from self.flush()
 
     def flush(self) -> Iterator[BucketPiece]:

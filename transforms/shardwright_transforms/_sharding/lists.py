@@ -37,6 +37,7 @@ REJECTS_SHEET = "rejects.csv"
 _IGNORED_SHEET = "ignored.csv"
 
 _SORTED_ROWS = 1 << 19
+_SHEET_ROWS = 1 << 12  # that become Python objects at once
 
 
 class _List(NamedTuple):
@@ -108,8 +109,10 @@ def write_list(
             if kind.table:
                 write_table(block)
             if kind.sheet:
-                cells = [block.column(heading).to_pylist() for heading in kind.shown]
-                files[kind.sheet].write(csv_bytes(zip(*cells, strict=True)))
+                for start in range(0, len(block), _SHEET_ROWS):
+                    rows = block.slice(start, start + _SHEET_ROWS)
+                    cells = [rows.column(heading).to_pylist() for heading in kind.shown]
+                    files[kind.sheet].write(csv_bytes(zip(*cells, strict=True)))
             if name == "ignored":
                 counts.update((name, reason) for reason in block.reason.to_pylist())
             if name == "filtered":
