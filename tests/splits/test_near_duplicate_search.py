@@ -129,6 +129,8 @@ def test_pictures_that_all_look_alike_make_only_small_sets(data, name):
     assert max(Counter(sets[sets != 0]).values(), default=0) <= 8
     assert (crowded.mean() > 0.5) == (name != "voc")  # blood smears differ as photos do
     assert (sets_of(found, 3)[0] == sets).all()
+    if name == "roboflow":  # other positions on one board are no copies
+        assert np.count_nonzero(sets) <= 2
 
 
 def test_equal_signatures_are_a_set_unless_they_are_most_of_the_source():

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from shardwright_transforms._model.labels import has_several, names_in
 from shardwright_transforms._versions import Version
 from shardwright_transforms._versions.index import (
     ANNOTATIONS,
@@ -85,6 +86,8 @@ def duplicates(version: Version, thumbnails: Thumbnails) -> list[Row]:
     texts = {place: row_text(schema, row) for place, row in rows}
     for member, place in zip(members, places, strict=True):
         member |= {"picture": made.get(place), "values": texts.get(place)}
+        if member["label"] and has_several(schema.task):
+            member["label"] = ", ".join(names_in(member["label"], True))
     return result
 
 

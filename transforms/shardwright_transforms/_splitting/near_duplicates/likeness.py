@@ -10,7 +10,7 @@ Values = NDArray[np.int8]
 
 # The correlation that each level needs. Level 0 is only a resemblance, and level 1 is the usual one
 # for near-duplicates.
-CORRELATIONS = (0.6, 0.75, 0.97, 0.995)
+CORRELATIONS = (0.6, 0.75, 0.97, 0.9995)
 # Simple pictures agree by chance more easily, so below this detail those two levels need more.
 _FULL_DETAIL = 72
 # Noise hides the weak frequencies of simple pictures. Without the square roots that give those

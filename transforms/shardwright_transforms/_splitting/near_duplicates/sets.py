@@ -116,7 +116,8 @@ def choose_sets(totals: Totals, _: Scratch) -> NearSets:
     if inputs[crowded].sum() < matches.inputs * _MANY_ALIKE:
         crowded = ~fit(levels[0])
     if 2 * inputs[crowded].sum() > matches.inputs:
-        crowded[:] = True  # even the small components are then mostly chance
+        # Even small components are then mostly chance: one chess piece moves a picture very little.
+        crowded[:], levels[1] = True, levels[2]
     sets, unsettled = np.zeros(len(hashes), np.uint64), np.ones(len(hashes), np.bool_)
     for level, roots in enumerate([*levels, np.arange(len(hashes))]):
         settled = unsettled & (fit(roots) if level else ~crowded)
