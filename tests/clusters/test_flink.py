@@ -28,6 +28,8 @@ pytestmark = pytest.mark.flink
 
 ROOT = Path(__file__).parents[2]
 ON_FLINK = ["--runner=FlinkRunner", "--parallelism=2"]
+# On jobs this small, Java's optimising compiler takes more time than it saves.
+SHORT_LIVED = ["--job_server_jvm_properties=-XX:TieredStopAtLevel=1"]
 
 
 def needed(program):
@@ -56,7 +58,7 @@ def worker_python(tmp_path_factory):
 @pytest.fixture(scope="module")
 def cluster(worker_python):
     with (
-        flink.job_server(as_pipeline_options(ON_FLINK)) as server,
+        flink.job_server(as_pipeline_options([*ON_FLINK, *SHORT_LIVED])) as server,
         worker_pool({}, python=worker_python) as pool,
     ):
         workers = ["--environment_type=EXTERNAL", f"--environment_config={pool}"]
