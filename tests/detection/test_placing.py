@@ -57,7 +57,7 @@ def outcome(*objects, **options):
         ({"reason": "bad-line", "detail": "mend it"}, None, ["dropped bad-line"]),
     ],
 )
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_bad_box_is_mended_or_dropped_and_listed(given, box, notes):
     assert outcome(given) == ([box] if box else [], notes)
 

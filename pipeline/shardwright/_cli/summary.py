@@ -8,8 +8,8 @@ from operator import itemgetter
 from typing import Any
 
 from shardwright_transforms import _storage as storage
+from shardwright_transforms._model.folds import folds_among
 from shardwright_transforms._model.manifest import Manifest
-from shardwright_transforms._model.recipe.amounts import folds_among
 from shardwright_transforms._model.schema import ANNOTATED_TASKS, Schema
 from shardwright_transforms._model.wording import counted
 from shardwright_transforms._versions import Version

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from shardwright_transforms._errors import UsageError
+from shardwright_transforms._model.folds import fold_name, folds_among
 from shardwright_transforms._model.manifest import Split
-from shardwright_transforms._model.recipe.amounts import fold_name, folds_among
 from shardwright_transforms._versions import Version
 
 

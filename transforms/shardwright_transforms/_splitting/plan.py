@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._errors import DataError
+from .._model.folds import fold_name
 from .._model.keys import Keys
 from .._model.labels import Vocabulary
 from .._model.order_values import Scale
-from .._model.recipe.amounts import Shares, fold_name
+from .._model.recipe.amounts import Shares
 from .._model.references import Change, References
 from .._model.schema import ANNOTATED_TASKS
 from .._model.source import Scanned

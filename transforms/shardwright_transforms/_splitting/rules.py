@@ -5,8 +5,9 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from .._model.folds import folds_among
 from .._model.recipe import Recipe
-from .._model.recipe.amounts import Shares, folds_among
+from .._model.recipe.amounts import Shares
 from .._model.references import References
 from .._runtime.arrays import Mask, categories
 

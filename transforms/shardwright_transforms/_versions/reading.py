@@ -7,8 +7,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from .._errors import DataError, UsageError
+from .._model.folds import folds_among
 from .._model.manifest import Shard, Split
-from .._model.recipe.amounts import folds_among
 from .._records.files import read_file
 from . import Version
 

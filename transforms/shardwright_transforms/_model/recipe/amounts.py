@@ -89,14 +89,6 @@ def split_name(name: str) -> str:
     return standard_split(name) or name
 
 
-def fold_name(number: int) -> str:
-    return f"fold{number}"
-
-
-def folds_among(splits: Iterable[str]) -> list[str]:
-    return [name for name in splits if re.fullmatch("fold[1-9][0-9]*", name)]
-
-
 def as_size(value: Any) -> Any:
     if isinstance(value, str):
         if not re.fullmatch(r"[0-9]+([xX][0-9]+)?", value.strip()):
