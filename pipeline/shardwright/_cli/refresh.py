@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser,
         {
             *RunOptions.model_fields,
+            "append",
             "max_rejects",
             "split",
             "seed",

@@ -216,6 +216,9 @@ class OutputOptions(Options):
     compression: Annotated[Literal["gzip", "zlib"] | None, BeforeValidator(_none)] = option(
         None, "Compress the shards. TFDS and random access need them plain."
     )
+    append: bool | None = option(
+        None, "A refresh keeps unchanged shards, and puts new examples in new ones. Default: no."
+    )
     max_rejects: _LimitText = option("5%", "Past this, nothing is published.", "SHARE|N")
     sink: Literal["ordered", "beam"] = option(
         "ordered", "beam writes with beam.io.WriteToTFRecord, in no fixed order."
@@ -234,6 +237,7 @@ class RunOptions(Options):
     rehash: bool = option(False, "Read files again even if their size and time are the same.")
     repair: bool = option(False, "Go on from a version whose index or manifest is damaged.")
     resplit: bool = option(False, "Forget the splits of the previous version.")
+    reshuffle: bool = option(False, "Shuffle the whole version, and keep no shard for --append.")
     max_loss: _LimitText = option(
         "20%", "Stop if more of the previous version's examples are gone.", "SHARE|N"
     )
@@ -288,6 +292,8 @@ class Recipe(
             raise ValueError("--task regress has no classes. Leave out the options for them.")
         if self.sink == "beam" and self.record == "tensor":
             raise ValueError("--sink beam keeps no order, so paired files would not line up.")
+        if self.sink == "beam" and self.append:
+            raise ValueError("--sink beam writes every shard, so it cannot --append. Keep one.")
         if self.sink == "beam" and self.shard_size:
             raise ValueError("--sink beam cannot cut shards by size. Use --shards, or neither.")
         if isinstance(self.split, dict) and (both := set(self.split) & set(self.add_split)):

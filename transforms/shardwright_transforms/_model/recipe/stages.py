@@ -8,7 +8,7 @@ from . import PixelOptions, Recipe
 _LATER = {
     "Convert": frozenset({*PixelOptions.model_fields, "steps"}),
     "Group": frozenset({"duplicates"}),
-    "Split": frozenset({"split", "seed", "shuffle"}),
+    "Split": frozenset({"split", "seed", "shuffle", "append", "reshuffle"}),
     "Pack": frozenset({"shards", "shard_size", "compression", "sink"}),
     "Publish": frozenset({"max_rejects", "max_loss"}),
 }
