@@ -38,9 +38,9 @@ def tar(folder: Path, path: Path) -> None:
         archive.add(folder, folder.name)
 
 
-def table(path: Path, rows: int) -> None:
+def table(path: Path, rows: int, seed: int = 0) -> None:
     """Ten floats, five integers, four texts and a label."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     words = pa.array([f"word{n}" for n in range(1000)])
     with path.open("wb") as file:
         for start in range(0, rows, 250_000):
@@ -63,3 +63,9 @@ def big_array(folder: Path, gigabytes: int) -> None:
         for _ in range(rows // 10_000):
             file.write(random.random((10_000, 1000), np.float32).data)
     np.save(folder / "y.npy", random.integers(0, 10, rows))
+
+
+def daily_tables(folder: Path, days: range, rows: int) -> None:
+    folder.mkdir(exist_ok=True)
+    for day in days:
+        table(folder / f"day-{day:03}.csv", rows, seed=day)

@@ -66,6 +66,7 @@ def _json(version: Version, published: bool, seconds: float) -> dict[str, Any]:
         "annotations": manifest.annotations,
         "duplicates": manifest.duplicates,
         "changes": manifest.changes if published else still,
+        "appended": manifest.appended if published else {},
         "bytes": _size(manifest),
         "seconds": round(seconds, 2),
         "warnings": manifest.warnings if published else [],
@@ -82,6 +83,7 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     yield ""
     if manifest.version > 1:
         yield f"Changes: {changes_text(manifest.changes)}"
+    yield from _appended(manifest)
     yield from _reasons("Filtered", manifest.filtered, ". See filtered.csv.")
     yield from _reasons("Rejected", manifest.rejects, ". See rejects.csv.")
     yield from _reasons("Ignored", manifest.ignored, ". See ignored.csv.")
@@ -104,6 +106,20 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     varying = any(f.image and None in f.shape for f in manifest.schema.inputs)
     yield ""
     yield f"  shardwright.load({dataset!r}, {split!r}, batch_size=64{', size=224' * varying})"
+
+
+def _appended(manifest: Manifest) -> Iterator[str]:
+    if reason := manifest.appended.get("why_none"):
+        yield f"Every shard was written anew: {plain(reason)}."
+    elif counts := manifest.appended.get("kept"):
+        groups = (manifest.splits[name]._aligned()[:count] for name, count in counts.items())
+        kept = [shard for group in groups for files in group for shard in files]
+        written = size_text(_size(manifest) - sum(shard.bytes for shard in kept))
+        share = sum(manifest.appended["examples"].values()) / manifest.counts["written"]
+        yield (
+            f"Kept {counted(len(kept), 'shard')} unread, and wrote {written}. "
+            f"{share:.0%} of the examples came after the last shuffle."
+        )
 
 
 def _plan(plan: Plan) -> Iterator[str]:

@@ -125,13 +125,15 @@ def _load_split(version: Version, name: str, options: LoadOptions) -> Any:
         parser = detection_parser(schema, options, **about)
     else:
         parser = schema_parser(schema, options, classes=len(manifest.classes), **about)
+    written_in = manifest.appended.get("written_in", {}).get(name)
     files = [
         AlignedFiles(
             tuple(storage.join(version.folder, shard.file) for shard in shards),
             shards[0].examples,
             sum(shard.bytes for shard in shards),
+            generation=written_in[number] if written_in else 0,
         )
-        for shards in streams_of(version, split)
+        for number, shards in enumerate(streams_of(version, split))
     ]
     return read_dataset(files, manifest.compression, parser, options)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _SHUFFLE_RECORDS = 1 << 16
 _BLOCK_BYTES = 1 << 20
 _BLOCK_RECORDS = 1024
 _OPEN_FILES = 8
+_MIXED_RECORDS = 64  # every stretch of so many has each generation's share
 
 
 class AlignedFiles(NamedTuple):
@@ -34,6 +36,7 @@ class AlignedFiles(NamedTuple):
     # Other people's sets may be sharded and compressed unlike each other.
     starts: tuple[int, ...] = ()  # the first of these records in each file
     compressions: tuple[Compression | None, ...] = ()
+    generation: int = 0  # with --append, files of one generation were shuffled together
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ def read_dataset(
     width = len(files[0].paths) if files else 1
     record_bytes = _record_bytes(files, compression)
     block = max(1, min(_BLOCK_RECORDS, _BLOCK_BYTES // record_bytes))
-    records = _records(runs, width, compression, options)
+    records = _mixed_records(runs, width, compression, options)
     if options.shuffle:
         held = min(_SHUFFLE_RECORDS, _SHUFFLE_BYTES // record_bytes, examples)
         records = records.shuffle(max(1, held), options.seed)
@@ -94,9 +97,29 @@ def read_dataset(
 
 
 def _share(files: Sequence[AlignedFiles], index: int, count: int) -> list[_Run]:
-    """One of `count` consecutive ranges of examples, which differ in length by one at most."""
-    total = sum(each.examples for each in files)
-    start, stop = total * index // count, total * (index + 1) // count
+    """One of `count` shares of the examples, which differ in length by one at most.
+
+    It is a consecutive range of each generation.
+    """
+    generations = [list(group) for _, group in groupby(files, lambda each: each.generation)]
+    sizes = [sum(each.examples for each in generation) for generation in generations]
+    if len(sizes) == 1:
+        return _range(files, sizes[0] * index // count, sizes[0] * (index + 1) // count)
+
+    def dealt(examples: int, workers: int) -> int:
+        """How many of so many examples the first workers get, if they are dealt in turn."""
+        return examples // count * workers + min(examples % count, workers)
+
+    runs = []
+    for generation, (first, end) in zip(
+        generations, pairwise([0, *accumulate(sizes)]), strict=True
+    ):
+        start, stop = (dealt(end, n) - dealt(first, n) for n in (index, index + 1))
+        runs += _range(generation, start, stop)
+    return runs
+
+
+def _range(files: Sequence[AlignedFiles], start: int, stop: int) -> list[_Run]:
     runs, first = [], 0
     for each in files:
         skip, end = max(0, start - first), min(each.examples, stop - first)
@@ -125,8 +148,37 @@ def _record_bytes(files: Sequence[AlignedFiles], compression: Compression | None
     return max(1, stored, sampled)
 
 
-def _records(
+def _mixed_records(
     runs: Sequence[_Run], width: int, compression: Compression | None, options: LoadOptions
+) -> Any:
+    """When shuffling, take from each generation at the pace that makes it last the epoch."""
+    generations = [list(group) for _, group in groupby(runs, lambda run: run.files.generation)]
+    if not options.shuffle or len(generations) < 2:
+        return _records(runs, width, compression, options, _OPEN_FILES)
+    sizes = np.array([sum(run.take for run in each) for each in generations], np.int64)
+    steps = -(-int(sizes.sum()) // _MIXED_RECORDS)
+    # Without these offsets, the smallest generations would all come at the same steps.
+    phases = (2 * np.arange(len(sizes)) + 1) * steps // (2 * len(sizes))
+
+    def choices(step: Any) -> Any:
+        before, after = ((n * sizes + phases) // steps for n in (step, step + 1))
+        return tf.repeat(tf.range(len(sizes), dtype=tf.int64), after - before)
+
+    open_files = (-(-_OPEN_FILES * sizes // sizes.sum())).tolist()
+    sources = [
+        _records(each, width, compression, options, count)
+        for each, count in zip(generations, open_files, strict=True)
+    ]
+    chosen = tf.data.Dataset.range(steps).map(_as_written(choices)).unbatch()
+    return tf.data.Dataset.choose_from_datasets(sources, chosen)
+
+
+def _records(
+    runs: Sequence[_Run],
+    width: int,
+    compression: Compression | None,
+    options: LoadOptions,
+    open_files: int,
 ) -> Any:
     """Tuples of one record from each aligned file."""
     shape = (len(runs), width)
@@ -151,7 +203,7 @@ def _records(
     # A fixed cycle, so that the order does not follow the number of cores.
     return work.shuffle(len(runs), options.seed).interleave(
         _as_written(read),
-        cycle_length=min(_OPEN_FILES, len(runs)),
+        cycle_length=min(open_files, len(runs)),
         block_length=16,
         num_parallel_calls=tf.data.AUTOTUNE,
         deterministic=True,

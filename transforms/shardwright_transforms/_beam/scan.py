@@ -38,7 +38,7 @@ class Scan(Stage):
             apply this stage to a `PCollection` of rows.
         dataset: A new or empty folder, or an existing dataset.
         options: The options of a build that say how the source is read and labelled, such as
-            `label_column` and `group_by`, and `rehash`, `resplit` and `repair`.
+            `label_column` and `group_by`, and `append`, `reshuffle`, `rehash`, `resplit` and `repair`.
     """
 
     def __init__(self, source: Any, dataset: str | os.PathLike[str], **options: Any) -> None:

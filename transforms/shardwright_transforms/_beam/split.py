@@ -44,7 +44,7 @@ class Split(Stage):
     """Deal the examples into exact, stratified splits, and put them in their final order.
 
     Args:
-        options: `split`, `seed`, `shuffle`, `append`, `reshuffle`.
+        options: `split`, `seed`, `shuffle`.
     """
 
     _follows = Grouped, "Group"

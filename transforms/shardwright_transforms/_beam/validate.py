@@ -13,8 +13,10 @@ from .steps import PCollection, Side, Steps, regroup, spread
 class Validate(Stage):
     """Read back every record of the draft, and check it against the index and the manifest.
 
+    Of a shard that `append` kept, it checks only the size and the index.
+
     Args:
-        deep: Also decode every image.
+        deep: Also read the kept shards, and decode every image.
     """
 
     _follows = Packed, "Pack"
@@ -25,7 +27,7 @@ class Validate(Stage):
 
     def expand(self, packed: Packed) -> Validated:
         build = self._join(packed)
-        findings = _findings(build.steps, Side(packed.drafted, "version"), self._deep)
+        findings = _findings(build.steps, Side(packed.drafted, "version"), self._deep, self._deep)
         return build.attach(Validated(*packed, findings))
 
 
@@ -41,13 +43,15 @@ class ValidateFolder(beam.PTransform):
     def expand(self, begin: Any) -> PCollection:
         path = begin | beam.Create([self._path], reshuffle=False)
         version = Side(self._steps.derive(path, folder.open_version).main)
-        findings = _findings(self._steps, version, self._deep)
+        findings = _findings(self._steps, version, self._deep, reads_kept=True)
         return self._steps.derive(findings, folder.tell_findings).main
 
 
-def _findings(steps: Steps, version: Side, deep: bool) -> PCollection:
+def _findings(steps: Steps, version: Side, deep: bool, reads_kept: bool) -> PCollection:
     """One `Findings`, which is empty where the version is None."""
-    tasks = steps.start(version.collection.pipeline, shards.list_shards, version)
+    tasks = steps.start(
+        version.collection.pipeline, shards.list_shards, version, reads_kept=reads_kept
+    )
     read = steps.step(spread("Spread shards", tasks.main), shards.check_shard, version, deep=deep)
     met = steps.step(regroup("By key", read.pieces), overlap.check_overlap, version)
     return steps.plan([tasks.totals, read.totals, met.totals], folder.conclude, version).main

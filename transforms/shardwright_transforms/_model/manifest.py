@@ -83,6 +83,10 @@ class Manifest:
     # "read", "written" and "added_by_steps", the "objects" of each split by class, the images
     # "without_objects" by split, and those "without_file" and "assumed_upright".
     annotations: dict[str, Any] = field(default_factory=dict)
+    # With --append, by split: how many of its first shards were "kept", its "examples" that came
+    # since the last whole shuffle, and the version that each shard was "written_in". Or else
+    # "why_none" was kept.
+    appended: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # checksums of all but shards and this
     digest: str | None = None  # of the inputs and the recipe; a refresh that finds it again stops
@@ -112,7 +116,7 @@ class Manifest:
             splits = {name: _split(split) for name, split in value["splits"].items()}
             schema = Schema.from_json(value["schema"])
             lists = {key: tuple(value[key]) for key in ("classes", "warnings")}
-            for key in ("recipe", "detected", "libraries", "counts", "files"):
+            for key in ("recipe", "detected", "libraries", "counts", "files", "appended"):
                 if not isinstance(value.get(key, {}), dict):
                     raise TypeError(f"{key!r} is not an object")
             return _known(cls, value | lists | {"schema": schema, "splits": splits})

@@ -77,6 +77,7 @@ class References(Block):
     change = Field(pa.int8())
     previous_shard = Field(pa.int32())  # the position of the shard that has its converted values
     record_is_current = Field(pa.bool_())  # the whole record there is still right
+    record_number = Field(pa.int64())  # of this very example there, counted through all shards
     deleted_in = Field(pa.int32())  # the version from which an earlier example is absent
     id_in_use = Field(pa.bool_())  # some input still has an earlier example's id
 
@@ -92,6 +93,7 @@ class References(Block):
     split_number = Field(pa.int16(), required=True)  # -1 until its place in the order decides
     stratum = Field(pa.int32(), required=True)
     order_key = Field(pa.uint64(), required=True)
+    order_bucket = Field(pa.int32())  # where it goes if its earlier shard is not kept after all
 
     # Where its record is. With several streams, the others have `offset.NAME` and `length.NAME`.
 

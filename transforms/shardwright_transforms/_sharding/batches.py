@@ -121,7 +121,7 @@ def _cuts(references: References, plan: PackPlan, most_bytes: int) -> list[tuple
 
 def _measured(batch: Batch, references: References, scratch: Scratch, plan: PackPlan) -> Output:
     scratch.check_running()
-    framer, vocabulary = plan.framer, plan.framer.vocabulary
+    framer = plan.framer
     references = with_ids(references).replace(split=batch.split)
     if framer.conversion.features:
         size = framer.measure(references)
@@ -137,18 +137,22 @@ def _measured(batch: Batch, references: References, scratch: Scratch, plan: Pack
             storage.write(f"{batch.file}.{number}", data)
             places |= {"offset" + suffix: lengths.cumsum() - lengths, "length" + suffix: lengths}
         references = references.replace(**places)
+    examples = Counter({(batch.split, batch.bucket): batch.examples})
+    yield Tally(Sizes(examples, Counter({batch.split: size})))
+    yield Tally(count_contents(references, batch.split, plan))
+    yield Counted("written", batch.examples)
+    yield batch._replace(references=scratch.put(references.compact()), is_measured=True)
+
+
+def count_contents(references: References, split: str, plan: PackPlan) -> Sizes:
+    """The classes and objects of some examples."""
+    vocabulary = plan.framer.vocabulary
     classes: Any = ()
     if vocabulary.classes:
         classes = vocabulary.counts(vocabulary.ids(references.label))
-    is_detection = framer.schema.task == "detect"
+    is_detection = plan.framer.schema.task == "detect"
     objects = count_objects(references.placed, vocabulary.classes) if is_detection else {}
-    yield Tally(
-        Sizes(
-            Counter({(batch.split, batch.bucket): batch.examples}),
-            Counter({batch.split: size}),
-            Counter({(batch.split, number): int(n) for number, n in enumerate(classes) if n}),
-            Counter({(batch.split, number): n for number, n in objects.items()}),
-        )
+    return Sizes(
+        classes=Counter({(split, number): int(n) for number, n in enumerate(classes) if n}),
+        objects=Counter({(split, number): n for number, n in objects.items()}),
     )
-    yield Counted("written", batch.examples)
-    yield batch._replace(references=scratch.put(references.compact()), is_measured=True)

@@ -16,6 +16,7 @@ from .._splitting.ordering import Ranking
 from .._splitting.plan import SplitPlan
 from .._versions import Version, output
 from .._versions.index import REJECTED
+from .batches import Sizes
 from .duplicates import DuplicateCounts
 from .label_map import label_map_files
 from .packing import ShardPlan, Written
@@ -42,6 +43,12 @@ def draft_manifest(
     if stop := _too_many_new_rejects(plan, Counter(_by_reason(written, "new"))):
         return Drafted(None, stop, ignored)
     scratch.tell("validating", True)
+    in_kept = totals[Sizes]
+    shard_plan = replace(
+        shard_plan,
+        classes=shard_plan.classes + in_kept.classes,
+        objects=shard_plan.objects + in_kept.objects,
+    )
     splits = {name: _split(name, plan.splitting, shard_plan, written) for name in shard_plan.shards}
     counts = {
         "inputs": census.inputs,
@@ -56,6 +63,9 @@ def draft_manifest(
         plan.manifest, splits=splits, counts=counts, ignored=ignored, duplicates=duplicates
     )
     manifest = replace(manifest, filtered=_by_reason(written, "filtered"))
+    if appending := plan.packing.appending:
+        appended = appending.to_json(ranking.kept, shard_plan.shards, manifest.version)
+        manifest = replace(manifest, appended=appended)
     if plan.task in ANNOTATED_TASKS:
         listed = {action: _by_reason(written, action) for action in ("mended", "dropped")}
         manifest = replace(manifest, annotations=manifest.annotations | listed)
@@ -99,7 +109,8 @@ def _by_reason(written: Written, name: str) -> dict[str, int]:
 def _split(name: str, plan: SplitPlan, shard_plan: ShardPlan, written: Written) -> Split:
     shards = sorted((s for split, s in written.shards if split == name), key=lambda s: s.index)
     counts = tuple(shard_plan.classes[name, n] for n in range(len(plan.vocabulary.classes)))
-    return Split(shard_plan.ranks[name][-1], tuple(shards), name not in plan.unlabelled, counts)
+    examples = sum({shard.index: shard.examples for shard in shards}.values())
+    return Split(examples, tuple(shards), name not in plan.unlabelled, counts)
 
 
 def _duplicate_warnings(found: DuplicateCounts) -> Iterator[str]:
@@ -118,7 +129,7 @@ def _split_warnings(manifest: Manifest, plan: SplitPlan, shards: int | None) -> 
         if name not in manifest.splits and share and any(plan.totals):
             yield f"There are too few examples or groups to fill {name!r}, so it is left out."
     for name, split in manifest.splits.items():
-        if len(split._aligned()) < (shards or 0):
+        if split.examples < (shards or 0):
             yield f"{name!r} has fewer examples than --shards, so it has one shard for each."
 
 

@@ -14,7 +14,11 @@ def estimate(plan: VersionPlan, ranking: Ranking | None, ignored: dict[str, int]
     manifest = plan.manifest
     if ranking and plan.packing:
         sizes, each = ranking.sizes, _bytes_per_example(plan)
-        shards = {name: plan.packing.shard_count(n, n * each) for name, n in sizes.items()}
+        shards = {}
+        for name, examples in sizes.items():
+            kept = ranking.kept.shards.get(name, ())
+            rest = examples - plan.packing.examples_in(kept)
+            shards[name] = len(kept) + plan.packing.shard_count(rest, rest * each, kept)
         size = round(each * sum(sizes.values()))
     else:
         assert plan.draft.parent is not None

@@ -16,6 +16,7 @@ from .._records.files import SUFFIXES
 from .._runtime.arrays import Numbers
 from .._runtime.flow import Routed, Tally, Totals
 from .._runtime.scratch import Scratch
+from .._splitting.ordering import Ranking
 from .._versions import output
 from .._versions.commits import unless_overtaken
 from .._versions.index import index_columns, stream_suffixes, table_writer
@@ -53,7 +54,8 @@ class Slice(NamedTuple):
 @dataclass(frozen=True)
 class ShardPlan:
     ranks: dict[str, list[int]]  # by split: where each bucket begins, and the last one ends
-    shards: dict[str, int]  # by split
+    shards: dict[str, int]  # by split, with the kept ones
+    kept: dict[str, tuple[int, ...]]  # see `Kept.shards`
     classes: Counter[tuple[str, int]]  # by split and class
     objects: Counter[tuple[str, int]]  # likewise, with boxes
 
@@ -71,15 +73,19 @@ class Written:
         return self
 
 
-def plan_shards(totals: Totals, _: Scratch, plan: PackPlan | None) -> ShardPlan:
+def plan_shards(
+    totals: Totals, _: Scratch, plan: PackPlan | None, ranking: Ranking | None
+) -> ShardPlan:
     sizes, ranks, shards = totals[Sizes], {}, {}
+    kept = ranking.kept.shards if ranking else {}
     if plan:
         for split in plan.splits:
             counts = [sizes.examples[split, bucket] for bucket in range(plan.buckets)]
-            if sum(counts):
+            own = kept.get(split, ())
+            if sum(counts) or own:
                 ranks[split] = [0, *accumulate(counts)]
-                shards[split] = plan.shard_count(sum(counts), sizes.bytes[split])
-    return ShardPlan(ranks, shards, sizes.classes, sizes.objects)
+                shards[split] = len(own) + plan.shard_count(sum(counts), sizes.bytes[split], own)
+    return ShardPlan(ranks, shards, kept, sizes.classes, sizes.objects)
 
 
 def key_by_bucket(batch: Batch, _: Scratch) -> Iterator[tuple[tuple[int, str], Batch]]:
@@ -91,13 +97,18 @@ def slice_batches(
 ) -> Iterator[tuple[tuple[str, int], Slice]]:
     """Of N examples in n shards, shard i has the ranks from i * N // n."""
     (bucket, split), batches = group
-    rank, examples, count = plan.ranks[split][bucket], plan.ranks[split][-1], plan.shards[split]
+    kept = len(plan.kept.get(split, ()))
+    rank, examples, count = (
+        plan.ranks[split][bucket],
+        plan.ranks[split][-1],
+        plan.shards[split] - kept,
+    )
     for batch in sorted(batches, key=lambda batch: batch.number):
         start = 0
         while start < batch.examples:
             shard = ((rank + 1) * count - 1) // examples
             length = min(batch.examples - start, (shard + 1) * examples // count - rank)
-            yield (split, shard), Slice(rank, batch, start, start + length)
+            yield (split, kept + shard), Slice(rank, batch, start, start + length)
             start, rank = start + length, rank + length
 
 

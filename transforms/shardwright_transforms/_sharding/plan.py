@@ -1,7 +1,8 @@
 """The decisions that need all the examples: classes, schema, shares, and whether to go on."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from .. import _storage as storage
 from .._judging import judge_labels
@@ -14,12 +15,14 @@ from .._model.schema import Schema, Task
 from .._model.source import Scanned
 from .._records.files import Compression
 from .._splitting import guards
+from .._splitting.appending import Appending
 from .._splitting.census import Census
 from .._splitting.classes import choose_classes, class_warnings, measurement_doubts
 from .._splitting.object_classes import object_class_warnings
 from .._splitting.objects import check_objects, object_doubts
 from .._splitting.plan import SplitPlan, plan_splits
 from .._versions.draft import Draft
+from .appending import plan_appending, why_not_append
 from .earlier import EarlierRecords
 from .records import Conversion, Framer
 
@@ -41,10 +44,17 @@ class PackPlan:
     shard_size: int | None
     compression: Compression | None
     lists_copies: bool
+    appending: Appending | None = None
 
-    def shard_count(self, examples: int, size: float) -> int:
-        by_size = math.ceil(size / (self.shard_size or _SHARD_BYTES))
-        return max(1, min(self.shards or by_size, examples, _MAX_SHARDS))
+    def shard_count(self, examples: int, size: float, kept: Sequence[int] = ()) -> int:
+        """How many to write, beside the previous version's shards in the `kept` positions."""
+        count = math.ceil(size / (self.shard_size or _SHARD_BYTES))
+        if self.shards and examples:
+            count = math.ceil(self.shards * examples / (examples + self.examples_in(kept)))
+        return min(max(1, count), examples, max(1, _MAX_SHARDS - len(kept)))
+
+    def examples_in(self, kept: Sequence[int]) -> int:
+        return sum(self.appending.shards[n].examples for n in kept) if self.appending else 0
 
 
 @dataclass(frozen=True)
@@ -157,8 +167,14 @@ def plan_version(
         ),
         digest=digest([scanned.declared, counted, schema.to_json(), classes]),
     )
-    if previous and previous.digest == manifest.digest and not recipe.resplit:
+    is_redone = recipe.resplit or (recipe.reshuffle and previous and "kept" in previous.appended)
+    if previous and previous.digest == manifest.digest and not is_redone:
         return plan(manifest)
+    if parent and recipe.append:
+        if reason := why_not_append(parent, manifest, scanned, conversion):
+            manifest = replace(manifest, appended={"why_none": reason})
+        else:
+            splitting = replace(splitting, appending=plan_appending(parent, scanned, conversion))
     earlier = EarlierRecords(parent, storage.join(draft.run_folder, INFLATED)) if parent else None
     packing = PackPlan(
         draft,
@@ -171,6 +187,7 @@ def plan_version(
         recipe.compression,
         # In a table of few distinct rows nearly all have a copy, and that is no news.
         lists_copies=splitting.copies_together or bool(layout.files),
+        appending=splitting.appending,
     )
     return plan(manifest, None, splitting, packing)
 

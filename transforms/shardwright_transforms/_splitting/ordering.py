@@ -16,6 +16,7 @@ from .._model.references import References
 from .._runtime.arrays import Numbers, bucket_of, count_values, numbers, sums_before
 from .._runtime.flow import Bucket, Routed, Tally, Totals
 from .._runtime.scratch import Scratch
+from .appending import Kept, Unchanged
 from .dealing import FREE, Deal, Linked, cell_counts, dealt
 from .groupers import GROUPERS
 from .pieces import first_pieces, has_pieces
@@ -44,6 +45,7 @@ class Ranking:
     sizes: dict[str, int]  # of the splits that are not empty
     shuffle: bool
     warnings: tuple[str, ...]
+    kept: Kept
 
 
 def route_by_order(
@@ -62,6 +64,9 @@ def route_by_order(
             buckets = _between(references, plan.borders)
         singles = (buckets * plan.strata + rows.strata)[rows.splits == FREE]
         yield Tally(Placed(cell_counts(rows, plan), count_values(pa.array(singles))))
+        if plan.appending:
+            references, buckets, unchanged = plan.appending.route(references, buckets, plan.splits)
+            yield Tally(unchanged)
         if not dry_run:
             yield Routed(references, buckets)
 
@@ -78,7 +83,8 @@ def rank(totals: Totals, _: Scratch, plan: SplitPlan | None, deal: Deal | None) 
     ranks = sums_before(cells % len(counts), singles)
     filled = {name: sizes[name] for name in plan.splits if sizes[name]}
     warnings = tuple(_missed_shares(plan, dealt_sizes, deal.linked))
-    return Ranking(counts, cells, ranks, plan.splits, filled, plan.rules.shuffle, warnings)
+    kept = plan.appending.choose(totals[Unchanged], filled) if plan.appending else Kept()
+    return Ranking(counts, cells, ranks, plan.splits, filled, plan.rules.shuffle, warnings, kept)
 
 
 def _missed_shares(plan: SplitPlan, sizes: list[int], linked: Linked) -> Iterator[str]:

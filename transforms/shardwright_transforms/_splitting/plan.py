@@ -12,6 +12,7 @@ from .._model.recipe.amounts import Shares
 from .._model.references import Change, References
 from .._model.source import Scanned
 from .._runtime.arrays import Numbers
+from .appending import Appending
 from .census import MAX_LINKS, Census, Labels
 from .quotas import spelled, split_totals
 from .rules import SplitRules
@@ -37,6 +38,7 @@ class SplitPlan:
     lost_split: str | None  # see `Damage`
     has_history: bool  # whether some examples keep the split that they had
     warnings: tuple[str, ...]
+    appending: Appending | None = None
 
     @property
     def splits(self) -> tuple[str, ...]:

@@ -55,7 +55,16 @@ def with_history(new: Rows, old: Rows, has_ids: bool) -> tuple[Rows, Rows]:
             change=np.where(survives, change, numbers(block.change)),
         )
 
-    return new.map(marked, sources, change, survives), old.filter(unmatched)
+    new = new.map(marked, sources, change, survives)
+    if any("record_number" in block.table.schema.names for block in old):
+        records = old.array(lambda block: numbers(block.record_number, -1))[partners]
+        records[~survives | (change != Change.UNCHANGED)] = -1
+        new = new.map(_numbered, records)
+    return new, old.filter(unmatched)
+
+
+def _numbered(block: References, records: Positions) -> References:
+    return block.replace(record_number=pa.array(records, mask=records < 0))
 
 
 def _live_first(old: Rows) -> Positions:

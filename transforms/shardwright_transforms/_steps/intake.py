@@ -85,7 +85,7 @@ def read_history(table: EarlierTable, _: Scratch, plan: ConversionPlan, *, key: 
     """Send earlier rows to the bucket where the inputs that may be the same will arrive."""
     assert plan.draft.parent is not None
     if table.side != "rejected" or (plan.scanned.layout.files and plan.scanned.keys.has_ids):
-        for references in read_earlier(table, plan.draft.parent):
+        for references in read_earlier(table, plan.draft.parent, bool(plan.scanned.recipe.append)):
             yield routed(references, plan.scanned, key, table.side)
 
 

@@ -124,6 +124,11 @@ def copy(source: str, target: str) -> None:
     _store(source).copy(source, target)
 
 
+def link(source: str, target: str) -> None:
+    """Give a file that never changes a second name in its store, without reading it."""
+    _store(source).link(source, target)
+
+
 def remove(path: str) -> None:
     _store(path).remove(path)
 

@@ -59,6 +59,9 @@ class Store(Folders, Protocol):
 
     def copy(self, source: str, target: str) -> None: ...
 
+    def link(self, source: str, target: str) -> None:
+        """A hard link where there are such, and otherwise a copy."""
+
     def remove(self, path: str) -> None:
         """Delete a file. One that is already gone is no error."""
 

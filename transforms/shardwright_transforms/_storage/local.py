@@ -94,6 +94,14 @@ class LocalStore:
             shutil.copyfile(source, draft)
             os.replace(draft, target)
 
+    def link(self, source: str, target: str) -> None:
+        with _draft(target) as draft:
+            try:
+                os.link(os.path.realpath(source), draft)
+            except OSError:  # another disk, one without links, or another user's file
+                shutil.copyfile(source, draft)
+            os.replace(draft, target)
+
     def remove(self, path: str) -> None:
         with suppress(*_ABSENT):
             os.remove(path)

@@ -137,6 +137,9 @@ class ObjectStore:
     def copy(self, source: str, target: str) -> None:
         self._attempt(source, self._service().copy, _place(source), _place(target))
 
+    def link(self, source: str, target: str) -> None:
+        self.copy(source, target)
+
     def remove(self, path: str) -> None:
         with suppress(FileNotFoundError):
             self._attempt(path, self._service().delete, _place(path))

@@ -1,4 +1,4 @@
-"""One shard, read back whole."""
+"""One shard, read back whole, unless `--append` has just kept it."""
 
 import io
 from collections import Counter
@@ -10,7 +10,6 @@ import numpy as np
 import xxhash
 
 from .. import _storage as storage
-from .._errors import DataError
 from .._model.manifest import Shard
 from .._model.problems import Problem
 from .._model.references import References
@@ -20,9 +19,10 @@ from .._runtime.batching import batch_bytes
 from .._runtime.flow import Routed, Tally
 from .._runtime.scratch import Scratch
 from .._versions import Version
-from .._versions.index import read_references, stream_suffixes
+from .._versions.index import IndexRows, read_references, stream_suffixes
 from .._versions.output import checksum_of, spelled
 from .findings import Findings
+from .kept import check_kept_shards
 from .overlap import COLUMNS, route_for_overlap
 from .records import RecordChecker
 
@@ -34,16 +34,24 @@ class ShardTask(NamedTuple):
 
     split: str
     shards: list[tuple[int, Shard]]
+    is_kept: bool  # an earlier version has validated its records
 
 
-def list_shards(_: None, __: Scratch, version: Version | None) -> Iterator[ShardTask]:
+def list_shards(
+    _: None, __: Scratch, version: Version | None, *, reads_kept: bool
+) -> Iterator[ShardTask]:
     """The largest first, so that workers end together."""
     if version:
+        kept = {} if reads_kept else version.manifest.appended.get("kept", {})
         streams = {name: number for number, name in enumerate(version.manifest.schema._streams)}
         tasks = [
-            ShardTask(name, [(streams[each.stream], each) for each in files[n::_TASKS_PER_INDEX]])
+            ShardTask(
+                name,
+                [(streams[each.stream], each) for each in files[n::_TASKS_PER_INDEX]],
+                number < kept.get(name, 0),
+            )
             for name, split in version.manifest.splits.items()
-            for files in split._aligned()
+            for number, files in enumerate(split._aligned())
             for n in range(min(len(files), _TASKS_PER_INDEX))
         ]
         yield from sorted(tasks, key=lambda task: -sum(shard.bytes for _, shard in task.shards))
@@ -59,6 +67,9 @@ def check_shard(
         whole = False
     if not whole and any(not stream for stream, _ in task.shards):
         yield Tally(Findings.of(Problem("it is missing, or differs from its checksum", index)))
+    if task.is_kept:
+        yield from check_kept_shards(task.shards, task.split, version) if whole else ()
+        return
     ends = stream_suffixes(manifest.schema)
     common = ["label", *COLUMNS, *(["id"] if "source_id" in manifest.schema else [])]
     common += ["placed"] if manifest.schema.task == "detect" else []
@@ -67,7 +78,7 @@ def check_shard(
     for (stream, shard), own, copy in zip(
         task.shards, places, tee(blocks, len(places)), strict=True
     ):
-        rows = _Rows(copy, [*common, *own]) if whole else None
+        rows = IndexRows(copy, [*common, *own]) if whole else None
         yield from _check_file(shard, task.split, stream, ends[stream], rows, version, deep)
 
 
@@ -76,7 +87,7 @@ def _check_file(
     split: str,
     stream: int,
     end: str,
-    index: "_Rows | None",
+    index: IndexRows | None,
     version: Version,
     deep: bool,
 ) -> Iterator[Routed | Tally]:
@@ -153,22 +164,3 @@ class _Hashed:
         data = self._file.read(size)
         self.state.update(data)
         return data
-
-
-class _Rows:
-    """An index, handed out in step with the records."""
-
-    def __init__(self, source: Iterator[References], names: list[str]) -> None:
-        self._source = (block.select(names) for block in source)
-        self._held: list[References] = []
-
-    def take(self, count: int) -> References | None:
-        try:
-            while sum(map(len, self._held)) < count:
-                self._held.append(next(self._source))
-        except (StopIteration, DataError):
-            self._held = []
-            return None  # the shard has more records than its index, which the count will show
-        rows = References.concat(self._held)
-        self._held = [rows.slice(count, len(rows))]
-        return rows.slice(0, count)

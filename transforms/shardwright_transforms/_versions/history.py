@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from .._model.references import References
 from .._runtime.arrays import is_set
 from .draft import Parent
@@ -13,19 +15,26 @@ class EarlierTable(NamedTuple):
     name: str
     side: str  # "old" for examples, live or deleted; "filtered"; or "rejected"
     shard: int | None = None
+    first_record: int = 0  # see `References.record_number`
 
 
 def earlier_tables(parent: Parent) -> Iterator[EarlierTable]:
+    first_record = 0
     for position, files in enumerate(parent.shards()):
-        yield EarlierTable(files[0].index, "old", position)
+        yield EarlierTable(files[0].index, "old", position, first_record)
+        first_record += files[0].examples
     for name, side in ((DELETED, "old"), (FILTERED, "filtered"), (REJECTED, "rejected")):
         if parent.has(name):
             yield EarlierTable(name, side)
 
 
-def read_earlier(table: EarlierTable, parent: Parent) -> Iterator[References]:
-    """A live example has its `previous_shard`."""
+def read_earlier(table: EarlierTable, parent: Parent, numbered: bool) -> Iterator[References]:
+    """A live example has its `previous_shard`, and if `numbered` its `record_number`."""
+    first = table.first_record
     for references in read_references(parent.version, table.name):
         if table.side == "filtered":  # only what went through the steps says anything of them
             references = references.filter(is_set(references.pieces))
+        if numbered and table.shard is not None:
+            references = references.replace(record_number=first + np.arange(len(references)))
+            first += len(references)
         yield references.replace(previous_shard=table.shard)

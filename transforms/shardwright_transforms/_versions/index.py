@@ -79,3 +79,22 @@ def read_blocks(version: Version, name: str, columns: Sequence[str] | None = Non
             raise
         state = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged ({error})"
         raise DataError(f"{path} {state}. Restore the version from a copy.") from None
+
+
+class IndexRows:
+    """An index, handed out in step with the records."""
+
+    def __init__(self, source: Iterator[References], names: list[str]) -> None:
+        self._source = (block.select(names) for block in source)
+        self._held: list[References] = []
+
+    def take(self, count: int) -> References | None:
+        try:
+            while sum(map(len, self._held)) < count:
+                self._held.append(next(self._source))
+        except (StopIteration, DataError):
+            self._held = []
+            return None  # the shard has more records than its index, which the count will show
+        rows = References.concat(self._held)
+        self._held = [rows.slice(count, len(rows))]
+        return rows.slice(0, count)

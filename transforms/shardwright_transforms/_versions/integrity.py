@@ -45,34 +45,46 @@ def lists_every_example(version: Version) -> bool:
     return complete and {*sizes, *lists} <= set(manifest.files)
 
 
-def damaged_files(version: Version, *, hash_shards: bool) -> dict[str, str]:
+def damaged_files(
+    version: Version, *, hash_shards: bool, hash_touched: bool = False
+) -> dict[str, str]:
     """What is wrong with each damaged file, by name.
 
-    Shards are large, so only their sizes are compared unless `hash_shards` is set.
+    Shards are large, so only their sizes are compared unless `hash_shards` is set. With
+    `hash_touched`, those that were written to after the manifest are hashed too.
     """
-    return dict(sorted(_faults(version, hash_shards)))
+    manifest = storage.stat(version.path(MANIFEST)) if hash_touched else None
+    published = manifest.mtime if manifest else None
+    if published and storage.is_remote(version.folder):
+        published += 10**9 - 1 - published % 10**9  # stores tell only whole seconds
+    return dict(sorted(_faults(version, hash_shards, published)))
 
 
-def _faults(version: Version, hash_shards: bool) -> Iterator[tuple[str, str]]:
+def _faults(
+    version: Version, hash_shards: bool, published: int | None
+) -> Iterator[tuple[str, str]]:
     files = version.manifest.files
     shards = [shard for split in version.manifest.splits.values() for shard in split.shards]
     of_files = storage.overlapped(
         lambda name: checksum_fault(version.path(name), files[name]), files, near=version.folder
     )
     yield from ((name, fault) for name, fault in zip(files, of_files, strict=True) if fault)
-    check = partial(shard_fault, version, hashed=hash_shards)
+    check = partial(shard_fault, version, hashed=hash_shards, published=published)
     of_shards = storage.overlapped(check, shards, near=version.folder)
     yield from ((s.file, fault) for s, fault in zip(shards, of_shards, strict=True) if fault)
 
 
-def shard_fault(version: Version, shard: Shard, *, hashed: bool) -> str | None:
+def shard_fault(
+    version: Version, shard: Shard, *, hashed: bool, published: int | None = None
+) -> str | None:
     path = version.path(shard.file)
     found = storage.stat(path)
     if found is None:
         return "is missing"
     if found.size != shard.bytes:
         return f"has {found.size:,} bytes instead of {shard.bytes:,}"
-    return checksum_fault(path, shard.checksum) if hashed else None
+    is_touched = published is not None and found.mtime > published
+    return checksum_fault(path, shard.checksum) if hashed or is_touched else None
 
 
 def checksum_fault(path: str, checksum: str) -> str | None:

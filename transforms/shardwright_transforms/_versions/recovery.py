@@ -66,7 +66,9 @@ def previous_version(dataset: str, recipe: Recipe) -> Previous | None:
         )
     if fault and not lists_every_example(version):
         return _without_manifest(folder, recipe)
-    faults = damaged_files(version, hash_shards=recipe.rehash or recipe.repair)
+    faults = damaged_files(
+        version, hash_shards=recipe.rehash or recipe.repair, hash_touched=bool(recipe.append)
+    )
     if fault:
         faults[MANIFEST] = "is damaged"
         version = Version(folder, _undetected(version.manifest, folder))

@@ -8,7 +8,7 @@ from . import PixelOptions, Recipe
 _LATER = {
     "Convert": frozenset({*PixelOptions.model_fields, "steps"}),
     "Group": frozenset({"duplicates"}),
-    "Split": frozenset({"split", "seed", "shuffle", "append", "reshuffle"}),
+    "Split": frozenset({"split", "seed", "shuffle"}),
     "Pack": frozenset({"shards", "shard_size", "compression", "sink"}),
     "Publish": frozenset({"max_rejects", "max_loss"}),
 }
@@ -17,7 +17,7 @@ STAGE_OPTIONS = {"Scan": frozenset(Recipe.model_fields).difference(*_LATER.value
 # Options that leave the reading of the source as it was.
 NOT_READING = frozenset(
     {"source", "source_function", "add_split", "classes", "keep_classes", "one_hot", "record"}
-).union(*_LATER.values())
+).union({"append"}, *_LATER.values())
 
 
 def by_stage(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

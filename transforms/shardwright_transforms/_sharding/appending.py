@@ -1,0 +1,60 @@
+"""Whether a refresh with `--append` may keep any of the previous version's shards."""
+
+from .._model.manifest import MANIFEST, Manifest
+from .._model.recipe import flag
+from .._model.schema import ANNOTATED_TASKS
+from .._model.source import Scanned
+from .._splitting.appending import Appending, EarlierShard
+from .._versions.draft import Parent
+from .records import Conversion
+
+# They decide which examples there are and where, but neither their records nor the shards' form.
+_HARMLESS_OPTIONS = frozenset(
+    {
+        *("source", "source_function", "add_split", "classes", "keep_classes"),
+        *("duplicates", "near_duplicates", "append", "max_rejects", "on_drift"),
+    }
+)
+
+
+def changed_option(previous: Manifest, scanned: Scanned) -> str | None:
+    """One that may give other records than the previous version's."""
+    before, now = previous.recipe, scanned.declared
+    names = sorted({*before, *now} - _HARMLESS_OPTIONS)
+    return next((name for name in names if before.get(name) != now.get(name)), None)
+
+
+def why_not_append(
+    parent: Parent, manifest: Manifest, scanned: Scanned, conversion: Conversion
+) -> str | None:
+    """`manifest` has the new version's schema and classes."""
+    previous, recipe, schema = parent.manifest, scanned.recipe, manifest.schema
+    if recipe.reshuffle or recipe.resplit:
+        return f"{flag('reshuffle' if recipe.reshuffle else 'resplit')} was given"
+    if any(name == MANIFEST or name.startswith("index/") for name in parent.damage.files):
+        return "the previous version's index or manifest is damaged"
+    if name := changed_option(previous, scanned):
+        return f"{flag(name)} has changed"
+    if manifest.classes[: len(previous.classes)] != previous.classes:
+        return "class ids have changed"
+    if manifest.classes != previous.classes and "label_one_hot" in schema:
+        return "a new class lengthens every one-hot label, which --no-one-hot would not store"
+    if schema != previous.schema:
+        return "the features have changed"
+    if conversion.features and not conversion.reuses:
+        return "the steps or the image libraries have changed"
+    if not scanned.keys.has_ids and (schema.task in ANNOTATED_TASKS or "source_id" in schema):
+        return "the examples have no ids of their own, and their records name one"
+    return None
+
+
+def plan_appending(parent: Parent, scanned: Scanned, conversion: Conversion) -> Appending:
+    previous, shards = parent.manifest, []
+    for name, split in previous.splits.items():
+        written_in = previous.appended.get("written_in", {}).get(name)
+        for number, files in enumerate(split._aligned()):
+            version = written_in[number] if written_in else previous.version
+            is_intact = not any(each.file in parent.damage.files for each in files)
+            shards.append(EarlierShard(name, files[0].examples, version, is_intact))
+    appended, converts = previous.appended.get("examples", {}), bool(conversion.features)
+    return Appending(tuple(shards), appended, scanned.buckets, converts, not scanned.recipe.shuffle)

@@ -1,0 +1,147 @@
+"""`--append`: finding the previous version's shards that can stay as they are.
+
+An example whose record is still right goes to a bucket for that record's shard, and not to one of
+the final order. The counts then tell which shards are whole. The others' examples join the new
+ones afterwards.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from .._model.references import References
+from .._runtime.arrays import Numbers, count_values, flags, numbers
+
+MAX_APPENDED_SHARE = 0.3
+MAX_SMALL_SHARDS = 5  # in one split
+
+_PAGE_ROWS = 1 << 17  # a shard's examples meet in buckets of so many
+
+
+class EarlierShard(NamedTuple):
+    split: str
+    examples: int
+    written_in: int  # the version's number
+    is_intact: bool
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    """How many records are still right, by the position of their shard."""
+
+    records: Counter[int] = field(default_factory=Counter)
+
+    def __add__(self, other: "Unchanged") -> "Unchanged":
+        self.records.update(other.records)
+        return self
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The shards that stay. They come first in their splits."""
+
+    shards: dict[str, tuple[int, ...]] = field(default_factory=dict)  # their positions, by split
+    appended: dict[str, int] = field(default_factory=dict)  # examples, since the last whole shuffle
+    why_none: str | None = None
+
+    def has(self, position: int) -> bool:
+        return position in self._positions
+
+    @cached_property
+    def _positions(self) -> frozenset[int]:
+        return frozenset().union(*self.shards.values())
+
+
+@dataclass(frozen=True)
+class Appending:
+    shards: tuple[EarlierShard, ...]  # by the position that `References.previous_shard` gives
+    appended: dict[str, int]  # see `Kept`
+    first_bucket: int  # those before it are the final order's
+    converts: bool  # whether converting has a say in whether a record is still right
+    is_ordered: bool
+
+    def route(
+        self, references: References, buckets: Numbers, splits: tuple[str, ...]
+    ) -> tuple[References, Numbers, Unchanged]:
+        """`buckets` are those of the final order, and `splits` the names of the split numbers."""
+        sizes = np.array([shard.examples for shard in self.shards], np.int64)
+        starts, records = sizes.cumsum() - sizes, numbers(references.record_number, -1)
+        positions = np.searchsorted(starts, records, side="right") - 1
+        wanted = [
+            splits.index(shard.split) if shard.is_intact and shard.split in splits else len(splits)
+            for shard in self.shards
+        ]
+        stays = (records >= 0) & (np.array(wanted)[positions] == numbers(references.split_number))
+        if self.converts:
+            stays &= flags(references.record_is_current)
+        pages = self._first_pages[positions] + (records - starts[positions]) // _PAGE_ROWS
+        return (
+            references.replace(order_bucket=buckets.astype(np.int32)),
+            np.where(stays, pages, buckets),
+            Unchanged(count_values(pa.array(positions[stays]))),
+        )
+
+    def shard_of(self, bucket: int) -> int:
+        return int(np.searchsorted(self._first_pages, bucket, side="right")) - 1
+
+    def choose(self, unchanged: Unchanged, sizes: dict[str, int]) -> Kept:
+        """`sizes` are the splits' numbers of examples in the new version."""
+        shards, appended = {}, {}
+        for split, size in sizes.items():
+            own = {n: shard.examples for n, shard in enumerate(self.shards) if shard.split == split}
+            broken = {n for n, examples in own.items() if unchanged.records[n] < examples}
+            end = min(broken) if broken and self.is_ordered else len(self.shards)
+            whole = {n: own[n] for n in own if n < end and n not in broken}
+            if rest := size - sum(whole.values()):
+                whole = _without_small(whole, rest, self.is_ordered)
+            if whole:
+                shards[split] = tuple(whole)
+                new = size - sum(unchanged.records[n] for n in own)
+                appended[split] = self.appended.get(split, 0) + new
+        if not shards:
+            return Kept(why_none="every shard has a change")
+        if sum(appended.values()) > MAX_APPENDED_SHARE * sum(sizes.values()):
+            return Kept(why_none=f"over {MAX_APPENDED_SHARE:.0%} of the examples were appended")
+        return Kept(shards, appended)
+
+    def to_json(self, kept: Kept, counts: dict[str, int], version: int) -> dict[str, Any]:
+        """`Manifest.appended`, for a version with these numbers of shards."""
+        if kept.why_none:
+            return {"why_none": kept.why_none}
+        written_in = {
+            split: [self.shards[n].written_in for n in positions]
+            + [version] * (counts[split] - len(positions))
+            for split, positions in kept.shards.items()
+        }
+        sizes = {split: len(positions) for split, positions in kept.shards.items()}
+        return {"kept": sizes, "examples": kept.appended, "written_in": written_in}
+
+    @cached_property
+    def _first_pages(self) -> Numbers:
+        pages = np.array([shard.examples // _PAGE_ROWS + 1 for shard in self.shards], np.int64)
+        return np.asarray(self.first_bucket + pages.cumsum() - pages)
+
+
+def _without_small(whole: dict[int, int], written: int, is_ordered: bool) -> dict[int, int]:
+    """Leave out the small shards that are due to be merged with the `written` examples.
+
+    A shard is small if it has under half the examples of the largest. Once there are too many, a
+    merge goes on only through those that are no larger than what it has taken so far. An example
+    is thus rewritten a logarithmic number of times.
+    """
+    largest = max(whole.values(), default=0)
+    small = [n for n, examples in whole.items() if 2 * examples < largest]
+    if len(small) < MAX_SMALL_SHARDS:
+        return whole
+    left, kept = len(small), dict(whole)
+    # In an ordered split only the last shards can be merged.
+    for position in reversed(whole) if is_ordered else sorted(small, key=whole.__getitem__):
+        if left < MAX_SMALL_SHARDS and (whole[position] > written or position not in small):
+            break
+        written += kept.pop(position)
+        left -= position in small
+    return kept
