@@ -1,9 +1,11 @@
 """What a build tells the user at its end."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._model.recipe.amounts import folds_among
 from shardwright_transforms._model.schema import Schema
 from shardwright_transforms._model.wording import counted
 from shardwright_transforms._versions import Version
@@ -14,6 +16,7 @@ from .._console.terminal import note, plain, say, say_json, size_text, table
 
 _MOST_CLASSES = 12
 _MOST_FEATURES = 8
+_MOST_SETS = _MOST_MEMBERS = 3
 _CHANGES = ("added", "changed", "relabelled", "moved", "deleted", "unchanged")
 
 
@@ -65,8 +68,10 @@ def _json(version: Version, published: bool, seconds: float) -> dict[str, Any]:
         "ignored": manifest.ignored,
         "annotations": manifest.annotations,
         "duplicates": manifest.duplicates,
+        "near_duplicates": manifest.near_duplicates,
         "changes": manifest.changes if published else still,
         "appended": manifest.appended if published else {},
+        "split_changes": manifest.split_changes if published else {},
         "bytes": _size(manifest),
         "seconds": round(seconds, 2),
         "warnings": manifest.warnings if published else [],
@@ -79,10 +84,18 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     yield from _steps(manifest.recipe.get("steps", ()))
     yield f"Features: {_features(manifest.schema)}"
     yield ""
-    yield _objects(manifest) if manifest.schema.task == "detect" else _counts(manifest)
+    yield {"detect": _objects, "segment": _pixels}.get(manifest.schema.task or "", _counts)(
+        manifest
+    )
     yield ""
+    if borders := manifest.detected.get("borders"):
+        starts = ", ".join(f"{name} from {value}" for name, value in borders.items())
+        yield f"By {plain(manifest.recipe['order_by'])}: {starts}"
     if manifest.version > 1:
-        yield f"Changes: {changes_text(manifest.changes)}"
+        moved = sum(manifest.split_changes.values())
+        yield f"Changes: {changes_text(manifest.changes)}" + f"; {moved:,} changed split" * (
+            moved > 0
+        )
     yield from _appended(manifest)
     yield from _reasons("Filtered", manifest.filtered, ". See filtered.csv.")
     yield from _reasons("Rejected", manifest.rejects, ". See rejects.csv.")
@@ -96,6 +109,7 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
             f"({found['conflicts']:,} with conflicting labels, {found['leaks']:,} across splits). "
             "See duplicates.csv."
         )
+    yield from _near_duplicates(version)
     shards = sum(len(split.shards) for split in manifest.splits.values())
     yield (
         f"Validated and published {plain(version.folder)}: "
@@ -105,7 +119,40 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     split = "train" if "train" in manifest.splits else next(iter(manifest.splits))
     varying = any(f.image and None in f.shape for f in manifest.schema.inputs)
     yield ""
-    yield f"  shardwright.load({dataset!r}, {split!r}, batch_size=64{', size=224' * varying})"
+    more = ", size=224" * varying
+    if split != "train" and (others := folds_among(manifest.splits)[1:]):
+        split, more = "+".join(others), f"{more}, shuffle=True"
+    yield f"  shardwright.load({dataset!r}, {split!r}, batch_size=64{more})"
+
+
+def _near_duplicates(version: Version) -> Iterator[str]:
+    near = version.manifest.near_duplicates
+    if near.get("sets"):
+        yield (
+            f"Near-duplicates: {near['examples']:,} examples in {counted(near['sets'], 'set')} "
+            f"({near['conflicts']:,} with conflicting labels, {near['leaks']:,} across splits). "
+            "See duplicates.csv."
+        )
+        yield from _first_sets(version)
+    if crowded := near.get("crowded"):
+        yield f"Alike: {crowded:,} pictures, among which only almost exact copies were sought."
+
+
+def _first_sets(version: Version) -> Iterator[str]:
+    """A line for each, with the members side by side. The list has conflicting labels first."""
+    import pyarrow.compute as pc
+
+    from shardwright_transforms._versions.index import DUPLICATES, read_blocks
+
+    blocks = (b.filter(pc.equal(b["kind"], "near")) for b in read_blocks(version, DUPLICATES))
+    for block in islice(filter(len, blocks), 1):
+        for name in pc.unique(block["set"])[:_MOST_SETS]:
+            members = block.filter(pc.equal(block["set"], name))
+            texts = [f"{m['id']} ({m['split']})" for m in members[:_MOST_MEMBERS].to_pylist()]
+            if more := len(members[_MOST_MEMBERS:]):
+                texts.append(f"{more:,} more")
+            conflict = ": conflicting labels" * members["conflict"][0].as_py()
+            yield f"  {plain(' ~ '.join(texts))}{conflict}"
 
 
 def _appended(manifest: Manifest) -> Iterator[str]:
@@ -181,6 +228,23 @@ def _objects(manifest: Manifest) -> str:
     if any(found["without_objects"].values()):
         rows.append(["without objects", *(found["without_objects"][name] for name in names)])
     return table([["", *names], *rows], "  ")
+
+
+def _pixels(manifest: Manifest) -> str:
+    """Each class's share of a split's pixels. Classes without any are left out."""
+    found = manifest.annotations
+    counts = {
+        name: [*some, found["ignored_pixels"][name]] for name, some in found["pixels"].items()
+    }
+    labels = [*manifest.classes, "(ignored)"]
+    used = [n for n in range(len(labels)) if any(some[n] for some in counts.values())]
+    groups = [(labels[n], [n]) for n in used[:_MOST_CLASSES]]
+    groups += [(f"{len(more):,} more", more)] if (more := used[_MOST_CLASSES:]) else []
+    rows: list[list[Any]] = [["pixels", *manifest.splits]]
+    for label, ids in groups:
+        shares = {name: sum(some[n] for n in ids) / sum(some) for name, some in counts.items()}
+        rows.append([label, *(f"{shares[s]:.2%}" if s in shares else "-" for s in manifest.splits)])
+    return table([*rows, ["images", *(s.examples for s in manifest.splits.values())]], "  ")
 
 
 def _annotations(found: Mapping[str, Any], ending: str) -> Iterator[str]:

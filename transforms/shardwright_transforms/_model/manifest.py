@@ -65,7 +65,8 @@ class Manifest:
     # The options that were declared, as `Recipe` keywords.
     recipe: dict[str, Any] = field(default_factory=dict)
     # "source": its kind; "description"; "layout": what that source detected; "split": the shares;
-    # "image": the `ImageOptions` that image files went through, or None.
+    # "image": the `ImageOptions` that image files went through, or None; and with --order-by,
+    # "borders": the value at which each later split begins.
     detected: dict[str, Any] = field(default_factory=dict)
     libraries: dict[str, str] = field(default_factory=dict)
     # "inputs", "written", "rejected" and "ignored". With steps or a subset also "filtered", and
@@ -77,16 +78,22 @@ class Manifest:
     # "sets" of identical inputs, the "examples" in them, the sets with label "conflicts", the
     # sets in several splits ("leaks"), and the groups in several splits ("group_leaks").
     duplicates: dict[str, int] = field(default_factory=dict)
+    # Empty unless pictures were compared. The examples that were "compared", the "crowded" ones
+    # among them that all look alike, and "sets", "examples", "conflicts" and "leaks" as above.
+    near_duplicates: dict[str, int] = field(default_factory=dict)
     # "added", "changed", "relabelled", "moved", "deleted" and "unchanged", since the parent.
     changes: dict[str, int] = field(default_factory=dict)
     # For boxes and masks: those "mended" and "dropped", by reason. For `detect` also the objects
     # "read", "written" and "added_by_steps", the "objects" of each split by class, the images
-    # "without_objects" by split, and those "without_file" and "assumed_upright".
+    # "without_objects" by split, and those "without_file" and "assumed_upright". For `segment`
+    # the "pixels" of each split by class, its "ignored_pixels", and "assumed_upright".
     annotations: dict[str, Any] = field(default_factory=dict)
     # With --append, by split: how many of its first shards were "kept", its "examples" that came
     # since the last whole shuffle, and the version that each shard was "written_in". Or else
     # "why_none" was kept.
     appended: dict[str, Any] = field(default_factory=dict)
+    # Examples that are in another split than before, such as {"test to train": 10}.
+    split_changes: dict[str, int] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # checksums of all but shards and this
     digest: str | None = None  # of the inputs and the recipe; a refresh that finds it again stops

@@ -5,6 +5,7 @@ from .._model.recipe import flag
 from .._model.schema import ANNOTATED_TASKS
 from .._model.source import Scanned
 from .._splitting.appending import Appending, EarlierShard
+from .._splitting.plan import SplitPlan
 from .._versions.draft import Parent
 from .records import Conversion
 
@@ -25,12 +26,18 @@ def changed_option(previous: Manifest, scanned: Scanned) -> str | None:
 
 
 def why_not_append(
-    parent: Parent, manifest: Manifest, scanned: Scanned, conversion: Conversion
+    parent: Parent,
+    manifest: Manifest,
+    scanned: Scanned,
+    conversion: Conversion,
+    splitting: SplitPlan,
 ) -> str | None:
     """`manifest` has the new version's schema and classes."""
     previous, recipe, schema = parent.manifest, scanned.recipe, manifest.schema
     if recipe.reshuffle or recipe.resplit:
         return f"{flag('reshuffle' if recipe.reshuffle else 'resplit')} was given"
+    if not (recipe.shuffle or splitting.rules.by_time) and len(splitting.shares) > 1:
+        return "with --no-shuffle the borders between the splits move"
     if any(name == MANIFEST or name.startswith("index/") for name in parent.damage.files):
         return "the previous version's index or manifest is damaged"
     if name := changed_option(previous, scanned):
@@ -48,7 +55,9 @@ def why_not_append(
     return None
 
 
-def plan_appending(parent: Parent, scanned: Scanned, conversion: Conversion) -> Appending:
+def plan_appending(
+    parent: Parent, scanned: Scanned, conversion: Conversion, splitting: SplitPlan
+) -> Appending:
     previous, shards = parent.manifest, []
     for name, split in previous.splits.items():
         written_in = previous.appended.get("written_in", {}).get(name)
@@ -57,4 +66,11 @@ def plan_appending(parent: Parent, scanned: Scanned, conversion: Conversion) -> 
             is_intact = not any(each.file in parent.damage.files for each in files)
             shards.append(EarlierShard(name, files[0].examples, version, is_intact))
     appended, converts = previous.appended.get("examples", {}), bool(conversion.features)
-    return Appending(tuple(shards), appended, scanned.buckets, converts, not scanned.recipe.shuffle)
+    return Appending(
+        tuple(shards),
+        appended,
+        scanned.buckets,
+        converts,
+        not scanned.recipe.shuffle,
+        len(splitting.shares) == 1,
+    )

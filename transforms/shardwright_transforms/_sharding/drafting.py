@@ -6,22 +6,27 @@ from dataclasses import asdict, dataclass, replace
 
 from .._model.labels import NO_CLASS
 from .._model.manifest import Manifest, Split
+from .._model.masks.summary import mask_doubts, mask_totals
 from .._model.schema import ANNOTATED_TASKS
 from .._model.wording import some
 from .._runtime.flow import Totals
 from .._runtime.scratch import Scratch
 from .._splitting import guards
+from .._splitting.census import LIMIT
 from .._splitting.object_classes import is_placeholder
 from .._splitting.ordering import Ranking
 from .._splitting.plan import SplitPlan
+from .._splitting.split_changes import split_change_warnings
 from .._versions import Version, output
 from .._versions.index import REJECTED
 from .batches import Sizes
-from .duplicates import DuplicateCounts
+from .duplicates import DuplicateCounts, NearCounts
 from .label_map import label_map_files
 from .packing import ShardPlan, Written
 from .plan import VersionPlan
 from .tfds import tfds_files
+
+_SMALLEST_CROWD = 30  # that is worth a warning
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,9 @@ def draft_manifest(
     manifest = replace(
         plan.manifest, splits=splits, counts=counts, ignored=ignored, duplicates=duplicates
     )
-    manifest = replace(manifest, filtered=_by_reason(written, "filtered"))
+    manifest = replace(
+        manifest, filtered=_by_reason(written, "filtered"), split_changes=shard_plan.split_changes
+    )
     if appending := plan.packing.appending:
         appended = appending.to_json(ranking.kept, shard_plan.shards, manifest.version)
         manifest = replace(manifest, appended=appended)
@@ -76,6 +83,11 @@ def draft_manifest(
             "without_objects": {name: found[name, NO_CLASS] for name in splits},
         }
         manifest = replace(manifest, annotations=manifest.annotations | by_split)
+    if manifest.near_duplicates:
+        near = {name: n for name, n in asdict(totals[NearCounts]).items() if name != "group_leaks"}
+        manifest = replace(manifest, near_duplicates=manifest.near_duplicates | near)
+    if plan.task == "segment":
+        manifest = _with_pixel_counts(manifest, written)
     files = dict(written.files)
     for name, content in (tfds_files(manifest) | label_map_files(manifest)).items():
         with output.create(plan.draft.path(name)) as file:
@@ -84,12 +96,26 @@ def draft_manifest(
     warnings = (
         *manifest.warnings,
         *ranking.warnings,
-        *_duplicate_warnings(totals[DuplicateCounts]),
+        *split_change_warnings(manifest.split_changes, plan.splitting.rules),
+        *_duplicate_warnings(totals[DuplicateCounts], totals[NearCounts]),
+        *_crowd_warnings(manifest, plan.splitting),
         *_split_warnings(manifest, plan.splitting, plan.packing.shards),
         *_class_warnings(manifest, plan.splitting),
     )
     manifest = replace(manifest, files=dict(sorted(files.items())), warnings=warnings)
     return Drafted(Version(plan.draft.folder, manifest), None, ignored)
+
+
+def _with_pixel_counts(manifest: Manifest, written: Written) -> Manifest:
+    labelled = [name for name, split in manifest.splits.items() if split.labelled]
+    totals = mask_totals(written.counts, labelled, len(manifest.classes))
+    doubts = tuple(mask_doubts(totals, manifest.classes))
+    return replace(
+        manifest,
+        annotations=manifest.annotations | totals,
+        detected=manifest.detected | {"doubts": (*manifest.detected["doubts"], *doubts)},
+        warnings=(*doubts, *manifest.warnings),
+    )
 
 
 def _too_many_new_rejects(plan: VersionPlan, rejects: Counter[str]) -> str | None:
@@ -98,6 +124,7 @@ def _too_many_new_rejects(plan: VersionPlan, rejects: Counter[str]) -> str | Non
         return None
     changes = plan.manifest.changes
     arrived = changes["added"] + changes["changed"] + rejects.total()
+    arrived += plan.census.skipped[LIMIT]  # a table's rejects come from all its rows
     stop = guards.too_many_rejects(plan.max_rejects, rejects, arrived, "new ")
     return stop and stop + guards.main_reject(replace(plan.census, rejects=rejects))
 
@@ -113,15 +140,32 @@ def _split(name: str, plan: SplitPlan, shard_plan: ShardPlan, written: Written) 
     return Split(examples, tuple(shards), name not in plan.unlabelled, counts)
 
 
-def _duplicate_warnings(found: DuplicateCounts) -> Iterator[str]:
+def _duplicate_warnings(found: DuplicateCounts, near: NearCounts) -> Iterator[str]:
     for count, things, problem in (
         (found.conflicts, "set{} of identical inputs", "conflicting labels"),
         (found.leaks, "set{} of identical inputs", "members in several splits"),
+        (near.conflicts, "set{} of near-duplicates", "conflicting labels"),
+        (near.leaks, "set{} of near-duplicates", "members in several splits"),
         (found.group_leaks, "group{}", "members in several splits"),
     ):
         if count:
             ending, verb = ("", "has") if count == 1 else ("s", "have")
             yield f"{count:,} {things.format(ending)} {verb} {problem}. See duplicates.csv."
+
+
+def _crowd_warnings(manifest: Manifest, plan: SplitPlan) -> Iterator[str]:
+    """It matters where we chose the splits, and the user has not said what belongs together."""
+    crowded = manifest.near_duplicates.get("crowded", 0)
+    compared = manifest.near_duplicates.get("compared", 0)
+    is_dealt = plan.rules.deals and sum(map(bool, plan.totals)) > 1
+    is_large = crowded >= max(_SMALLEST_CROWD, compared / 20)
+    if is_large and is_dealt and not plan.rules.has_groups:
+        yield (
+            f"{crowded:,} of the {compared:,} pictures look alike, as those of a fixed camera "
+            "or scans do. Among them only almost exact copies count as near-duplicates, so similar "
+            "ones may be in several splits. If some belong together, such as the frames of one "
+            "video, name them with --group-by."
+        )
 
 
 def _split_warnings(manifest: Manifest, plan: SplitPlan, shards: int | None) -> Iterator[str]:
@@ -145,7 +189,7 @@ def _class_warnings(manifest: Manifest, plan: SplitPlan) -> Iterator[str]:
         counts = zip(manifest.classes, everywhere, splits["train"].class_counts, strict=True)
         if absent := [name for name, anywhere, here in counts if anywhere and not here]:
             yield f"Classes without an example in `train`: {some(absent)}."
-    if plan.rules.shuffle:
+    if plan.rules.shuffle or plan.rules.by_time:
         return
     classes = len(everywhere) - len(empty)
     for name, split in splits.items():

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._model.manifest import Shard
+from .._model.masks.summary import mask_counts
 from .._model.references import References
 from .._model.schema import Schema
 from .._records.files import SUFFIXES
@@ -17,6 +18,7 @@ from .._runtime.arrays import Numbers
 from .._runtime.flow import Routed, Tally, Totals
 from .._runtime.scratch import Scratch
 from .._splitting.ordering import Ranking
+from .._splitting.split_changes import SplitChanges
 from .._versions import output
 from .._versions.commits import unless_overtaken
 from .._versions.index import index_columns, stream_suffixes, table_writer
@@ -58,6 +60,7 @@ class ShardPlan:
     kept: dict[str, tuple[int, ...]]  # see `Kept.shards`
     classes: Counter[tuple[str, int]]  # by split and class
     objects: Counter[tuple[str, int]]  # likewise, with boxes
+    split_changes: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,9 @@ def plan_shards(
             if sum(counts) or own:
                 ranks[split] = [0, *accumulate(counts)]
                 shards[split] = len(own) + plan.shard_count(sum(counts), sizes.bytes[split], own)
-    return ShardPlan(ranks, shards, kept, sizes.classes, sizes.objects)
+    return ShardPlan(
+        ranks, shards, kept, sizes.classes, sizes.objects, totals[SplitChanges].to_json()
+    )
 
 
 def key_by_bucket(batch: Batch, _: Scratch) -> Iterator[tuple[tuple[int, str], Batch]]:
@@ -121,7 +126,7 @@ def write_shard(
     (split, number), slices = group
     shard, schema = ShardName(split, number, shard_plan.shards[split]), plan.framer.schema
     names, suffixes = shard.files(plan), stream_suffixes(schema)
-    examples, ends = 0, [0] * len(names)
+    examples, ends, counts = 0, [0] * len(names), Counter[tuple[str, str]]()
     with unless_overtaken(plan.draft), ExitStack() as stack:
         files = [
             stack.enter_context(output.create(plan.draft.path(name), plan.compression))
@@ -147,12 +152,13 @@ def write_shard(
             rows = rows.replace(shard=names[0], **places)
             write_index(rows)
             examples += len(rows)
+            counts.update(mask_counts(rows, split))
             yield from route_suspects(rows, plan)
     shards = [
         (split, Shard(name, examples, file.bytes, file.checksum, shard.index, stream))
         for name, file, stream in zip(names, files, schema._streams, strict=True)
     ]
-    yield Tally(Written(shards, {shard.index: index.checksum}))
+    yield Tally(Written(shards, {shard.index: index.checksum}, counts))
 
 
 def _stream_name(schema: Schema, stream: str | None) -> str:

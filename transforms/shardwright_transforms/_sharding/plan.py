@@ -14,12 +14,15 @@ from .._model.manifest import Manifest
 from .._model.schema import Schema, Task
 from .._model.source import Scanned
 from .._records.files import Compression
+from .._runtime.flow import Totals
+from .._runtime.scratch import Scratch
 from .._splitting import guards
 from .._splitting.appending import Appending
 from .._splitting.census import Census
 from .._splitting.classes import choose_classes, class_warnings, measurement_doubts
 from .._splitting.object_classes import object_class_warnings
 from .._splitting.objects import check_objects, object_doubts
+from .._splitting.periods import Candidates, with_periods
 from .._splitting.plan import SplitPlan, plan_splits
 from .._versions.draft import Draft
 from .appending import plan_appending, why_not_append
@@ -101,9 +104,11 @@ def plan_version(
         )
 
     guards.check_inputs(census, recipe.source)
-    label_doubts = judge_labels(scanned, census.labels, census.rejects)
+    # A subset is judged by the whole source, and has its class ids. Steps may change the labels.
+    labels = census.eligible if recipe.limit and not recipe.steps else census.labels
+    label_doubts = judge_labels(scanned, labels, census.rejects)
     earlier_classes = previous.classes if previous else ()
-    stop = guards.too_many_rejects(recipe.max_rejects, census.rejects, census.considered)
+    stop = guards.excess_rejects(recipe.max_rejects, census)
     if not stop:
         guards.check_subset(recipe, layout, census, earlier_classes)
         guards.check_some_are_left(census)
@@ -112,7 +117,7 @@ def plan_version(
     if previous:
         guards.check_loss(recipe, census, previous)
 
-    classes = choose_classes(recipe, layout, census.labels.classes, earlier_classes)
+    classes = choose_classes(recipe, layout, labels.classes, earlier_classes)
     schema, pictures = make_schema(recipe, layout, len(classes), conversion.usual_encoding)
     if previous and _has_same_options(previous, scanned, conversion):
         guards.check_same_features(previous.schema, schema)
@@ -123,7 +128,7 @@ def plan_version(
 
     image = next((pictures[name] for name in layout.files if name in pictures), None)
     doubts = (*layout.doubts, *label_doubts, *conversion.doubts)
-    doubts += tuple(measurement_doubts(recipe, layout, census.labels.classes))
+    doubts += tuple(measurement_doubts(recipe, layout, labels.classes))
     annotations, about_classes = {}, class_warnings
     if layout.task == "detect":
         check_objects(census.objects, recipe.instance_masks)
@@ -131,6 +136,7 @@ def plan_version(
         annotations = census.objects.to_json(bool(conversion.steps))
         about_classes = object_class_warnings
     counted = census.considered, census.digest % 2**64
+    compared = {"compared": census.compared, "crowded": census.crowded}
     manifest = Manifest(
         version=draft.number,
         schema=schema,
@@ -155,26 +161,31 @@ def plan_version(
         },
         libraries=draft.libraries,
         rejects=dict(sorted(census.rejects.items())),
+        near_duplicates=compared if conversion.compares_pictures else {},
         changes=guards.changes_of(census, previous),
         annotations=annotations,
         warnings=(
             *doubts,
             *layout.warnings,
-            *about_classes(recipe, classes, census.labels.classes, earlier_classes),
+            *about_classes(recipe, classes, labels.classes, earlier_classes),
             *(parent.damage.warnings if parent else ()),
             *conversion.warnings,
             *splitting.warnings,
         ),
         digest=digest([scanned.declared, counted, schema.to_json(), classes]),
     )
-    is_redone = recipe.resplit or (recipe.reshuffle and previous and "kept" in previous.appended)
+    gains_signatures = previous and conversion.compares_pictures and not previous.near_duplicates
+    is_reshuffled = previous and recipe.reshuffle and "kept" in previous.appended
+    is_redone = recipe.resplit or gains_signatures or is_reshuffled
     if previous and previous.digest == manifest.digest and not is_redone:
         return plan(manifest)
     if parent and recipe.append:
-        if reason := why_not_append(parent, manifest, scanned, conversion):
+        if reason := why_not_append(parent, manifest, scanned, conversion, splitting):
             manifest = replace(manifest, appended={"why_none": reason})
         else:
-            splitting = replace(splitting, appending=plan_appending(parent, scanned, conversion))
+            splitting = replace(
+                splitting, appending=plan_appending(parent, scanned, conversion, splitting)
+            )
     earlier = EarlierRecords(parent, storage.join(draft.run_folder, INFLATED)) if parent else None
     packing = PackPlan(
         draft,
@@ -190,6 +201,21 @@ def plan_version(
         appending=splitting.appending,
     )
     return plan(manifest, None, splitting, packing)
+
+
+def plan_periods(totals: Totals, _: Scratch, plan: VersionPlan) -> VersionPlan:
+    """With `--order-by`, add the values at which the splits begin."""
+    if plan.splitting is None or plan.splitting.scale is None:
+        return plan
+    splitting = with_periods(plan.splitting, totals[Candidates], plan.draft.parent is not None)
+    later = list(splitting.periods.items())[1:]
+    borders = {name: plan.splitting.scale.text(value) for name, value in later}
+    manifest = replace(
+        plan.manifest,
+        detected=plan.manifest.detected | {"borders": borders},
+        warnings=(*plan.manifest.warnings, *splitting.warnings),
+    )
+    return replace(plan, manifest=manifest, splitting=splitting)
 
 
 def _has_same_options(previous: Manifest, scanned: Scanned, conversion: Conversion) -> bool:

@@ -63,6 +63,7 @@ class Appending:
     first_bucket: int  # those before it are the final order's
     converts: bool  # whether converting has a say in whether a record is still right
     is_ordered: bool
+    has_one_share: bool = False  # so an example that has no split yet will be in the first
 
     def route(
         self, references: References, buckets: Numbers, splits: tuple[str, ...]
@@ -75,7 +76,9 @@ class Appending:
             splits.index(shard.split) if shard.is_intact and shard.split in splits else len(splits)
             for shard in self.shards
         ]
-        stays = (records >= 0) & (np.array(wanted)[positions] == numbers(references.split_number))
+        own = numbers(references.split_number)
+        own = np.maximum(own, 0) if self.has_one_share else own
+        stays = (records >= 0) & (np.array(wanted)[positions] == own)
         if self.converts:
             stays &= flags(references.record_is_current)
         pages = self._first_pages[positions] + (records - starts[positions]) // _PAGE_ROWS

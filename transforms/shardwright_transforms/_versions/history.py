@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._model.references import References
+from .._model.spellings import plain_numbers
 from .._runtime.arrays import is_set
 from .draft import Parent
 from .index import DELETED, FILTERED, REJECTED, read_references
@@ -37,4 +38,6 @@ def read_earlier(table: EarlierTable, parent: Parent, numbered: bool) -> Iterato
         if numbered and table.shard is not None:
             references = references.replace(record_number=first + np.arange(len(references)))
             first += len(references)
+        if references.group.null_count < len(references):  # early releases stored `3.0` as it was
+            references = references.replace(group=plain_numbers(references.group))
         yield references.replace(previous_shard=table.shard)

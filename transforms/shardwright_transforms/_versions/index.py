@@ -23,6 +23,7 @@ _ROWS_AT_ONCE = 1 << 17
 _COLUMNS = (
     "id", "fingerprint", "size", "time", "label", "split", "group", "shard", "offset", "length",
     "metadata_hash", "pinned", "source_format", "source_height", "source_width", "piece", "pieces",
+    "signature",
 )  # fmt: skip
 _STORED_NAMES = {"metadata_hash": "extra"}
 _REPETITIVE = ["label", "split", "group", "shard", "source_format", "reason", "kind"]
@@ -37,6 +38,7 @@ def index_columns(schema: Schema) -> list[str]:
     more = [name + end for end in stream_suffixes(schema)[1:] for name in ("offset", "length")]
     if schema.task in ANNOTATED_TASKS:
         more += ["orientation", "stored_height", "stored_width"]
+    more += ["mask_summary"] if schema.task == "segment" else []
     return [*_COLUMNS, *more, *(["placed"] if schema.task == "detect" else [])]
 
 

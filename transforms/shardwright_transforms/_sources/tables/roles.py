@@ -57,6 +57,8 @@ def assign(evidence: TableStats, recipe: Recipe, image: str | None, warnings: li
     unwanted = dropped | {name for name in _unwanted(evidence, chosen, warnings) if name}
     taken = {*unwanted, *roles.keys, roles.image}
     free = [name for name in columns if name not in taken]
+    ordering = recipe.order_by and require(recipe.order_by, columns, "--order-by")
+    free = [name for name in free if name != ordering or fold(name) in LABEL_NAMES]
     roles.label = _label(evidence, recipe, free, bool(image) and not chosen)
     if (
         not recipe.label_column
@@ -84,8 +86,9 @@ def assign(evidence: TableStats, recipe: Recipe, image: str | None, warnings: li
 
 def second_images(name: str) -> str:
     return (
-        f"The column {name!r} lists images too, such as masks, and a second column of images is "
-        "not supported. To store its paths as text, give `--unlabelled`. If they are the names of "
+        f"The column {name!r} lists images too, and they were not recognised as masks. If they "
+        "are, give --task segment. Any other second column of images is not supported. To store "
+        "its paths as text, give `--unlabelled`. If they are the names of "
         f"classes, give `--label-column {shlex.quote(name)}`."
     )
 

@@ -20,6 +20,7 @@ from . import segments
 from .files import is_table, is_workbook, split_by_name, split_in, table_split
 from .label_cells import count_rows, label_tags
 from .names import find
+from .order_column import order_stats
 from .packed_columns import UnpackedColumns
 from .plan import TablePlan, make_layout
 from .reference_builder import ReferenceBuilder
@@ -36,6 +37,7 @@ _SAMPLE_BYTES = 1 << 18
 
 class Tables(Source):
     kind = "table"
+    segment_bytes: int | None = None  # for a table whose rows each take long to survey
 
     def __init__(self, setting: Setting, tables: list[str]) -> None:
         """`tables` is a sample of the table files in SOURCE."""
@@ -80,6 +82,20 @@ class Tables(Source):
                 return rows
         return Rows({}, pa.array([], pa.int64()).to_numpy())
 
+    @property
+    def image_column(self) -> str | None:
+        """The column of images, if that is known before the survey."""
+        return self._image or self.recipe.image_column
+
+    def first_rows(self) -> tuple[Segment, Rows]:
+        """A sample of the table that comes first, of those for training if any are."""
+        name = min(self._sampled_tables, key=lambda n: (split_in(n) not in (None, "train"), n))
+        return self._segment(0, name), self.sample(0, name)
+
+    @property
+    def _sampled_tables(self) -> Iterable[str]:
+        return self._tables
+
     def starts(self) -> list[Any]:
         check_no_table_format(self.setting, self._tables)  # before any of it is read
         # One worker cuts a file from start to end, so deal the files into partitions that run in
@@ -103,7 +119,7 @@ class Tables(Source):
             if not reason:
                 reason = "an empty table"
                 for chunk in segments.cut(
-                    segment, self.recipe, self._known, segments.SEGMENT_BYTES
+                    segment, self.recipe, self._known, self.segment_bytes or segments.SEGMENT_BYTES
                 ):
                     reason = None
                     yield chunk
@@ -132,6 +148,8 @@ class Tables(Source):
 
     def _gather(self, rows: Rows, segment: Segment) -> TableStats:
         evidence = gather(rows, segment, self.recipe)
+        if self.recipe.order_by and not self.setting.predicting:
+            evidence += order_stats(rows, self.recipe)
         tags = {("root", str(segment.root)), *label_tags(rows, segment.split, self.recipe)}
         if not segment.root and not self._by_name and self.setting.roots[0].files.kind != "file":
             tags.add(("named", split_in(segment.name) or ""))
@@ -249,6 +267,7 @@ class Tables(Source):
     def _expected_names(self) -> list[str]:
         recipe, previous = self.recipe, self.setting.previous
         names = [recipe.label_column, recipe.id_column, recipe.split_column, recipe.image_column]
+        names.append(recipe.order_by)
         earlier = [*previous["columns"], *previous["roles"]["left_out"]] if previous else []
         return [*filter(None, names), *(recipe.columns or ()), *recipe.drop_columns, *earlier]
 
