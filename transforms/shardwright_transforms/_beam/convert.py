@@ -7,11 +7,13 @@ from typing import Any
 from .._errors import UsageError
 from .._model.functions import UserFunction, resolve
 from .._model.keys import Keys
+from .._model.source import StoredChunk
 from .._runtime.scratch import Scratch
-from .._steps import converting, intake, limiting, plan, reuse
+from .._steps import converting, intake, limiting, plan, reuse, unchanged_files
 from .._steps.pixel_choices import open_options
 from .._versions.draft import Parent
 from .._versions.history import EarlierTable, earlier_tables
+from .._versions.index import PARSED
 from .stage import Build, Converted, Scanned, Stage
 from .steps import Outputs, PCollection, Side, Steps, regroup, spread
 
@@ -52,9 +54,12 @@ class Convert(Stage):
             tables = spread("Spread tables", listed)
         if build.recipe.limit:
             _limit(steps, tables, side, done, key=key, converts=converts)
-        pieces = [done[-1].pieces]
+        pieces, sides = [done[-1].pieces], [side]
+        if parent and PARSED in parent.manifest.files and not (converts or build.recipe.limit):
+            sides.append(_pass_by_unchanged_files(steps, parent, side, done, key=key))
+            pieces.append(done[-1].pieces)
         if parent:
-            done.append(steps.step(tables, intake.read_history, side, key=key))
+            done.append(steps.step(tables, intake.read_history, *sides, key=key))
             pieces.append(done[-1].pieces)
         if build.source.has_ids:
             done.append(
@@ -70,6 +75,25 @@ class Convert(Stage):
         return build.attach(
             Converted(last.main, tuple(pieces), totals, (*(d.lists for d in done),))
         )
+
+
+def _pass_by_unchanged_files(
+    steps: Steps, parent: Parent, side: Side, done: list[Outputs], key: intake.Key
+) -> Side:
+    """Gives the files that stay unparsed. The last step that it adds to `done` reads the others."""
+    scanned, read = side._replace(attribute="scanned"), done[0]
+    seen = steps.plan([read.totals], unchanged_files.choose_unchanged, scanned, parent=parent).main
+    passed = spread("Spread unchanged", read.main)
+    done.append(steps.step(passed, unchanged_files.recall_or_cut, scanned, Side(seen)))
+    chunks = spread("Spread outdated", done[-1].main)
+    done.append(steps.step(chunks, read_outdated, side, key=key))
+    return Side(seen)
+
+
+def read_outdated(
+    chunk: StoredChunk, scratch: Scratch, conversion: plan.ConversionPlan, *, key: intake.Key
+) -> Iterator[Any]:
+    return intake.read_references(chunk, scratch, conversion, key=key, converts=False)
 
 
 def _limit(

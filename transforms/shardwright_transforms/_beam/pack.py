@@ -75,7 +75,7 @@ def prepare(_: None, scratch: Scratch, plan: VersionPlan, ranking: Ranking | Non
         kept = sum(map(plan.packing.examples_in, ranking.kept.shards.values()))
         folder, examples = scratch.path(RECORDS), plan.census.usable - kept
         scratch.tell("progress", {"folder": folder, "ending": ".0", "examples": examples})
-    elif framer.conversion.reuses and parent and parent.manifest.compression:
+    if framer.conversion.reuses and parent and parent.manifest.compression:
         for position, files in enumerate(parent.shards()):
             if not ranking.kept.has(position):  # a new copy of an image there is converted
                 yield from (shard.file for shard in files)

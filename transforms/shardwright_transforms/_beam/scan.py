@@ -1,6 +1,7 @@
 """The first stage."""
 
 import os
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -22,6 +23,7 @@ from .._sources.masks import with_mask_column
 from .._sources.memory import save_source
 from .._sources.rows.given import are_rows, call
 from .._versions.draft import Draft, Parent
+from .._versions.parsed_files import known_stamps
 from .._versions.recovery import previous_version
 from .stage import Build, Scanned, Stage, ask_recipe
 from .steps import PCollection, Side, Steps, spread
@@ -68,7 +70,8 @@ class Scan(Stage):
         steps = build.steps
         source = Side(pipeline | "Source" >> beam.Create([build.source], reshuffle=False))
         starts = pipeline | "Starts" >> beam.Create(build.source.starts(), reshuffle=False)
-        cuts = [steps.step(spread("Spread starts", starts), scanning.cut_source, source)]
+        starts = spread("Spread starts", starts)
+        cuts = [steps.step(starts, cut_source, source, parent=build.draft.parent)]
         if batches is not None:
             from .._sources.rows.source import chunk_batch
 
@@ -140,6 +143,15 @@ def _in_batches(rows: PCollection, recipe: Recipe) -> PCollection:
         | "To cells" >> beam.Map(RowReader(recipe)).with_output_types(Any)
         | "Batch" >> beam.BatchElements(BATCH_BYTES, BATCH_BYTES, element_size_fn=size_of)
     )
+
+
+def cut_source(
+    start: Any, scratch: Scratch, source: model.Source, *, parent: Parent | None
+) -> Iterator[model.StoredChunk]:
+    if source.evidence_types and scanning.can_remember(source, *(told := ask_recipe(scratch))):
+        known = known_stamps(parent, *told)
+        return scanning.cut_changed_files(start, scratch, source, parent, known)
+    return scanning.cut_source(start, scratch, source)
 
 
 def settle_layout(totals: Totals, scratch: Scratch, *, parent: Parent | None) -> model.Scanned:

@@ -42,6 +42,7 @@ class References(Block):
     # that changes with the target. Null only in an unlabelled split.
     label = Field(pa.string())
     split = Field(pa.string())  # the user's own, until the example is packed
+    source_split = Field(pa.string())  # the same, for the index of a version that remembers files
     group = Field(pa.string())
     order_value = Field(pa.int64())  # sorts as its value of --order-by does; see `Scale`
     path = Field(pa.string())  # for the source alone

@@ -8,7 +8,7 @@ was cut into chunks, on the order of a listing, or on where the source is.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -67,11 +67,28 @@ class Chunk(NamedTuple):
     block: ArrowTable = None  # for anything bulky
 
 
+class SourceFile(NamedTuple):
+    """A file of many examples, or several that are read side by side."""
+
+    name: str  # the `file` of its references
+    stamp: str  # changes with its size and time, and with whatever else decides how it is read
+    note: Any = None  # for `Source.chunks_of`
+
+
+class Remembered(NamedTuple):
+    """The note of a chunk whose file is unchanged. Its block is its row of `ParsedChunks`."""
+
+    is_first: bool  # of its file
+
+
 class StoredChunk(NamedTuple):
     """A chunk on its way between steps."""
 
     note: Any
     handle: Handle | None
+    # Where the version will remember its file:
+    file: SourceFile | None = None
+    survey: "Survey | None" = None  # without its chunk
 
     @classmethod
     def of(cls, chunk: Chunk, scratch: Scratch) -> "StoredChunk":
@@ -140,6 +157,8 @@ class Source(ABC):
     annotates: tuple[Task, ...] = ()  # which of "detect" and "segment" it can give
     # Whether its inputs come in an order. Those of a `PCollection` do not.
     is_ordered = True
+    # The classes that its evidence is made of, if `listing` gives files that can be remembered.
+    evidence_types: ClassVar[tuple[type, ...]] = ()
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
@@ -159,6 +178,25 @@ class Source(ABC):
 
     @abstractmethod
     def chunks(self, start: Any) -> Iterator[Chunk]: ...
+
+    def listing(self, start: Any) -> Iterator[Chunk | SourceFile]:
+        """Like `chunks`, but a file that a refresh may pass by is not yet opened and cut."""
+        return self.chunks(start)
+
+    def chunks_of(self, file: SourceFile) -> Iterator[Chunk]:
+        raise NotImplementedError
+
+    def cut_files(self, listed: Iterable[Chunk | SourceFile]) -> Iterator[Chunk]:
+        for item in listed:
+            yield from self.chunks_of(item) if isinstance(item, SourceFile) else [item]
+
+    def evidence_to_store(self, evidence: Any, layout: Layout) -> Any:
+        """A chunk's evidence, without any value that the recipe keeps out of the dataset."""
+        return evidence
+
+    def reading(self, layout: Layout) -> Any:
+        """While this stays the same, a file gives the same references and values."""
+        return layout.private
 
     @abstractmethod
     def survey(self, chunk: Chunk) -> Survey: ...
@@ -217,3 +255,4 @@ class Scanned:
     layout: Layout
     keys: Keys
     buckets: int
+    reading: str | None = None  # a digest of `Source.reading`, if the version remembers its files

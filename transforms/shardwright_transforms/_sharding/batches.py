@@ -21,7 +21,7 @@ from .._runtime.flow import Bucket, Counted, Tally, even_cuts
 from .._runtime.scratch import Handle, Scratch
 from .._splitting.ordering import Ranking, in_order
 from .._splitting.split_changes import SplitChanges
-from .._versions.index import index_columns, stream_suffixes
+from .._versions.index import stream_suffixes
 from .parts import held_bytes
 from .plan import RECORDS, PackPlan
 from .records import Stream
@@ -114,7 +114,7 @@ def _cuts(references: References, plan: PackPlan, most_bytes: int) -> list[tuple
         for f in schema
         if f.dtype != "string" and f.encoding in ("list", "raw", "tensor")
     )
-    costs = numbers(references.size)
+    costs = np.maximum(numbers(references.size), numbers(references.length))
     if plan.framer.conversion.features:
         costs = held_bytes(references) + numbers(references.length)
     costs = np.maximum(costs, max(fixed, table.nbytes // len(table)))
@@ -133,11 +133,11 @@ def _measured(batch: Batch, references: References, scratch: Scratch, plan: Pack
         batch = batch._replace(file=scratch.path(RECORDS, name))
         streams = framer.frame(references)
         size = sum(int(stream.lengths.sum()) for stream in streams)
-        references = references.select([*index_columns(framer.schema), "copies"])
+        references = references.select([*plan.index_columns, "copies"])
         places: dict[str, Any] = {}
         for number, suffix in enumerate(stream_suffixes(framer.schema)):
-            [data], lengths = streams[number]
-            storage.write(f"{batch.file}.{number}", data)
+            runs, lengths = streams[number]
+            storage.write(f"{batch.file}.{number}", runs[0] if len(runs) == 1 else b"".join(runs))
             places |= {"offset" + suffix: lengths.cumsum() - lengths, "length" + suffix: lengths}
         references = references.replace(**places)
     examples = Counter({(batch.split, batch.bucket): batch.examples})

@@ -27,10 +27,10 @@ from .._runtime.flow import Bucket, Routed, Tally, Totals
 from .._runtime.scratch import Handle, Scratch
 from .._versions import output
 from .._versions.commits import unless_overtaken
-from .._versions.index import index_columns, table_writer
+from .._versions.index import table_writer
 from .batches import Batch, records_of
 from .duplicates import route_suspects
-from .packing import ShardName, ShardPlan, Written
+from .packing import ShardName, ShardPlan, Written, count_by_file
 from .plan import PackPlan
 
 # A file's number in the job has its sink's number above this many bits, and its own below.
@@ -174,12 +174,13 @@ def adopt(
         shutil.copyfileobj(source, cast(BinaryIO, file), 1 << 20)
     with (
         output.create(plan.draft.path(shard.index)) as index,
-        table_writer(index, References, index_columns(plan.framer.schema)) as write_index,
+        table_writer(index, References, plan.index_columns) as write_index,
     ):
         for _, handle in sorted(pages, key=lambda page: page[0]):
             rows = References(scratch.get(handle)).replace(shard=name)
             write_index(rows)
             yield from route_suspects(rows, plan)
+            yield from count_by_file(rows, plan)
     stored = Shard(name, files[position].examples, file.bytes, file.checksum, shard.index, None)
     yield Tally(Written([(shard.split, stored)], {shard.index: index.checksum}))
 

@@ -70,6 +70,9 @@ def draft_manifest(
     manifest = replace(
         manifest, filtered=_by_reason(written, "filtered"), split_changes=shard_plan.split_changes
     )
+    if plan.packing.remembers_files:
+        parsed = manifest.detected["parsed"] | {"partly_stored": _partly_stored(written)}
+        manifest = replace(manifest, detected=manifest.detected | {"parsed": parsed})
     if appending := plan.packing.appending:
         appended = appending.to_json(ranking.kept, shard_plan.shards, manifest.version)
         manifest = replace(manifest, appended=appended)
@@ -131,6 +134,13 @@ def _too_many_new_rejects(plan: VersionPlan, rejects: Counter[str]) -> str | Non
 
 def _by_reason(written: Written, name: str) -> dict[str, int]:
     return {reason: n for (kind, reason), n in sorted(written.counts.items()) if kind == name}
+
+
+def _partly_stored(written: Written) -> list[str]:
+    """The files of which some rows are neither in the index nor in the list of parsed chunks."""
+    usable = _by_reason(written, "usable").items()
+    short = {file for file, count in usable if count != written.counts["indexed", file]}
+    return sorted({*short, *_by_reason(written, "incomplete")})
 
 
 def _split(name: str, plan: SplitPlan, shard_plan: ShardPlan, written: Written) -> Split:

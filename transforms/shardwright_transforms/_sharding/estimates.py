@@ -52,7 +52,7 @@ def _bytes_per_example(plan: VersionPlan) -> float:
     assert plan.packing is not None
     framer, is_earlier = plan.packing.framer, is_set(sample.previous_shard)
     fresh = sample.filter(~is_earlier)
-    if framer.conversion.convert and len(fresh):
+    if framer.conversion.convert and len(fresh) and not plan.packing.remembers_files:
         fresh = framer.conversion.convert(fresh)
     # One at a time, since the sample may hold both labelled and unlabelled examples.
     blocks = fresh, sample.filter(is_earlier)

@@ -16,14 +16,13 @@ from .._versions import output
 from .._versions.commits import unless_overtaken
 from .._versions.index import (
     IndexRows,
-    index_columns,
     read_references,
     stream_suffixes,
     table_writer,
 )
 from .batches import count_contents
 from .duplicates import route_suspects
-from .packing import ShardName, ShardPlan, Written
+from .packing import ShardName, ShardPlan, Written, count_by_file
 from .plan import PackPlan
 
 
@@ -63,7 +62,7 @@ def keep_shard(
     with (
         unless_overtaken(plan.draft),
         output.create(plan.draft.path(shard.index)) as index,
-        table_writer(index, References, index_columns(schema)) as write_index,
+        table_writer(index, References, plan.index_columns) as write_index,
     ):
         for file, name in zip(files, names, strict=True):
             storage.link(parent.version.path(file.file), plan.draft.path(name))
@@ -79,6 +78,7 @@ def keep_shard(
             write_index(rows)
             yield Tally(count_contents(rows, split, plan))
             yield from route_suspects(rows, plan)
+            yield from count_by_file(rows, plan)
     shards = [
         (split, replace(file, file=name, index=shard.index))
         for file, name in zip(files, names, strict=True)

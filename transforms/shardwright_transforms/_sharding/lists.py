@@ -19,12 +19,13 @@ from .._model.wording import some
 from .._runtime.arrays import Hashes, is_set
 from .._runtime.flow import Tally
 from .._runtime.scratch import Handle, Scratch
-from .._versions import output
+from .._versions import output, parsed_files
 from .._versions.index import (
     ANNOTATIONS,
     DELETED,
     DUPLICATES,
     FILTERED,
+    PARSED,
     REJECTED,
     read_references,
     table_writer,
@@ -74,6 +75,9 @@ _LISTS = {
         "duplicates.csv",
         ("kind", "set", "id", "label", "split", "conflict", "leak"),
     ),
+    "parsed": _List(
+        PARSED, parsed_files.COLUMNS, ("file", "evidence"), rows=parsed_files.ParsedChunks
+    ),
     "annotations": _List(ANNOTATIONS, _NOTE, _NOTE, "annotations.csv", _NOTE, Notes),
 }
 
@@ -89,6 +93,8 @@ def write_list(
     name, handles = group
     kind = _LISTS[name]
     if name == "annotations" and plan.task not in ANNOTATED_TASKS:
+        return
+    if name == "parsed" and not (plan.packing and plan.packing.remembers_files):
         return
     if name == "filtered" and plan.task == "detect":  # a refresh lists their objects again
         kind = kind._replace(columns=(*kind.columns, "placed"))
@@ -117,6 +123,12 @@ def write_list(
             if name == "annotations":
                 actions = block.column("action").to_pylist()
                 counts.update(zip(actions, block.reason.to_pylist(), strict=True))
+            if name == "parsed":
+                for chunk in block.select(["file", "usable"]).table.to_pylist():
+                    usable = chunk["usable"]
+                    counts["incomplete" if usable is None else "usable", chunk["file"]] += (
+                        usable or 0
+                    )
             if name == "rejected":
                 counts.update(("new", why) for why in _new_reasons(block, known, plan.has_files))
     yield Tally(Written([], {path: file.checksum for path, file in files.items()}, counts))

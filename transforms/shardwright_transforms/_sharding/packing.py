@@ -14,14 +14,14 @@ from .._model.masks.summary import mask_counts
 from .._model.references import References
 from .._model.schema import Schema
 from .._records.files import SUFFIXES
-from .._runtime.arrays import Numbers
+from .._runtime.arrays import Numbers, count_values
 from .._runtime.flow import Routed, Tally, Totals
 from .._runtime.scratch import Scratch
 from .._splitting.ordering import Ranking
 from .._splitting.split_changes import SplitChanges
 from .._versions import output
 from .._versions.commits import unless_overtaken
-from .._versions.index import index_columns, stream_suffixes, table_writer
+from .._versions.index import stream_suffixes, table_writer
 from .batches import Batch, Sizes, records_of
 from .duplicates import route_suspects
 from .plan import PackPlan
@@ -133,7 +133,7 @@ def write_shard(
             for name in names
         ]
         index = stack.enter_context(output.create(plan.draft.path(shard.index)))
-        write_index = stack.enter_context(table_writer(index, References, index_columns(schema)))
+        write_index = stack.enter_context(table_writer(index, References, plan.index_columns))
         for _, batch, start, stop in sorted(slices, key=lambda each: each.rank):
             scratch.check_running()
             rows = References(scratch.get(batch.references)).slice(start, stop)
@@ -154,11 +154,19 @@ def write_shard(
             examples += len(rows)
             counts.update(mask_counts(rows, split))
             yield from route_suspects(rows, plan)
+            yield from count_by_file(rows, plan)
     shards = [
         (split, Shard(name, examples, file.bytes, file.checksum, shard.index, stream))
         for name, file, stream in zip(names, files, schema._streams, strict=True)
     ]
     yield Tally(Written(shards, {shard.index: index.checksum}, counts))
+
+
+def count_by_file(rows: References, plan: PackPlan) -> Iterator[Tally]:
+    """A refresh can pass a file by only if the index has all its usable rows."""
+    if plan.remembers_files:
+        counts = {("indexed", name): n for name, n in count_values(rows.file).items()}
+        yield Tally(Written(counts=Counter(counts)))
 
 
 def _stream_name(schema: Schema, stream: str | None) -> str:

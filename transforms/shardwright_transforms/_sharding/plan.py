@@ -25,6 +25,8 @@ from .._splitting.objects import check_objects, object_doubts
 from .._splitting.periods import Candidates, with_periods
 from .._splitting.plan import SplitPlan, plan_splits
 from .._versions.draft import Draft
+from .._versions.index import index_columns
+from .._versions.parsed_files import INDEX_COLUMNS
 from .appending import plan_appending, why_not_append
 from .earlier import EarlierRecords
 from .records import Conversion, Framer
@@ -48,6 +50,11 @@ class PackPlan:
     compression: Compression | None
     lists_copies: bool
     appending: Appending | None = None
+    remembers_files: bool = False
+
+    @property
+    def index_columns(self) -> list[str]:
+        return [*index_columns(self.framer.schema), *INDEX_COLUMNS * self.remembers_files]
 
     def shard_count(self, examples: int, size: float, kept: Sequence[int] = ()) -> int:
         """How many to write, beside the previous version's shards in the `kept` positions."""
@@ -156,6 +163,7 @@ def plan_version(
             "doubts": doubts,
             **({"drops_fourth_band": True} if recipe._drops_fourth_band else {}),
             **({"pixel_losses": conversion.pixel_losses} if conversion.pixel_losses else {}),
+            **({"parsed": {"reading": scanned.reading}} if scanned.reading else {}),
             "twins_together": splitting.copies_together,
             **({"steps": conversion.steps} if conversion.steps else {}),
         },
@@ -199,6 +207,7 @@ def plan_version(
         # In a table of few distinct rows nearly all have a copy, and that is no news.
         lists_copies=splitting.copies_together or bool(layout.files),
         appending=splitting.appending,
+        remembers_files=bool(scanned.reading),
     )
     return plan(manifest, None, splitting, packing)
 

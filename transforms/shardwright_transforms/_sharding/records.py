@@ -116,6 +116,8 @@ class Framer:
         records: list[Any] = self.earlier.read(references)
         damaged = np.array([record is None for record in records])
         outdated = ~damaged & ~self._can_copy(references)
+        if not self.conversion.features:  # a record is then copied whole, or made from its file
+            damaged, outdated = damaged | outdated, np.zeros_like(outdated)
         made: list[tuple[Mask, list[Record]]] = []
         if outdated.any():
             stored = [records[row] for row in np.flatnonzero(outdated).tolist()]

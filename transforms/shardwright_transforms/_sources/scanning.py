@@ -1,17 +1,24 @@
 """The scan: cutting a source into chunks, and deciding what it holds."""
 
-from collections.abc import Iterator
+import zlib
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._errors import DataError, UsageError
 from .._judging import judge_layout
+from .._model import typed_json
+from .._model.hashing import digest, fingerprint
 from .._model.keys import Keys
 from .._model.recipe import Recipe
 from .._model.schema import ANNOTATED_TASKS
-from .._model.source import Chunk, Scanned, Source, StoredChunk
+from .._model.source import Chunk, Remembered, Scanned, Source, StoredChunk
+from .._release import RELEASE
 from .._runtime.flow import Tally, bucket_count
 from .._runtime.scratch import Scratch
+from .._steps.plan import may_convert
+from .._versions.draft import Parent
+from .._versions.parsed_files import read_parsed
 from .archives import with_archives
 
 
@@ -42,11 +49,50 @@ def cut_source(start: Any, scratch: Scratch, source: Source) -> Iterator[StoredC
         yield StoredChunk.of(chunk, scratch)
 
 
+def cut_changed_files(
+    start: Any, scratch: Scratch, source: Source, parent: Parent | None, known: Collection[str]
+) -> Iterator[StoredChunk]:
+    """Like `cut_source`, but a file with a `known` stamp gives what `parent` remembers of it."""
+    # Evidence that was stored in another form cannot be used.
+    form = [RELEASE, *([each.__name__, *each.__match_args__] for each in source.evidence_types)]  # type: ignore[attr-defined]
+    unchanged = {}
+    for item in source.listing(start):
+        scratch.check_running()
+        if isinstance(item, Chunk):
+            yield StoredChunk.of(item, scratch)
+        elif (file := item._replace(stamp=digest([item.name, item.stamp, form]))).stamp in known:
+            unchanged[file.stamp] = file
+        else:
+            for chunk in source.chunks_of(file):
+                scratch.check_running()
+                yield StoredChunk.of(chunk, scratch)._replace(file=file)
+    begun = set()
+    for parsed in read_parsed(parent, list(unchanged)) if parent else ():
+        file = unchanged[parsed.column("stamp")[0].as_py()]
+        chunk = Chunk(Remembered(file.name not in begun), parsed.table)
+        begun.add(file.name)
+        yield StoredChunk.of(chunk, scratch)._replace(file=file)
+
+
 def survey(stored: StoredChunk, scratch: Scratch, source: Source) -> Iterator[StoredChunk | Tally]:
     chunk: Chunk = stored.fetch(scratch)
-    found = source.survey(chunk)
-    yield stored if found.chunk is chunk else StoredChunk.of(found.chunk, scratch)
+    if isinstance(chunk.note, Remembered):
+        [row] = chunk.block.to_pylist()
+        evidence = typed_json.loads(zlib.decompress(row["evidence"]), source.evidence_types)
+        yield stored
+        yield Tally(Surveyed(source, evidence, row["surveyed_rows"], row["carried_bytes"]))
+        return
+    found, file = source.survey(chunk), stored.file
+    stored = stored if found.chunk is chunk else StoredChunk.of(found.chunk, scratch)
+    yield stored._replace(file=file, survey=found._replace(chunk=Chunk(None))) if file else stored
     yield Tally(Surveyed(source, found.evidence, found.rows, found.carried_bytes))
+
+
+def can_remember(source: Source, recipe: Recipe, declared: dict[str, Any]) -> bool:
+    """Whether each usable input is stored as it was read, and is in a file that will stay."""
+    takes_all = not (recipe.keep_classes or recipe.limit)
+    is_as_read = not may_convert(recipe, source.may_have_files)
+    return bool(source.evidence_types and declared.get("source")) and takes_all and is_as_read
 
 
 def resolve(
@@ -85,4 +131,8 @@ def resolve(
     )
     has_ids = source.has_ids if layout.has_ids is None else layout.has_ids
     keys = Keys(recipe.seed, has_ids, bool(recipe.id_column))
-    return Scanned(recipe, declared, source, layout, keys, buckets)
+    reading = None
+    if can_remember(source, recipe, declared):
+        decisions = source.reading(layout), layout.features, layout.task, layout.classes
+        reading = fingerprint(typed_json.dumps(decisions)).hex()
+    return Scanned(recipe, declared, source, layout, keys, buckets, reading)

@@ -64,7 +64,8 @@ def with_history(new: Rows, old: Rows, has_ids: bool) -> tuple[Rows, Rows]:
 
 
 def _numbered(block: References, records: Positions) -> References:
-    return block.replace(record_number=pa.array(records, mask=records < 0))
+    found = pa.array(records, mask=records < 0)
+    return block.replace(record_number=pc.coalesce(found, block.record_number))
 
 
 def _live_first(old: Rows) -> Positions:
@@ -82,6 +83,7 @@ def _partners(new: Rows, old: Rows, old_order: Positions, has_ids: bool) -> Posi
     seeking = np.argsort(new.array(lambda b: numbers(b.occurrence)), kind="stable").astype(np.int32)
     live = old.array(_is_live)
     partners, taken = np.full(len(seeking), -1, np.int32), np.zeros(len(live), np.bool_)
+    seeking = seeking[~new.array(_is_paired)[seeking]]
     likenesses: list[list[Hasher]] = [[_id] if has_ids else [_label, _metadata], [_label], []]
     exact_first = [(likenesses[0], live), (likenesses[0], ~live)] if has_ids else []
     rounds = [(likeness, among) for among in (live, ~live) for likeness in likenesses[has_ids:]]
@@ -116,6 +118,11 @@ def _pair(
     places += np.searchsorted(theirs, ours)
     found = places < np.searchsorted(theirs, ours, side="right")
     return seeking[found], offered[places[found]]
+
+
+def _is_paired(block: References) -> Mask:
+    """Rows of an unchanged file may come with their history."""
+    return np.asarray(numbers(block.change) == Change.UNCHANGED)
 
 
 def _is_live(block: References) -> Mask:

@@ -10,7 +10,7 @@ from .._model.hashing import hash_text, mix
 from .._model.keys import Keys, input_hashes
 from .._model.labels import names_in
 from .._model.references import Change, References
-from .._model.source import Scanned, StoredChunk
+from .._model.source import Remembered, Scanned, StoredChunk
 from .._model.spellings import plain_numbers
 from .._runtime.arrays import (
     ArrowArray,
@@ -37,10 +37,12 @@ from .._splitting.census import (
 )
 from .._splitting.kept_classes import with_kept_classes
 from .._versions.history import EarlierTable, read_earlier
+from .._versions.parsed_files import INDEX_COLUMNS
 from .objects import census_of_objects, with_annotation_hashes
 from .parts import receipt_of
 from .plan import ConversionPlan, Intake
 from .rows import UNKNOWN_CLASS
+from .unchanged_files import ChunkRecorder, Seen, recalled
 
 Output = Iterator[Routed | Listed | Tally | Counted]
 # One of the methods of `Keys`: it says where the next step wants the rows.
@@ -56,12 +58,23 @@ def routed(references: References, scanned: Scanned, key: Key, side: str = "new"
 
 def read_references(
     chunk: StoredChunk, scratch: Scratch, plan: ConversionPlan, *, key: Key, converts: bool
-) -> Output:
-    scanned = plan.scanned
-    for references in scanned.source.read(chunk.fetch(scratch), scanned.layout):
+) -> Iterator[Routed | Listed | Tally | Counted | StoredChunk]:
+    """The chunks of unchanged files go on unread. See `unchanged_files`."""
+    if chunk.file and isinstance(chunk.note, Remembered):
+        yield chunk
+        yield Tally(Seen(frozenset([chunk.file.name])))
+        return
+    scanned, fetched = plan.scanned, chunk.fetch(scratch)
+    if chunk.file and not chunk.survey:  # the scan passed it by
+        survey = scanned.source.survey(fetched)
+        chunk, fetched = chunk._replace(survey=survey), survey.chunk
+    recorder = ChunkRecorder(chunk, scanned, plan.draft.parent) if chunk.file else None
+    for references in scanned.source.read(fetched, scanned.layout):
         ignored = flags(references.ignored)
         if ignored.any():
             rows = references.without_carried().filter(ignored)
+            if recorder:
+                recorder.add(rows)
             yield Listed("ignored", rows.replace(id=rows.names()))
         references = references.filter(~ignored)
         yield Tally(Census(inputs=len(references)))
@@ -78,6 +91,9 @@ def read_references(
             references = with_closed_classes(references, scanned)
         if references.group.null_count < len(references):
             references = references.replace(group=plain_numbers(references.group))
+        if recorder:
+            recorder.add(references)
+            references = references.replace(source_split=references.split)
         yield from screening_rejects(references, scanned)
         references = scanned.source.with_direct_paths(without_rejects(references))
         if scanned.recipe.limit:  # see `limiting`
@@ -85,6 +101,7 @@ def read_references(
             yield routed(references, scanned, Keys.by_id)
         else:
             yield from admitted(references, scanned, key, converts)
+    yield from recorder.finish() if recorder else ()
 
 
 def screening_rejects(references: References, scanned: Scanned) -> Output:
@@ -101,7 +118,9 @@ def admitted(references: References, scanned: Scanned, key: Key, converts: bool)
     yield routed(references, scanned, key)
 
 
-def read_history(table: EarlierTable, _: Scratch, plan: ConversionPlan, *, key: Key) -> Output:
+def read_history(
+    table: EarlierTable, _: Scratch, plan: ConversionPlan, seen: Seen | None = None, *, key: Key
+) -> Output:
     """Send earlier rows to the bucket where the inputs that may be the same will arrive."""
     assert plan.draft.parent is not None
     if table.side != "rejected" or (plan.scanned.layout.files and plan.scanned.keys.has_ids):
@@ -109,7 +128,10 @@ def read_history(table: EarlierTable, _: Scratch, plan: ConversionPlan, *, key: 
         is_regrouped = grouped_by not in (None, plan.scanned.recipe.group_by)
         for references in read_earlier(table, plan.draft.parent, bool(plan.scanned.recipe.append)):
             rows = references.drop("group") if is_regrouped else references
-            yield routed(rows, plan.scanned, key, table.side)
+            if seen and seen.unchanged and table.shard is not None:
+                new, rows = recalled(rows, plan.scanned, seen)
+                yield routed(new, plan.scanned, key)
+            yield routed(rows.drop(*INDEX_COLUMNS), plan.scanned, key, table.side)
 
 
 def match_ids(bucket: Bucket, scratch: Scratch, plan: ConversionPlan, *, key: Key) -> Output:

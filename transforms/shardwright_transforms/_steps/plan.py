@@ -37,6 +37,7 @@ from .pixel_choices import Measurements, PixelChoices
 from .pixel_losses import PixelLosses
 from .rows import layout_to_json
 from .stepping import Stepper, added_images
+from .unchanged_files import parse_again
 from .value_types import ValueTypes, layout_after_steps
 
 
@@ -138,6 +139,9 @@ def plan_conversion(
             "--near-duplicates compares the image files that a dataset stores, and this one has "
             "none. Leave it out: --duplicates finds identical rows and arrays."
         )
+    if scanned.reading:
+        reads_again = Conversion(reuses=True, convert=partial(parse_again, scanned))
+        plan = replace(plan, conversion=reads_again)
     if steps:
         shaping = {*PixelOptions.model_fields, "features", "record", "task", "keep_classes"}
         options = {name: value for name, value in scanned.declared.items() if name in shaping}

@@ -17,6 +17,7 @@ REJECTED = "index/_rejected.parquet"
 DELETED = "index/_deleted.parquet"
 FILTERED = "index/_filtered.parquet"  # only with steps or a subset
 DUPLICATES = "index/_duplicates.parquet"
+PARSED = "index/_parsed.parquet"  # only for tables and arrays
 ANNOTATIONS = "index/_annotations.parquet"  # only with boxes or masks
 
 _ROWS_AT_ONCE = 1 << 17
@@ -26,7 +27,17 @@ _COLUMNS = (
     "signature",
 )  # fmt: skip
 _STORED_NAMES = {"metadata_hash": "extra"}
-_REPETITIVE = ["label", "split", "group", "shard", "source_format", "reason", "kind"]
+_REPETITIVE = [
+    "label",
+    "split",
+    "group",
+    "shard",
+    "source_format",
+    "reason",
+    "kind",
+    "file",
+    "source_split",
+]
 
 
 def stream_suffixes(schema: Schema) -> list[str]:
@@ -69,12 +80,14 @@ def read_references(
         yield References(table.rename_columns(names).select(known))
 
 
-def read_blocks(version: Version, name: str, columns: Sequence[str] | None = None) -> Iterator[Any]:
+def read_blocks(
+    version: Version, name: str, columns: Sequence[str] | None = None, rows: int = _ROWS_AT_ONCE
+) -> Iterator[Any]:
     path = version.path(name)
     try:
         with storage.open_read(path) as stream:
             file = pq.ParquetFile(stream, pre_buffer=False)
-            for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=False):
+            for batch in file.iter_batches(rows, columns=columns, use_threads=False):
                 yield pa.Table.from_batches([batch])
     except (pa.ArrowException, OSError, KeyError) as error:
         if isinstance(error, OSError) and error.errno and not isinstance(error, FileNotFoundError):

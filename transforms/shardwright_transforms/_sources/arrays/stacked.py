@@ -10,7 +10,7 @@ import pyarrow as pa
 from ... import _storage as storage
 from ..._errors import DataError, UsageError
 from ..._model.references import References
-from ..._model.source import Chunk, Layout, Root, Setting, Survey
+from ..._model.source import Chunk, Layout, Root, Setting, SourceFile, Survey
 from ..._records.columns import Column
 from . import carrying, files
 from .files import ArrayPath
@@ -33,6 +33,7 @@ _LEAST_ARRAY_BYTES = 16 << 20
 
 class StackedArrays(ArraySource):
     title: ClassVar[str] = "NumPy arrays"
+    evidence_types = SourceStats, ArrayStats, Origin
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
@@ -44,13 +45,24 @@ class StackedArrays(ArraySource):
         return bool(self.recipe.id_column)
 
     def chunks(self, start: int) -> Iterator[Chunk]:
+        return self.cut_files(self.listing(start))
+
+    def listing(self, start: int) -> Iterator[Chunk | SourceFile]:
         root = self.setting.roots[start]
         with stopping():
             stacks, ignored = self._stacks(root)
-            yield from self._ignoring(root, ignored)
-            for stack in stacks:
-                for row_range, block in row_ranges(self._as_trained(stack)):
-                    yield Chunk(row_range, block)
+        yield from self._ignoring(root, ignored)
+        for stack in stacks:
+            stamp = "" if self.setting.predicting else _stamp(stack)
+            yield SourceFile(stack.file, stamp, stack)
+
+    def chunks_of(self, file: SourceFile) -> Iterator[Chunk]:
+        with stopping():
+            for row_range, block in row_ranges(self._as_trained(file.note)):
+                yield Chunk(row_range, block)
+
+    def reading(self, layout: Layout) -> Any:
+        return replace(layout.private, left_in_place=frozenset())
 
     def survey(self, chunk: Chunk) -> Survey:
         row_range: RowRange | None = chunk.note
@@ -222,6 +234,16 @@ def _arrays_in(name: str, path: str, namer: Namer) -> Iterator[tuple[Named, Arra
         yield (named._replace(key=name) if len(examples) < len(inside) else named), ArrayPath(path)
     for member in (member for member in inside if member not in examples):
         yield namer.member(name, member, alone=len(inside) == 1), ArrayPath(path, member)
+
+
+def _stamp(stack: Stack) -> str:
+    """It has the paths, since the evidence names them."""
+    arrays = [
+        (role, str(array.place), storage.stat(array.place.path))
+        for role, part in sorted(stack.parts.items())
+        for array in filter(None, (part.array, part.shapes))
+    ]
+    return repr([arrays, sorted(stack.names), stack.split, stack.label])
 
 
 def _is_worth_a_read(part: StackedArray) -> bool:

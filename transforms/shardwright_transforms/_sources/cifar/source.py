@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ... import _storage as storage
 from ..._errors import DataError
-from ..._model.source import Chunk, Layout, Root, Setting
+from ..._model.source import Chunk, Layout, Root, Setting, SourceFile
 from ..arrays.files import Array, ArrayPath
 from ..arrays.naming import natural_order
 from ..arrays.roles import LABEL, assign
@@ -35,14 +35,11 @@ class CifarBatches(StackedArrays):
         super().__init__(setting)
         self._label = _COARSE if self.recipe.label_column == _COARSE else LABEL
 
-    def chunks(self, start: int) -> Iterator[Chunk]:
-        root = self.setting.roots[start]
-        stacks, ignored = self._stacks(root)
-        yield from self._ignoring(root, ignored)
-        for stack in stacks:
-            array = next(iter(stack.parts.values())).array
-            for first in range(0, array.shape[0], _RANGE_RECORDS):
-                yield self._row_range(stack, first, min(array.shape[0], first + _RANGE_RECORDS))
+    def chunks_of(self, file: SourceFile) -> Iterator[Chunk]:
+        stack: Stack = file.note
+        count = next(iter(stack.parts.values())).array.shape[0]
+        for first in range(0, count, _RANGE_RECORDS):
+            yield self._row_range(stack, first, min(count, first + _RANGE_RECORDS))
 
     def resolve(self, evidence: SourceStats) -> Layout:
         layout = super().resolve(evidence)

@@ -11,12 +11,13 @@ from ..._errors import DataError, UsageError
 from ..._model.recipe import flag
 from ..._model.recipe.arrays import ArrayOptions
 from ..._model.references import References
-from ..._model.source import Chunk, Layout, Setting, Source, Survey
+from ..._model.source import Chunk, Layout, Setting, Source, SourceFile, Survey
 from ..._model.wording import some
 from ..._records.columns import Column
 from ..._storage import Entry
 from ..listing import entries, printable
 from . import segments
+from .column_stats import ColumnStats, SampleCell
 from .files import is_table, is_workbook, split_by_name, split_in, table_split
 from .label_cells import count_rows, label_tags
 from .names import find
@@ -25,9 +26,10 @@ from .packed_columns import UnpackedColumns
 from .plan import TablePlan, make_layout
 from .reference_builder import ReferenceBuilder
 from .rows import Rows
+from .samples import ColumnSample
 from .segments import Segment
 from .table_formats import check_no_table_format
-from .table_stats import TableStats, gather
+from .table_stats import Header, TableStats, gather
 from .trained_columns import trained_columns
 
 _MAX_PARTITIONS = 16
@@ -37,6 +39,7 @@ _SAMPLE_BYTES = 1 << 18
 
 class Tables(Source):
     kind = "table"
+    evidence_types = TableStats, Header, ColumnStats, ColumnSample, SampleCell
     segment_bytes: int | None = None  # for a table whose rows each take long to survey
 
     def __init__(self, setting: Setting, tables: list[str]) -> None:
@@ -104,32 +107,51 @@ class Tables(Source):
         return [(0, partition, self._partitions) for partition in range(self._partitions)] + added
 
     def chunks(self, start: tuple[int, int, int]) -> Iterator[Chunk]:
-        root, partition, partitions = start
+        return self._chunks(start[0], self._partition(*start))
+
+    def listing(self, start: tuple[int, int, int]) -> Iterator[Chunk | SourceFile]:
+        return self._listed(start[0], self._partition(*start))
+
+    def _partition(self, root: int, partition: int, partitions: int) -> Iterator[Entry]:
         found = entries(self.setting.roots[root], self.setting)
-        mine = (
+        return (
             e for e in found if zlib.crc32(printable(e.name).encode()) % partitions == partition
         )
-        return self._chunks(root, mine)
 
     def _chunks(self, root: int, found: Iterable[Entry]) -> Iterator[Chunk]:
+        return self.cut_files(self._listed(root, found))
+
+    def _listed(self, root: int, found: Iterable[Entry]) -> Iterator[Chunk | SourceFile]:
         ignored: dict[str, str] = {}
         for entry in found:
             segment = self._segment(root, entry.name)
-            reason = entry.problem or self._why_not(root, entry.name)
-            if not reason:
-                reason = "an empty table"
-                for chunk in segments.cut(
-                    segment, self.recipe, self._known, self.segment_bytes or segments.SEGMENT_BYTES
-                ):
-                    reason = None
-                    yield chunk
-            if reason:
+            if reason := entry.problem or self._why_not(root, entry.name):
                 ignored[segment.file] = reason
+            else:
+                stamp = repr([entry.size, entry.mtime, segment.split, self._keeps_padding])
+                yield SourceFile(segment.file, stamp, segment)
             if len(ignored) == _IGNORED_PER_CHUNK:
                 yield _ignoring(ignored)
                 ignored = {}
         if ignored:
             yield _ignoring(ignored)
+
+    def chunks_of(self, file: SourceFile) -> Iterator[Chunk]:
+        size = self.segment_bytes or segments.SEGMENT_BYTES
+        chunks = segments.cut(file.note, self.recipe, self._known, size)
+        yield next(chunks, None) or _ignoring({file.name: "an empty table"})
+        yield from chunks
+
+    def evidence_to_store(self, evidence: TableStats, layout: Layout) -> TableStats:
+        plan: TablePlan = layout.private
+        used = {*plan.roles.used, *([plan.order.scale.column] if plan.order else [])}
+        return evidence.without_cells(
+            {n for n in evidence.columns if plan.spellings[n] not in used}
+        )
+
+    def reading(self, layout: Layout) -> Any:
+        plan: TablePlan = layout.private
+        return replace(plan, labelling=replace(plan.labelling, doubts=()))
 
     def survey(self, chunk: Chunk) -> Survey:
         if chunk.note is None:

@@ -69,6 +69,15 @@ class TableStats:
     def tagged(self, tag: str) -> set[str]:
         return {value for name, value in self.tags if name == tag}
 
+    def without_cells(self, names: set[str]) -> "TableStats":
+        """With no more of these columns than their counts and traits."""
+        columns = dict(self.columns)
+        for name in names:
+            firsts = {k: cell._replace(text="") for k, cell in columns[name].first_cells.items()}
+            columns[name] = replace(columns[name], first_cells=firsts)
+        samples = self.samples | {name: ColumnSample() for name in names if name in self.samples}
+        return replace(self, columns=columns, samples=samples)
+
     def spellings(self, preferred: Iterable[str]) -> dict[str, str]:
         """Map each spelling of a column's name to one name.
 

@@ -1,0 +1,127 @@
+"""A refresh parses only the table and array files that have changed, and gives the same version."""
+
+import os
+import shutil
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import shardwright as sw
+from building import manifest_of, shard_hashes
+from shardwright_transforms._sources.arrays.stacked import StackedArrays
+from shardwright_transforms._sources.tables.source import Tables
+
+slow = pytest.mark.slow
+
+
+def write_day(folder, day, *more, rows=30):
+    lines = [f"{n},{n / 4},secret{n},{'ab'[n % 2]}" for n in range(100 * day, 100 * day + rows)]
+    folder.mkdir(exist_ok=True)
+    (folder / f"day{day}.csv").write_text("\n".join(["n,x,name,label", *lines, *more, ""]))
+
+
+@pytest.fixture
+def refresh(tmp_path, monkeypatch):
+    """Gives the files that a refresh parsed, after comparing it with one that parsed them all."""
+    parsed = []
+    for source in (Tables, StackedArrays):
+
+        def spy(self, file, cut=source.chunks_of):
+            parsed.append(file.name)
+            return cut(self, file)
+
+        monkeypatch.setattr(source, "chunks_of", spy)
+
+    def run(**options):
+        options |= {"workers": 1, "max_loss": "100%"}
+        shutil.rmtree(tmp_path / "twin", ignore_errors=True)
+        twin = shutil.copytree(tmp_path / "out", tmp_path / "twin")
+        twin = sw.refresh(twin, rehash=True, **options)
+        parsed.clear()
+        ours = sw.refresh(tmp_path / "out", **options)
+        assert shard_hashes(ours) == shard_hashes(twin)
+        assert ours.index.equals(twin.index)
+        assert ours.rejects.equals(twin.rejects)
+        for key in ("version", "digest", "counts", "changes", "duplicates", "ignored"):
+            assert manifest_of(ours)[key] == manifest_of(twin)[key]
+        return sorted(set(parsed))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        pytest.param({"append": True, "shards": 4}, marks=slow),
+        pytest.param({"id_column": "n", "compression": "gzip", "order_by": "x"}, marks=slow),
+    ],
+)
+def test_only_new_and_edited_tables_are_parsed(tmp_path, refresh, options):
+    source = tmp_path / "in"
+    for day in range(5):
+        write_day(source, day)
+    write_day(source, 0, "1,2,3,4,5", "77,1.5,nobody,")
+    (source / "empty.csv").touch()
+    sw.build(source, tmp_path / "out", drop_columns="name", workers=1, **options)
+    write_day(source, 5, *([] if "id_column" in options else ["1,0.25,again,b"]), rows=5)
+    write_day(source, 1, rows=29)
+    os.remove(source / "day2.csv")
+    assert refresh() == ["day1.csv", "day5.csv"]
+    stored = pq.read_table(Path(sw.open(tmp_path / "out").path, "index/_parsed.parquet"))
+    assert not any(b"secret" in zlib.decompress(each) for each in stored["evidence"].to_pylist())
+    write_day(source, 2)
+    assert refresh() == ["day2.csv"]
+
+
+@slow
+def test_all_are_parsed_when_their_records_would_differ(tmp_path, refresh):
+    source = tmp_path / "in"
+    write_day(source, 0)
+    sw.build(source, tmp_path / "out", workers=1)
+    assert sw.refresh(tmp_path / "out", dry_run=True, workers=1).unchanged
+    write_day(source, 1, "5000,1.5,new class,c")
+    assert refresh() == ["day0.csv", "day1.csv"]
+    write_day(source, 2)
+    assert sum(sw.refresh(tmp_path / "out", dry_run=True, workers=1).splits.values()) == 91
+    assert refresh() == ["day2.csv"]
+    assert refresh(classes="a,b,c,d") == ["day0.csv", "day1.csv", "day2.csv"]
+
+
+@slow
+def test_a_dropped_row_comes_back_from_an_unchanged_file(tmp_path, refresh):
+    source = tmp_path / "in"
+    write_day(source, 0)
+    write_day(source, 1, "0,9.5,same id,a")
+    write_day(source, 2)
+    sw.build(source, tmp_path / "out", id_column="n", workers=1)
+    os.remove(source / "day0.csv")
+    assert refresh() == ["day1.csv"]
+    assert "0" in set(sw.open(tmp_path / "out").index["id"])
+
+
+@slow
+def test_a_damaged_record_is_made_again_from_its_file(tmp_path, refresh):
+    write_day(tmp_path / "in", 0)
+    shard = min(Path(sw.build(tmp_path / "in", tmp_path / "out", workers=1).path).glob("train-*"))
+    data = bytearray(shard.read_bytes())
+    data[20] ^= 1
+    shard.write_bytes(data)
+    write_day(tmp_path / "in", 1)
+    assert refresh() == ["day0.csv", "day1.csv"]
+
+
+def test_only_new_arrays_are_parsed(tmp_path, refresh):
+    def save(part):
+        x = np.random.default_rng(part).random((40, 3))
+        np.savez_compressed(tmp_path / f"in/part{part}.npz", x=x, y=np.arange(40) % 2)
+
+    (tmp_path / "in").mkdir()
+    save(0)
+    save(1)
+    sw.build(tmp_path / "in", tmp_path / "out", per_file=False, workers=1)
+    save(2)
+    assert refresh() == ["part2.npz"]
