@@ -159,6 +159,8 @@ class Source(ABC):
     is_ordered = True
     # The classes that its evidence is made of, if `listing` gives files that can be remembered.
     evidence_types: ClassVar[tuple[type, ...]] = ()
+    # Whether its references have groups even without --group-by, as an earlier dataset's may.
+    brings_groups = False
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting

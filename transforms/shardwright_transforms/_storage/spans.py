@@ -17,6 +17,15 @@ def read_spans(
     """The bytes of each range, in the order given. One that passes the file's end is short."""
     if not len(offsets):
         return []
+    reads, which, starts = read_around(path, offsets, lengths)
+    places = zip(which.tolist(), starts.tolist(), lengths.tolist(), strict=True)
+    return [reads[number][start : start + length] for number, start, length in places]
+
+
+def read_around(
+    path: str, offsets: NDArray[np.int64], lengths: NDArray[np.int64]
+) -> tuple[list[memoryview], NDArray[np.int64], NDArray[np.int64]]:
+    """Stretches of the file that hold the ranges, and for each range its stretch and start there."""
     order = np.argsort(offsets, kind="stable")
     starts, stops = offsets[order], np.maximum.accumulate((offsets + lengths)[order])
     gap = _REMOTE_GAP if storage.is_remote(path) else _LOCAL_GAP
@@ -30,5 +39,4 @@ def read_spans(
     bounds = zip(begins.tolist(), ends.tolist(), strict=True)
     reads = list(storage.overlapped(read, bounds, near=path))
     which = np.searchsorted(begins, offsets, side="right") - 1
-    places = zip(which.tolist(), (offsets - begins[which]).tolist(), lengths.tolist(), strict=True)
-    return [reads[number][start : start + length] for number, start, length in places]
+    return reads, which, offsets - begins[which]

@@ -17,7 +17,7 @@ from ..._model.recipe import flag
 from ..._model.recipe.arrays import ArrayOptions
 from ..._model.recipe.tables import TableOptions
 from ..._model.references import References
-from ..._model.schema import Feature, Schema
+from ..._model.schema import Feature, Schema, Task
 from ..._model.source import Chunk, Files, Layout, Setting, Source, Survey
 from ..._model.wording import counted
 from ..._records.columns import Column
@@ -58,11 +58,17 @@ class Records(Source):
         for name in sorted(unfit & self.recipe._declared().keys()):
             raise UsageError(f"{flag(name)} does not apply to TFRecord files. Leave it out.")
         self._listing = list_shards(setting)
+        self.brings_groups = any("group_by" in m.recipe for m in self._listing.manifests.values())
 
     @property
     def has_ids(self) -> bool:
         asked = self.recipe.id_column and not self.setting.predicting
         return bool(self._listing.manifests or asked)
+
+    @property
+    def task(self) -> Task | None:
+        """That of the first dataset, if these are the records of ours."""
+        return next((each.schema.task for each in self._listing.manifests.values()), None)
 
     def starts(self) -> list[Any]:
         return list(range(min(_LANES, len(self._listing.shards))))
@@ -192,7 +198,8 @@ class Records(Source):
         if layout.task == "detect":
             # Our own index says which examples are unlabelled.
             is_labelled = shard.file or row["label"] is not None
-            row["annotation"] = annotation_of(keys, recipe.instance_masks) if is_labelled else None
+            with_masks = layout.implied.get("instance_masks", recipe.instance_masks)
+            row["annotation"] = annotation_of(keys, with_masks) if is_labelled else None
             row["image_id"] = image_id_of(keys)
         elif recipe.label_value is not None or not layout.task:
             row["label"] = recipe.label_value if layout.task else None
