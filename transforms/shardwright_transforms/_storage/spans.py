@@ -25,7 +25,7 @@ def read_spans(
 def read_around(
     path: str, offsets: NDArray[np.int64], lengths: NDArray[np.int64]
 ) -> tuple[list[memoryview], NDArray[np.int64], NDArray[np.int64]]:
-    """Stretches of the file that hold the ranges, and for each range its stretch and start there."""
+    """Stretches of the file that hold the ranges, and for each range its stretch and start."""
     order = np.argsort(offsets, kind="stable")
     starts, stops = offsets[order], np.maximum.accumulate((offsets + lengths)[order])
     gap = _REMOTE_GAP if storage.is_remote(path) else _LOCAL_GAP
