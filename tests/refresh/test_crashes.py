@@ -45,6 +45,7 @@ def survive(crash, history, out, job, disaster, points):
     words = {
         "build": ["build", str(history / "in"), str(out), "--size=16", "--quiet"],
         "refresh": ["refresh", str(out), "--quiet"],
+        "append": ["refresh", str(out), "--append", "--quiet"],
         "prune": ["prune", str(out), "--keep=1"],
     }[job]
 
@@ -83,6 +84,13 @@ def test_a_few_disasters(crash, history, tmp_path, job, disaster):
 @pytest.mark.parametrize("job", ["build", "refresh", "prune"])
 def test_disasters_at_many_points(crash, history, tmp_path, job, disaster):
     survive(crash, history, tmp_path / "out", job, disaster, 14)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("disaster", ["SIGKILL", "full"])
+def test_disasters_while_appending(crash, history, tmp_path, disaster):
+    survive(crash, history, tmp_path / "out", "append", disaster, 4)
+    assert min(tmp_path.glob("out/v0003/train-*")).stat().st_nlink == 2
 
 
 def test_prune_works_when_no_file_can_be_made(crash, history, tmp_path):

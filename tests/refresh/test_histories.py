@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -13,7 +14,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
 import shardwright as sw
-from building import manifest_of, near_copy, picture, put, shard_hashes, splits_by_id
+from building import near_copy, picture, put, shard_hashes, splits_by_id
+from shardwright_transforms import _storage as storage
+from store_servers import serving
 
 KINDS = [
     "add",
@@ -45,17 +48,20 @@ def group_of(name):
 
 
 class History(RuleBasedStateMachine):
-    def __init__(self, mode):
+    def __init__(self, mode, append=False, bucket=None, read=None):
         super().__init__()
         self.folder, self.drops = Path(tempfile.mkdtemp()), mode == "drop"
         self.options = OPTIONS | {"duplicates": mode, "near_duplicates": mode, "workers": 1}
+        if append:  # with shards so small that some have no change
+            self.options |= {"append": True, "one_hot": False, "shards": 4}
+        self.out, self.read, self.kept = bucket or self.folder / "out", read, 0
         self.numbers = count(100)
         # A name has a class and a group. Its file is a picture, and 0 or a near copy's number.
         self.files = {f"{'cd'[n % 2]}/g{n // 2}-{n}.jpg": (n, 0) for n in range(24)}
         self.deleted = []  # (file, split)
         self.save({})
-        self.dataset = sw.build(self.folder / "in", self.folder / "out", **self.options)
-        self.twin = shutil.copytree(self.folder / "out", self.folder / "twin")
+        self.dataset = sw.build(self.folder / "in", self.out, **self.options)
+        self.twin = None if bucket else shutil.copytree(self.out, self.folder / "twin")
 
     def save(self, before):
         for name in before.keys() - self.files.keys():
@@ -69,7 +75,8 @@ class History(RuleBasedStateMachine):
         random = Random(f"{seed} {self.dataset.version} {self.drops}")
         before, was = dict(self.files), splits_by_id(self.dataset)
         owed, untouched = dict(was), sorted(was)
-        for kind in random.sample(KINDS, random.randint(6, len(KINDS))):
+        sizes = (2, 5) if "append" in self.options else (6, len(KINDS))
+        for kind in random.sample(KINDS, random.randint(*sizes)):
             name, label = random.choice(untouched), random.choice("abcdef")
             fresh = next(self.numbers)
             file, new = self.files.get(name), f"{label}/g{fresh}-{fresh}.jpg"
@@ -101,14 +108,21 @@ class History(RuleBasedStateMachine):
                 self.files[new], owed[new] = self.files.pop(name), owed.pop(name)
         self.save(before)
         classes = self.dataset.classes
-        self.dataset = sw.refresh(self.folder / "out", max_loss="100%", workers=1)
+        self.dataset = sw.refresh(self.out, max_loss="100%", workers=1)
+        if "append" in self.options:  # a version stands alone, though it shares files
+            sw.prune(self.out, keep=1)
+            self.kept += len(self.dataset._version.manifest.appended.get("kept", ()))
+            assert self.kept
         self.check(owed, len(was))
         assert self.dataset.classes[: len(classes)] == classes
-        twin = sw.refresh(self.twin, max_loss="100%", workers=2, rehash=True)
-        assert shard_hashes(twin) == shard_hashes(self.dataset)
+        if self.read:
+            self.read(self.dataset)
+        if self.twin:
+            twin = sw.refresh(self.twin, max_loss="100%", workers=2, rehash=True)
+            assert shard_hashes(twin) == shard_hashes(self.dataset)
 
     def check(self, owed, earlier_examples):
-        splits, manifest = splits_by_id(self.dataset), manifest_of(self.dataset)
+        splits, manifest = splits_by_id(self.dataset), self.dataset._version.manifest.to_json()
         assert sw.validate(self.dataset, workers=1).ok
         assert splits.items() >= owed.items()
         found, near = manifest["duplicates"], manifest["near_duplicates"]
@@ -133,3 +147,31 @@ class History(RuleBasedStateMachine):
 def test_every_refresh_keeps_its_promises(runs, steps, mode):
     limits = settings(max_examples=runs, stateful_step_count=steps, phases=[Phase.generate])
     run_state_machine_as_test(lambda: History(mode), settings=limits)
+
+
+def read_with_tensorflow_and_tfds(dataset):
+    import tensorflow as tf
+    import tensorflow_datasets as tfds
+
+    with tempfile.TemporaryDirectory() as folder:  # TensorFlow cannot reach the emulators
+        for name, is_dir in storage.children(dataset.path):
+            if not is_dir:
+                Path(folder, name).write_bytes(storage.read(f"{dataset.path}/{name}"))
+        ids = dataset.index.query("split == 'train'")["id"].tolist()
+        records = tf.data.TFRecordDataset(sorted(tf.io.gfile.glob(f"{folder}/train-*")))
+        examples = (tf.train.Example.FromString(each.numpy()) for each in records)
+        assert [
+            e.features.feature["source_id"].bytes_list.value[0].decode() for e in examples
+        ] == ids
+        rows = tfds.builder_from_directory(folder).as_dataset(split="train[1:]")
+        assert sorted(row["source_id"].numpy().decode() for row in rows) == sorted(ids[1:])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("scheme", "steps"), [(None, 8), ("s3", 2), ("gs", 2)])
+def test_appending_keeps_them_too(scheme, steps):
+    limits = settings(max_examples=1, stateful_step_count=steps, phases=[Phase.generate])
+    with serving(scheme) if scheme else nullcontext() as front:
+        place = front and f"{front.new_bucket()}/out"
+        read = read_with_tensorflow_and_tfds
+        run_state_machine_as_test(lambda: History("together", True, place, read), settings=limits)

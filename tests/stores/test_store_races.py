@@ -1,6 +1,7 @@
 """Two runs at once, and runs that die while they publish."""
 
 import math
+import re
 import signal
 import subprocess
 import sys
@@ -120,6 +121,29 @@ def test_a_run_killed_between_record_and_manifest_is_finished_by_the_next(front,
     assert sw.build(source, dataset, workers=1).version == 1
     assert not [line for line in front.log if line.startswith("PUT") and "tfrecord" in line]
     assert sw.validate(dataset, expect=10, workers=1)
+
+
+@pytest.mark.slow
+def test_a_killed_append_is_repeated_and_never_downloads_a_shard(front, bucket, tmp_path):
+    source, dataset = photos(tmp_path, a=10, b=10), f"{bucket}/out"
+    sw.build(source, dataset, append=True, split="none", workers=1)
+    photos(tmp_path, 100, a=2)
+    with start("refresh", dataset) as process:
+        front.inject("^(PUT|POST) .*v0002(/|%2F)train-00000", lambda: process.kill() or 503)
+        assert process.wait(100) == -signal.SIGKILL
+    assert published(dataset) == [1]
+    front.log.clear()
+    assert sw.refresh(dataset, workers=1).splits["train"].examples == 22
+    kept = [line for line in front.log if re.search(r"train-00000-of-0000[12]\.tfrecord", line)]
+    assert kept
+    assert not [line for line in kept if line.startswith("GET") and is_download(line, bucket)]
+    sw.prune(dataset, keep=1)
+    assert sw.validate(dataset, expect=22, workers=1).ok
+
+
+def is_download(request, bucket):
+    """Google's store also answers a GET with an object's size."""
+    return bucket.startswith("s3") or "alt=media" in request
 
 
 @pytest.mark.slow
