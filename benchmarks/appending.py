@@ -20,13 +20,13 @@ def measure(source: Path, grow: Callable[[Path], None], options: list[str], roun
     entries["full build"] = Entry([*OURS, "build", grown, out, *options], out)
     with tempfile.TemporaryDirectory(dir=work) as folder:
         built, probe = Path(folder, "built"), Path(folder, "probe")
-        _run("build", source, built, *options)
-        for name, flags in {"refresh --append": ["--append"], "refresh": []}.items():
+        _run("build", source, built, *options, "--append")
+        for name, flags in {"with --append": [], "with --no-append": ["--no-append"]}.items():
             command = [*OURS, "refresh", out, "--source", grown, *flags]
             entries[name] = Entry(command, out, partial(_link, built, out))
         medians = compare(entries, rounds)
         _link(built, probe)
-        _run("refresh", probe, "--source", grown, "--append")
+        _run("refresh", probe, "--source", grown)
         files = [path.stat() for path in (probe / "v0002").rglob("*") if path.is_file()]
     for name, found in medians.items():
         ratio = medians["full build"]["seconds"] / found["seconds"]

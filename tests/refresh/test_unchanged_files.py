@@ -78,6 +78,19 @@ def test_only_new_and_edited_tables_are_parsed(tmp_path, refresh, options):
 
 
 @slow
+def test_a_table_that_only_grows_keeps_its_indexes(tmp_path, refresh):
+    write_day(tmp_path / "in", 0, rows=90)
+    sw.build(tmp_path / "in", tmp_path / "out", append=True, split="none", shards=3, workers=1)
+    write_day(tmp_path / "in", 1, "0,0.0,secret0,a", rows=9)
+    assert refresh() == ["day1.csv"]
+    links = [path.stat().st_nlink for path in tmp_path.glob("out/v0002/index/train-*")]
+    assert sorted(links) == [1, 1, 2, 2]  # one is new, and one has the row that was repeated
+    write_day(tmp_path / "in", 2, rows=9)
+    assert refresh() == ["day2.csv"]
+    assert sw.validate(tmp_path / "out", expect=109, workers=1).ok
+
+
+@slow
 def test_all_are_parsed_when_their_records_would_differ(tmp_path, refresh):
     source = tmp_path / "in"
     write_day(source, 0)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
+from shardwright_transforms._model.manifest import Shard
 from shardwright_transforms._model.schema import Schema
 from shardwright_transforms._versions import Version, locate
 
@@ -89,8 +90,8 @@ class Dataset:
         import pyarrow as pa
 
         splits = self._version.manifest.splits.values()
-        names = [shards[0].index for split in splits for shards in split._aligned()]
-        tables = storage.overlapped(self._public_index, names, near=self.path)
+        firsts = [shards[0] for split in splits for shards in split._aligned()]
+        tables = storage.overlapped(self._public_index, firsts, near=self.path)
         return pa.concat_tables(tables).to_pandas()
 
     @property
@@ -132,8 +133,14 @@ class Dataset:
                 warnings.warn(served.warning, stacklevel=2)
         return preprocess(manifest, data, scale=scale, size=size, steps=self._served[key])
 
-    def _public_index(self, name: str) -> Any:
-        table = read_table(self._version, name)
+    def _public_index(self, shard: Shard) -> Any:
+        import pyarrow as pa
+
+        table = read_table(self._version, shard.index)
+        if "shard" not in (names := table.column_names):  # as in an appended table's
+            table = table.add_column(
+                names.index("offset"), "shard", pa.repeat(shard.file, len(table))
+            )
         has_steps = "steps" in self._version.manifest.detected
         shown = (*_INDEX_COLUMNS, *("piece", "pieces") * has_steps)
         return table.select([c for c in table.column_names if c.split(".")[0] in shown])

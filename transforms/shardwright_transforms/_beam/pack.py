@@ -55,7 +55,9 @@ class Pack(Stage):
         shards = [write(build, measured.main, side, Side(shard_plan.main))]
         if appends:
             by_shard = kept | "By kept shard" >> beam.GroupByKey()
-            shards.append(steps.step(by_shard, keeping.keep_shard, side, Side(shard_plan.main)))
+            shards.append(
+                steps.step(by_shard, keeping.keep_shard, side, ranking, Side(shard_plan.main))
+            )
 
         sets = regroup("By set", *(each.pieces for each in shards))
         found = steps.step(sets, duplicates.list_duplicates)

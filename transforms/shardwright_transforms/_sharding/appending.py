@@ -56,7 +56,11 @@ def why_not_append(
 
 
 def plan_appending(
-    parent: Parent, scanned: Scanned, conversion: Conversion, splitting: SplitPlan
+    parent: Parent,
+    manifest: Manifest,
+    scanned: Scanned,
+    conversion: Conversion,
+    splitting: SplitPlan,
 ) -> Appending:
     previous, shards = parent.manifest, []
     for name, split in previous.splits.items():
@@ -73,4 +77,15 @@ def plan_appending(
         converts,
         not scanned.recipe.shuffle,
         len(splitting.shares) == 1,
+        _may_keep_indexes(previous, manifest, scanned),
     )
+
+
+def _may_keep_indexes(previous: Manifest, manifest: Manifest, scanned: Scanned) -> bool:
+    """A table's index is large beside its records, so it is worth keeping. See `index_columns`.
+
+    That is safe if examples were only added, and no group's validation depends on their `pinned`.
+    """
+    names_no_shard = "parsed" in previous.detected and previous.recipe.get("append")
+    only_grew = manifest.changes["unchanged"] == previous.counts["written"]
+    return bool(scanned.reading and names_no_shard and only_grew and not scanned.recipe.group_by)

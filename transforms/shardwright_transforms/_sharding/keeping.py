@@ -12,7 +12,7 @@ from .._runtime.arrays import numbers
 from .._runtime.flow import Bucket, BucketPiece, Routed, Tally
 from .._runtime.scratch import Scratch
 from .._splitting.ordering import Ranking
-from .._versions import output
+from .._versions import Version, output
 from .._versions.commits import unless_overtaken
 from .._versions.index import (
     IndexRows,
@@ -45,42 +45,57 @@ def key_by_kept_shard(
 
 
 def keep_shard(
-    group: tuple[int, Iterable[Bucket]], scratch: Scratch, plan: PackPlan, shard_plan: ShardPlan
+    group: tuple[int, Iterable[Bucket]],
+    scratch: Scratch,
+    plan: PackPlan,
+    ranking: Ranking,
+    shard_plan: ShardPlan,
 ) -> Iterator[Routed | Tally]:
-    """Link a shard under its new name, and write its index.
-
-    The index is new because it names the shard, and has the source files' sizes and times.
-    """
-    (position, pages), parent, schema = group, plan.draft.parent, plan.framer.schema
+    """Link a shard under its new name, and give it an index."""
+    (position, pages), parent = group, plan.draft.parent
     assert parent is not None
     assert plan.appending is not None
     split, files = plan.appending.shards[position].split, parent.shards()[position]
     shard = ShardName(split, shard_plan.kept[split].index(position), shard_plan.shards[split])
-    names = shard.files(plan)
-    places = [name + end for end in stream_suffixes(schema) for name in ("offset", "length")]
-    earlier = IndexRows(read_references(parent.version, files[0].index, places), places)
-    with (
-        unless_overtaken(plan.draft),
-        output.create(plan.draft.path(shard.index)) as index,
-        table_writer(index, References, plan.index_columns) as write_index,
-    ):
+    names, earlier_index = shard.files(plan), files[0].index
+    with unless_overtaken(plan.draft):
         for file, name in zip(files, names, strict=True):
             storage.link(parent.version.path(file.file), plan.draft.path(name))
-        for page in sorted(pages, key=lambda page: page.number):
-            scratch.check_running()
-            rows = page.gather(scratch, References, "new")[0].without_carried()
-            rows = with_ids(rows.take(np.argsort(numbers(rows.record_number))))
-            stored = earlier.take(len(rows))
-            assert stored is not None
-            rows = rows.replace(
-                split=split, shard=names[0], **{n: stored.column(n) for n in places}
-            )
-            write_index(rows)
-            yield Tally(count_contents(rows, split, plan))
-            yield from route_suspects(rows, plan)
-            yield from count_by_file(rows, plan)
+        if position in ranking.kept.with_index:
+            storage.link(parent.version.path(earlier_index), plan.draft.path(shard.index))
+            checksum = parent.manifest.files[earlier_index]
+            for rows in read_references(parent.version, earlier_index, ["label", "file"]):
+                yield Tally(count_contents(rows, split, plan))
+                yield from count_by_file(rows, plan)
+        else:
+            with (
+                output.create(plan.draft.path(shard.index)) as index,
+                table_writer(index, References, plan.index_columns) as write_index,
+            ):
+                for rows in _in_stored_order(pages, scratch, parent.version, earlier_index):
+                    write_index(rows := rows.replace(split=split, shard=names[0]))
+                    yield Tally(count_contents(rows, split, plan))
+                    yield from count_by_file(rows, plan)
+                    yield from route_suspects(rows, plan)
+            checksum = index.checksum
     shards = [
         (split, replace(file, file=name, index=shard.index))
         for file, name in zip(files, names, strict=True)
     ]
-    yield Tally(Written(shards, {shard.index: index.checksum}))
+    yield Tally(Written(shards, {shard.index: checksum}))
+
+
+def _in_stored_order(
+    pages: Iterable[Bucket], scratch: Scratch, earlier: Version, index: str
+) -> Iterator[References]:
+    """A shard's examples as they are now, with the places that the earlier index gives."""
+    ends = stream_suffixes(earlier.manifest.schema)
+    places = [name + end for end in ends for name in ("offset", "length")]
+    indexed = IndexRows(read_references(earlier, index, places), places)
+    for page in sorted(pages, key=lambda page: page.number):
+        scratch.check_running()
+        rows = page.gather(scratch, References, "new")[0].without_carried()
+        rows = with_ids(rows.take(np.argsort(numbers(rows.record_number))))
+        stored = indexed.take(len(rows))
+        assert stored is not None
+        yield rows.replace(**{name: stored.column(name) for name in places})

@@ -51,10 +51,13 @@ class PackPlan:
     lists_copies: bool
     appending: Appending | None = None
     remembers_files: bool = False
+    has_lasting_indexes: bool = False
 
     @property
     def index_columns(self) -> list[str]:
-        return [*index_columns(self.framer.schema), *INDEX_COLUMNS * self.remembers_files]
+        """A shard's name changes with their count, so an index that is to be kept leaves it out."""
+        names = [*index_columns(self.framer.schema), *INDEX_COLUMNS * self.remembers_files]
+        return [name for name in names if not (name == "shard" and self.has_lasting_indexes)]
 
     def shard_count(self, examples: int, size: float, kept: Sequence[int] = ()) -> int:
         """How many to write, beside the previous version's shards in the `kept` positions."""
@@ -193,7 +196,8 @@ def plan_version(
             manifest = replace(manifest, appended={"why_none": reason})
         else:
             splitting = replace(
-                splitting, appending=plan_appending(parent, scanned, conversion, splitting)
+                splitting,
+                appending=plan_appending(parent, manifest, scanned, conversion, splitting),
             )
     earlier = EarlierRecords(parent, storage.join(draft.run_folder, INFLATED)) if parent else None
     packing = PackPlan(
@@ -209,6 +213,7 @@ def plan_version(
         lists_copies=splitting.copies_together or bool(layout.files),
         appending=splitting.appending,
         remembers_files=bool(scanned.reading),
+        has_lasting_indexes=bool(scanned.reading and recipe.append),
     )
     return plan(manifest, None, splitting, packing)
 

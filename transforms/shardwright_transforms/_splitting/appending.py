@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._model.references import References
-from .._runtime.arrays import Numbers, count_values, flags, numbers
+from .._runtime.arrays import Numbers, count_values, flags, is_set, numbers
 
 MAX_APPENDED_SHARE = 0.3
 MAX_SMALL_SHARDS = 5  # in one split
@@ -34,9 +34,13 @@ class Unchanged:
     """How many records are still right, by the position of their shard."""
 
     records: Counter[int] = field(default_factory=Counter)
+    index_rows: Counter[int] = field(
+        default_factory=Counter
+    )  # those that are still right there too
 
     def __add__(self, other: "Unchanged") -> "Unchanged":
         self.records.update(other.records)
+        self.index_rows.update(other.index_rows)
         return self
 
 
@@ -47,6 +51,7 @@ class Kept:
     shards: dict[str, tuple[int, ...]] = field(default_factory=dict)  # their positions, by split
     appended: dict[str, int] = field(default_factory=dict)  # examples, since the last whole shuffle
     why_none: str | None = None
+    with_index: frozenset[int] = frozenset()  # the positions of those whose index stays too
 
     def has(self, position: int) -> bool:
         return position in self._positions
@@ -64,6 +69,7 @@ class Appending:
     converts: bool  # whether converting has a say in whether a record is still right
     is_ordered: bool
     has_one_share: bool = False  # so an example that has no split yet will be in the first
+    may_keep_indexes: bool = False
 
     def route(
         self, references: References, buckets: Numbers, splits: tuple[str, ...]
@@ -82,10 +88,13 @@ class Appending:
         if self.converts:
             stays &= flags(references.record_is_current)
         pages = self._first_pages[positions] + (records - starts[positions]) // _PAGE_ROWS
+        # A row from an unchanged file is as the index has it, unless copies renumber its id.
+        as_indexed = stays & is_set(references.previous_shard) & ~is_set(references.copies)
+        counted = stays, as_indexed & self.may_keep_indexes
         return (
             references.replace(order_bucket=buckets.astype(np.int32)),
             np.where(stays, pages, buckets),
-            Unchanged(count_values(pa.array(positions[stays]))),
+            Unchanged(*(count_values(pa.array(positions[mask])) for mask in counted)),
         )
 
     def shard_of(self, bucket: int) -> int:
@@ -109,7 +118,8 @@ class Appending:
             return Kept(why_none="every shard has a change")
         if sum(appended.values()) > MAX_APPENDED_SHARE * sum(sizes.values()):
             return Kept(why_none=f"over {MAX_APPENDED_SHARE:.0%} of the examples were appended")
-        return Kept(shards, appended)
+        indexed = (n for n, rows in unchanged.index_rows.items() if rows == self.shards[n].examples)
+        return Kept(shards, appended, with_index=frozenset(indexed))
 
     def to_json(self, kept: Kept, counts: dict[str, int], version: int) -> dict[str, Any]:
         """`Manifest.appended`, for a version with these numbers of shards."""

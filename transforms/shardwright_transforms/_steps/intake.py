@@ -42,7 +42,7 @@ from .objects import census_of_objects, with_annotation_hashes, with_source_clas
 from .parts import receipt_of
 from .plan import ConversionPlan, Intake
 from .rows import UNKNOWN_CLASS
-from .unchanged_files import ChunkRecorder, Seen, recalled
+from .unchanged_files import ChunkRecorder, Seen, needed_columns, recalled
 
 Output = Iterator[Routed | Listed | Tally | Counted]
 # One of the methods of `Keys`: it says where the next step wants the rows.
@@ -128,9 +128,11 @@ def read_history(
     if table.side != "rejected" or (plan.scanned.layout.files and plan.scanned.keys.has_ids):
         grouped_by = plan.draft.parent.manifest.recipe.get("group_by")
         is_regrouped = grouped_by not in (None, plan.scanned.recipe.group_by)
-        for references in read_earlier(table, plan.draft.parent, bool(plan.scanned.recipe.append)):
+        parent, seen = plan.draft.parent, seen if table.shard is not None else None
+        columns = needed_columns(plan.scanned, seen, parent) if seen else None
+        for references in read_earlier(table, parent, bool(plan.scanned.recipe.append), columns):
             rows = references.drop("group") if is_regrouped else references
-            if seen and seen.unchanged and table.shard is not None:
+            if seen and seen.unchanged:
                 new, rows = recalled(rows, plan.scanned, seen)
                 yield routed(new, plan.scanned, key)
             yield routed(rows.drop(*INDEX_COLUMNS), plan.scanned, key, table.side)

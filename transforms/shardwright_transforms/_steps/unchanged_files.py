@@ -26,7 +26,8 @@ from .._runtime.flow import Counted, Listed, Tally, Totals
 from .._runtime.scratch import Scratch, deserialize, serialize
 from .._splitting.census import Census, account_for_rejects
 from .._versions.draft import Parent
-from .._versions.parsed_files import SOURCE_COLUMNS, ParsedChunks
+from .._versions.index import PARSED, read_blocks, stream_suffixes
+from .._versions.parsed_files import INDEX_COLUMNS, SOURCE_COLUMNS, ParsedChunks
 
 _MOST_LEFT_OUT = 10_000  # in a chunk. With more, its file is parsed every time.
 
@@ -37,6 +38,7 @@ class Seen:
 
     unchanged: frozenset[str] = frozenset()  # the files that it passed by
     has_new_class: bool = False
+    are_all: bool = False  # whether the previous version had no other file
 
     def __add__(self, other: "Seen") -> "Seen":
         return Seen(self.unchanged | other.unchanged, self.has_new_class or other.has_new_class)
@@ -93,7 +95,19 @@ def choose_unchanged(totals: Totals, _: Scratch, scanned: Scanned, *, parent: Pa
     seen, previous = totals[Seen], parent.manifest
     is_read_alike = previous.detected["parsed"]["reading"] == scanned.reading
     lengthens_one_hot = seen.has_new_class and "label_one_hot" in previous.schema
-    return seen if is_read_alike and not lengthens_one_hot else Seen()
+    if lengthens_one_hot or not (is_read_alike and seen.unchanged):
+        return Seen()
+    earlier = (block["file"].to_pylist() for block in read_blocks(parent.version, PARSED, ["file"]))
+    return Seen(seen.unchanged, are_all=all(map(seen.unchanged.issuperset, earlier)))
+
+
+def needed_columns(scanned: Scanned, seen: Seen, parent: Parent) -> list[str] | None:
+    """Those of the earlier index, if not all are. Ids that were made up are most of its bytes."""
+    if not (seen.are_all and _pairs_early(scanned)):
+        return None
+    ends = stream_suffixes(parent.manifest.schema)
+    names = ["fingerprint", "size", "label", "split", "extra", *INDEX_COLUMNS]
+    return names + [name + end for end in ends for name in ("offset", "length")]
 
 
 def recall_or_cut(
@@ -131,11 +145,15 @@ def recalled(earlier: References, scanned: Scanned, seen: Seen) -> tuple[Referen
     new = own.select([*SOURCE_COLUMNS, "source_split", "previous_shard", *places])
     new = new.replace(split=own.source_split, record_is_current=True)
     new = new if scanned.keys.has_ids else new.drop("id")
-    recipe = scanned.recipe
-    if scanned.keys.has_ids or recipe.group_by or recipe.duplicates == "drop":
+    if not _pairs_early(scanned):
         return new, earlier
     paired = {"previous_split": own.split, "record_number": own.record_number}
     return new.replace(change=int(Change.UNCHANGED), **paired), earlier.filter(~is_unchanged)
+
+
+def _pairs_early(scanned: Scanned) -> bool:
+    recipe = scanned.recipe
+    return not (scanned.keys.has_ids or recipe.group_by or recipe.duplicates == "drop")
 
 
 def parse_again(scanned: Scanned, examples: References) -> References:

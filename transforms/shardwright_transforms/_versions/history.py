@@ -1,6 +1,6 @@
 """The previous version's examples, rejects and filtered inputs, as references."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +29,12 @@ def earlier_tables(parent: Parent) -> Iterator[EarlierTable]:
             yield EarlierTable(name, side)
 
 
-def read_earlier(table: EarlierTable, parent: Parent, numbered: bool) -> Iterator[References]:
+def read_earlier(
+    table: EarlierTable, parent: Parent, numbered: bool, columns: Sequence[str] | None = None
+) -> Iterator[References]:
     """A live example has its `previous_shard`, and if `numbered` its `record_number`."""
     first = table.first_record
-    for references in read_references(parent.version, table.name):
+    for references in read_references(parent.version, table.name, columns):
         if table.side == "filtered":  # only what went through the steps says anything of them
             references = references.filter(is_set(references.pieces))
         if numbered and table.shard is not None:
