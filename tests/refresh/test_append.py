@@ -191,3 +191,19 @@ def test_small_shards_are_merged_without_rewriting_much(days, is_ordered):
 def test_beams_sink_cannot_append():
     with pytest.raises(sw.UsageError, match="cannot --append"):
         sw.build("in", "out", sink="beam", append=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["yolo", "masks"])
+def test_boxes_and_masks_are_counted_in_kept_shards(data, tmp_path, name):
+    source = shutil.copytree(data / "annotated" / name, tmp_path / "in")
+    options = {"size": 32, "shards": 4, "split": "none", "workers": 1}
+    sw.build(source, tmp_path / "out", append=True, **options)
+    last = sw.open(tmp_path / "out").index["id"].iloc[-1]
+    for path in list(source.rglob(f"{Path(last).stem}.*")):
+        path.unlink()
+    second = sw.refresh(tmp_path / "out", workers=1)
+    fresh = sw.build(source, tmp_path / "fresh", **options)
+    assert manifest_of(second)["appended"]["kept"]["train"] >= 3
+    assert manifest_of(second)["annotations"] == manifest_of(fresh)["annotations"]
+    assert sw.validate(second, workers=1).ok

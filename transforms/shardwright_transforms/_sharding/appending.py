@@ -13,7 +13,7 @@ from .records import Conversion
 _HARMLESS_OPTIONS = frozenset(
     {
         *("source", "source_function", "add_split", "classes", "keep_classes"),
-        *("duplicates", "near_duplicates", "append", "max_rejects", "on_drift"),
+        *("duplicates", "near_duplicates", "append", "max_rejects", "on_drift", "limit"),
     }
 )
 

@@ -30,7 +30,10 @@ def earlier_tables(parent: Parent) -> Iterator[EarlierTable]:
 
 
 def read_earlier(
-    table: EarlierTable, parent: Parent, numbered: bool, columns: Sequence[str] | None = None
+    table: EarlierTable,
+    parent: Parent,
+    numbered: bool = False,
+    columns: Sequence[str] | None = None,
 ) -> Iterator[References]:
     """A live example has its `previous_shard`, and if `numbered` its `record_number`."""
     first = table.first_record
