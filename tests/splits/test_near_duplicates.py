@@ -25,6 +25,7 @@ from building import (
     sizes_of,
     splits_by_id,
 )
+from masks.mask_samples import ids_of, saved
 from promises.released_sources import noise
 from shardwright._building import driver
 from shardwright._cli.summary import print_outcome
@@ -194,6 +195,37 @@ def test_only_image_files_are_compared_and_others_pay_nothing(tmp_path, monkeypa
     assert searches(source)
     assert not searches(source, duplicates="ignore")
     assert not searches(pd.DataFrame({"x": [1, 2]}))
+
+
+@pytest.mark.slow
+def test_the_blood_cells_and_the_chess_boards_meet_their_shares(data, tmp_path):
+    for name, sizes in (("voc", [291, 37, 36]), ("roboflow", [69, 9, 9])):
+        files = {path.name: path.read_bytes() for path in data.glob(f"annotated/{name}/**/*.jpg")}
+        plain = put(tmp_path / name, files)
+        built = sw.build(plain, tmp_path / f"{name}-out", size=32, unlabelled=True)
+        assert list(sizes_of(built).values()) == sizes
+        assert ["--group-by" in each for each in built.warnings] == [True] * (name == "roboflow")
+
+
+@pytest.mark.slow
+def test_images_with_boxes_are_compared_and_dropped_with_their_boxes(tmp_path):
+    files = {f"images/{name[4:]}": content for name, content in FILES.items()}
+    files |= {f"labels/{name[4:-4]}.txt": b"0 0.5 0.5 0.2 0.2" for name in FILES}
+    source = put(tmp_path / "in", files | {"classes.txt": b"cat"})
+    built = sw.build(source, tmp_path / "out", size=8, split=HALVES)
+    assert built.schema.task == "detect"
+    assert listed(built).groupby("set")["split"].nunique().tolist() == [1] * 12
+    counts = manifest_of(sw.refresh(tmp_path / "out", near_duplicates="drop", max_loss="50%"))
+    assert (counts["annotations"]["read"], counts["annotations"]["written"]) == (43, 31)
+    assert sum(counts["annotations"]["dropped"].values()) == 12
+
+
+@pytest.mark.slow
+def test_images_with_masks_are_compared(tmp_path):
+    files = {f"images/{name[4:]}": content for name, content in FILES.items()}
+    files |= {f"masks/{name[4:-4]}.png": saved(ids_of(0) * 255) for name in FILES}
+    built = sw.build(put(tmp_path / "in", files), tmp_path / "out", size=8, task="segment")
+    assert listed(built).groupby("set")["split"].nunique().tolist() == [1] * 12
 
 
 @pytest.mark.slow

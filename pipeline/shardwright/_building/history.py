@@ -16,18 +16,25 @@ from shardwright_transforms._versions import (
     number_of,
     published,
 )
+from shardwright_transforms._versions.tags import read_tags
 
 # A manifest has this prefix and its version's name while that version's files are being removed.
 _WITHDRAWN = ".pruning-"
 
 
 def versions(dataset: str | os.PathLike[str]) -> list[dict[str, Any]]:
-    """Each version's number, path, time, examples, bytes and changes, oldest first.
+    """Each version's number, path, time, examples, bytes, changes and tags, oldest first.
 
-    An older version whose manifest cannot be read has None for all but its number and path.
+    An older version whose manifest cannot be read has None for all but its number, path and tags.
+    `rolled_back_to` is the version whose content a rollback gave it, or None.
     """
     folder = _dataset(dataset)
-    return [_summary(folder_of(folder, number), number) for number in published(folder)]
+    tags = read_tags(folder)
+    return [
+        _summary(folder_of(folder, number), number)
+        | {"tags": [name for name in tags if tags[name] == number]}
+        for number in published(folder)
+    ]
 
 
 def _summary(path: str, number: int) -> dict[str, Any]:
@@ -35,19 +42,20 @@ def _summary(path: str, number: int) -> dict[str, Any]:
     try:
         manifest = Manifest.read(path)
     except DamagedManifest:
-        return known | dict.fromkeys(("created", "examples", "bytes", "changes"))
+        return known | dict.fromkeys(("created", "examples", "bytes", "changes", "rolled_back_to"))
     return known | {
         "created": manifest.created,
         "examples": manifest.counts.get("written"),
         "bytes": sum(s.bytes for split in manifest.splits.values() for s in split.shards),
         "changes": manifest.changes,
+        "rolled_back_to": manifest.rolled_back_to,
     }
 
 
 def prune(
     dataset: str | os.PathLike[str], *, keep: int, dry_run: bool = False
 ) -> dict[str, list[Any]]:
-    """Remove all but the newest `keep` versions, and what crashed runs left.
+    """Remove all but the newest `keep` versions and the tagged ones, and what crashed runs left.
 
     It returns the numbers of the versions `removed` and `kept`, the paths of the `leftovers`
     removed, and as `foreign` the files that were left in place because they are not ours.
@@ -61,15 +69,22 @@ def prune(
     with holding(folder) as alone:
         numbers = published(folder)
         dead = dead_folders(folder, alone) + unfinished_copies(folder)
-        doomed = numbers[:-keep]
-        result: dict[str, list[Any]] = {"removed": doomed, "kept": numbers[-keep:]}
+        tagged = set(read_tags(folder).values())
+        doomed = [number for number in numbers[:-keep] if number not in tagged]
+        result: dict[str, list[Any]] = {"removed": doomed, "kept": sorted({*numbers} - {*doomed})}
         result |= {"leftovers": dead, "foreign": []}
         if dry_run:
             return result
         for number in doomed:
             _withdraw(folder, number)
+        tagged = set(read_tags(folder).values())  # again, since tagging takes no lock
         for name, note in _withdrawn(folder):
-            result["foreign"] += _erase(folder, name, note)
+            if (late := number_of(name)) in tagged:
+                _move(note, storage.join(folder, name, MANIFEST))
+                result["removed"] = [number for number in result["removed"] if number != late]
+                result["kept"] = sorted({*result["kept"], late})
+            else:
+                result["foreign"] += _erase(folder, name, note)
         for path in dead:
             storage.remove_tree(path)
             storage.remove(storage.join(folder, STAGING, "claims", storage.basename(path)))
@@ -94,13 +109,16 @@ def _notes(dataset: str) -> str:
 def _withdraw(dataset: str, number: int) -> None:
     """The manifest goes first, to where a later `prune` finds it if this one is killed."""
     folder = folder_of(dataset, number)
-    manifest = storage.join(folder, MANIFEST)
     note = storage.join(dataset, _WITHDRAWN + storage.basename(folder))
-    if storage.is_remote(dataset):
-        storage.copy(manifest, note)
-        storage.remove(manifest)
+    _move(storage.join(folder, MANIFEST), note)
+
+
+def _move(source: str, target: str) -> None:
+    if storage.is_remote(source):
+        storage.copy(source, target)
+        storage.remove(source)
     else:
-        os.replace(manifest, note)  # unlike a new file or folder, this works on a full disk
+        os.replace(source, target)  # unlike a new file or folder, this works on a full disk
 
 
 def _withdrawn(dataset: str) -> list[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """`shardwright versions`."""
 
 import argparse
+from typing import Any
 
 from .._console.terminal import say, say_json, size_text, table
 
@@ -26,5 +27,14 @@ def run(args: argparse.Namespace) -> int:
         else [f"v{each['version']:04d}", "damaged", *[""] * (2 + len(_CHANGES))]
         for each in found
     ]
-    say(table([["version", "created", "examples", "size", *_CHANGES], *rows]))
+    rows = [["version", "created", "examples", "size", *_CHANGES], *rows]
+    if any(notes := [_notes(each) for each in found]):
+        rows = [[*row, text] for row, text in zip(rows, ["notes", *notes], strict=True)]
+    say(table(rows))
     return 0
+
+
+def _notes(version: dict[str, Any]) -> str:
+    restored = version["rolled_back_to"]
+    rollback = [f"rollback to v{restored:04d}"] if restored else []
+    return ", ".join([*rollback, *(f"tag {name}" for name in version["tags"])])

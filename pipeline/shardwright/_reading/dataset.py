@@ -146,8 +146,8 @@ class Dataset:
         return table.select([c for c in table.column_names if c.split(".")[0] in shown])
 
 
-def open(path: str | os.PathLike[str], version: int | None = None) -> Dataset:
-    """A dataset's newest version or the one numbered, or the version whose folder this is."""
+def open(path: str | os.PathLike[str], version: int | str | None = None) -> Dataset:
+    """A dataset's newest version, the one with this number or tag, or the one in this folder."""
     return Dataset(locate(as_path(path), as_version(version)))
 
 
@@ -157,9 +157,11 @@ def as_path(path: Any) -> str:
     return storage.absolute(path)
 
 
-def as_version(version: Any) -> int | None:
-    if version is None:
-        return None
+def as_version(version: Any) -> int | str | None:
+    if version is None or isinstance(version, str):
+        return version
     if isinstance(version, bool) or not isinstance(version, int | np.integer):
-        raise UsageError(f"version={version!r} is not valid. Give its number, such as 1.")
+        raise UsageError(
+            f"version={version!r} is not valid. Give its number, such as 1, or its tag."
+        )
     return int(version)

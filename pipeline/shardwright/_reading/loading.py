@@ -32,7 +32,7 @@ def load(
     scale: bool = False,
     size: Size | None = None,
     shard: tuple[int, int] | None = None,
-    version: int | None = None,
+    version: int | str | None = None,
     as_dict: bool = False,
     ragged: bool = False,
     schema: Any = None,
@@ -58,7 +58,7 @@ def load(
         scale: Give pixels as floats in [0, 1].
         size: Resize images to one side, or to (height, width).
         shard: (index, count): this worker's share of the examples.
-        version: The version's number. The default is the newest.
+        version: The version's number or tag. The default is the newest.
         as_dict: Yield one dict of every feature, ids and labels included.
         ragged: Batch what varies in length as ragged tensors, instead of padding it.
         schema: What someone else's files hold. Without it, that is inferred.
@@ -101,7 +101,7 @@ def load(
     return _load_stretches(found, stretches, options)
 
 
-def _our_version(path: Any, version: int | None) -> Version | None:
+def _our_version(path: Any, version: int | str | None) -> Version | None:
     if isinstance(path, Dataset) and version in (None, path.version):
         return path._version
     if not isinstance(path, tuple | list) and is_ours(as_path(path)):

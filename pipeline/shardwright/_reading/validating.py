@@ -21,7 +21,7 @@ def validate(
     *,
     deep: bool = False,
     expect: int | None = None,
-    version: int | None = None,
+    version: int | str | None = None,
     workers: int | None = None,
     beam_options: BeamOptions | None = None,
     verbose: bool = False,
@@ -33,7 +33,7 @@ def validate(
     Args:
         deep: Also decode every image.
         expect: The number of examples that there should be.
-        version: The version's number. The default is the newest.
+        version: The version's number or tag. The default is the newest.
         workers: Local workers. The default is all cores.
         beam_options: Beam's flags, a dict of them, or its `PipelineOptions`.
         verbose: Show Beam's logs.

@@ -41,7 +41,7 @@ def report(
     path: str | os.PathLike[str],
     output: str | os.PathLike[str] | None = None,
     *,
-    version: int | None = None,
+    version: int | str | None = None,
 ) -> str:
     """Write one self-contained HTML page about a dataset, and return its path.
 
@@ -51,7 +51,7 @@ def report(
         path: A dataset or one version. A TFDS folder or a TFRecord file is first built into a
             temporary folder.
         output: The page. The default is `NAME-vNNNN-report.html` in the working directory.
-        version: The version's number. The default is the newest.
+        version: The version's number or tag. The default is the newest.
     """
     if is_tfds(source := as_path(path)):
         with tempfile.TemporaryDirectory() as folder:
@@ -68,7 +68,7 @@ def report(
     default = f"{_name(found)}-v{found.manifest.version:04d}-report.html"
     target = output_path(default if output is None else output, "-o", folder=False)
     damage: list[str] = []
-    storage.write(target, _template().render(_sections(found, damage)).encode())
+    storage.write(target, template("page.html").render(_sections(found, damage)).encode())
     if damage:
         raise DataError(f"{damage[0]}\nThe report on what could be read is {target}")
     return target
@@ -144,7 +144,7 @@ def _setting(value: Any) -> str:
     return _text(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 1200)
 
 
-def _template() -> jinja2.Template:
+def template(page: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(
             lambda name: files(__package__).joinpath(name).read_text("utf-8")
@@ -161,4 +161,4 @@ def _template() -> jinja2.Template:
         "size": size_text,
         "setting": _setting,
     }
-    return environment.get_template("page.html")
+    return environment.get_template(page)

@@ -10,7 +10,7 @@ from typing import Any
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, ShardwrightError, UsageError
-from shardwright_transforms._versions import is_version, locate
+from shardwright_transforms._versions import is_version, locate, resolve
 
 from .._building.tfds import built_if_tfds
 from .._console.terminal import note
@@ -48,7 +48,7 @@ def train(
     eval_train: bool = False,
     checkpoint_every: int | None = None,
     fold: int | None = None,
-    version: int | None = None,
+    version: int | str | None = None,
     validate: bool = False,
     require_gpu: bool = False,
 ) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def train(
         eval_train: Evaluate `train` then as well.
         checkpoint_every: Steps between checkpoints.
         fold: Of a dataset built with `folds`, the one to validate on. The others are trained on.
-        version: The dataset's version. The default is the newest, or the one a run began with.
+        version: Its number or tag. The default is the newest, or the one a run began with.
         validate: Read and decode every record first.
         require_gpu: Fail when there is no GPU.
     """
@@ -97,11 +97,12 @@ def train(
         checkpoint_every=checkpoint_every,
         fold=fold,
     )
-    run, source, number = RunFolder(as_path(out)), as_path(dataset), as_version(version)
+    run, source, wanted = RunFolder(as_path(out)), as_path(dataset), as_version(version)
     record = run.record()
     if record is None:
         run.check_free()
     source = built_if_tfds(source, f"{run.folder}-dataset")
+    number = resolve(source, wanted)
     finished = run.has(METRICS)
     # A run that failed before its first checkpoint has nothing to lose, and starts afresh.
     begun = record if finished or run.has(CHECKPOINT) else None

@@ -31,11 +31,15 @@ class ReadDataset(beam.PTransform):
     Args:
         path: A dataset, or one of its versions.
         split: Its name. With None all are read, and each row has its own as `split`.
-        version: Its number. The default is the one that is current now.
+        version: Its number or tag. The default is the one that is current now.
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], split: str | None = None, *, version: int | None = None
+        self,
+        path: str | os.PathLike[str],
+        split: str | None = None,
+        *,
+        version: int | str | None = None,
     ) -> None:
         self._version = found = locate(path, version)
         self._split = None if split is None else find_split(found, split)

@@ -94,6 +94,7 @@ class Manifest:
     appended: dict[str, Any] = field(default_factory=dict)
     # Examples that are in another split than before, such as {"test to train": 10}.
     split_changes: dict[str, int] = field(default_factory=dict)
+    rolled_back_to: int | None = None  # the version whose content a rollback gave this one
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # checksums of all but shards and this
     digest: str | None = None  # of the inputs and the recipe; a refresh that finds it again stops

@@ -23,6 +23,7 @@ from .._versions import output, parsed_files
 from .._versions.index import (
     ANNOTATIONS,
     DELETED,
+    DELETED_COLUMNS,
     DUPLICATES,
     FILTERED,
     PARSED,
@@ -51,7 +52,6 @@ class _List(NamedTuple):
 
 _REJECT = ("id", "reason", "detail")
 _NOTE = ("id", "object", "label", "action", "reason", "detail")
-_DELETED = ("id", "fingerprint", "label", "split", "group")
 _FILE = ("size", "time", "fingerprint")
 _LISTS = {
     "rejected": _List(REJECTED, (*_REJECT, *_FILE), _REJECT, REJECTS_SHEET, _REJECT),
@@ -63,11 +63,7 @@ _LISTS = {
         "filtered.csv",
         ("id", "filtered_by"),
     ),
-    "deleted": _List(
-        DELETED,
-        (*_DELETED, "metadata_hash", "deleted_in", "piece", "signature"),
-        ("id", "deleted_in", "fingerprint"),
-    ),
+    "deleted": _List(DELETED, DELETED_COLUMNS, ("id", "deleted_in", "fingerprint")),
     "duplicates": _List(
         DUPLICATES,
         ("kind", "set", *MEMBER, "conflict", "leak"),

@@ -44,15 +44,13 @@ class Draft:
     parent: Parent | None
     created: str
     libraries: dict[str, str]
+    number: int = 1
+    follows: int = 0  # the number of the version that was current when the run began
 
     @property
     def folder(self) -> str:
         """Where the version is put together and validated."""
         return storage.join(self.run_folder, "version")
-
-    @property
-    def number(self) -> int:
-        return self.parent.manifest.version + 1 if self.parent else 1
 
     def path(self, name: str) -> str:
         return storage.join(self.folder, name)

@@ -20,6 +20,11 @@ DUPLICATES = "index/_duplicates.parquet"
 PARSED = "index/_parsed.parquet"  # only for tables and arrays
 ANNOTATIONS = "index/_annotations.parquet"  # only with boxes or masks
 
+DELETED_COLUMNS = (
+    "id", "fingerprint", "label", "split", "group", "metadata_hash", "deleted_in", "piece",
+    "signature",
+)  # fmt: skip
+
 _ROWS_AT_ONCE = 1 << 17
 _COLUMNS = (
     "id", "fingerprint", "size", "time", "label", "split", "group", "shard", "offset", "length",
@@ -40,6 +45,10 @@ _REPETITIVE = [
 ]
 
 
+def stored_names(columns: Sequence[str]) -> list[str]:
+    return [_STORED_NAMES.get(name, name) for name in columns]
+
+
 def stream_suffixes(schema: Schema) -> list[str]:
     """What follows `offset` and `length` in the names of each stream's columns."""
     return ["", *(f".{stream}" for stream in schema._streams[1:])]
@@ -58,7 +67,7 @@ def table_writer(
     file: Any, kind: type[References], columns: Sequence[str]
 ) -> Iterator[Callable[[References], None]]:
     """Gives the function that appends these columns of a block."""
-    names = [_STORED_NAMES.get(name, name) for name in columns]
+    names = stored_names(columns)
     with pq.ParquetWriter(
         file,
         kind.of(0).select(columns).table.rename_columns(names).schema,

@@ -11,8 +11,8 @@ from .._errors import DataError, UsageError
 from .._storage.local import is_draft
 from . import MARKER, STAGING, is_ours, is_version, published
 from .commits import finish_commit
+from .numbering import NOTE, highest_used, record_used
 
-_NOTE = b"This folder is a Shardwright dataset. Runs take their lock on this file.\n"
 _HARMLESS = (".DS_Store", ".gitkeep", ".keep", "lost+found")
 
 
@@ -39,8 +39,9 @@ def holding(dataset: str) -> Iterator[bool]:
     marker = storage.join(dataset, MARKER)
     if storage.is_remote(dataset):
         if storage.stat(marker) is None:
-            storage.write(marker, _NOTE)
+            storage.write(marker, NOTE)
         finish_commit(dataset)
+        _record_newest(dataset)
         yield False
         return
     made = not os.path.exists(dataset)
@@ -56,12 +57,19 @@ def holding(dataset: str) -> Iterator[bool]:
         try:
             if not os.fstat(descriptor).st_size:
                 with suppress(OSError):  # `prune` has to work on a full disk
-                    os.write(descriptor, _NOTE)
+                    os.write(descriptor, NOTE)
+            _record_newest(dataset)
             yield alone
         finally:
             tidy(dataset, made)
     finally:
         os.close(descriptor)
+
+
+def _record_newest(dataset: str) -> None:
+    """Its run may have been killed before it could, or be of a release that kept no record."""
+    if numbers := published(dataset):
+        record_used(dataset, numbers[-1])
 
 
 def _lock(descriptor: int, marker: str) -> bool:
@@ -86,7 +94,7 @@ def tidy(dataset: str, made: bool = False) -> None:
     with suppress(OSError):
         os.rmdir(os.path.join(dataset, STAGING))
     with suppress(OSError):
-        if os.listdir(dataset) == [MARKER] and not published(dataset):
+        if os.listdir(dataset) == [MARKER] and not highest_used(dataset):
             os.remove(os.path.join(dataset, MARKER))
             if made:
                 os.rmdir(dataset)

@@ -29,7 +29,7 @@ def inspect(
     head: int | None = None,
     extract: str | os.PathLike[str] | None = None,
     full: bool = False,
-    version: int | None = None,
+    version: int | str | None = None,
 ) -> dict[str, Any]:
     """What a dataset, one version, or anyone's TFRecord files hold: `inspect --json` as a dict.
 
@@ -39,7 +39,7 @@ def inspect(
         head: How many of the first records to show. The default is 3.
         extract: A folder to save the images in: all, or with `head` above 0, those records'.
         full: Describe every record. Otherwise, in large files, all are counted and some described.
-        version: The version's number. The default is the newest.
+        version: The version's number or tag. The default is the newest.
     """
     result = describe(path, head=head, extract=extract, full=full, version=version)
     if result["problems"]:
@@ -59,7 +59,7 @@ def describe(
     head: int | None,
     extract: str | os.PathLike[str] | None,
     full: bool,
-    version: int | None,
+    version: int | str | None,
 ) -> dict[str, Any]:
     """`inspect`, with damage listed under `problems` beside what could be read."""
     if head is not None and (not isinstance(head, int) or head < 0):
@@ -73,7 +73,7 @@ def describe(
 
 
 def _describe(
-    place: str, head: int | None, folder: str | None, full: bool, version: int | None
+    place: str, head: int | None, folder: str | None, full: bool, version: int | str | None
 ) -> dict[str, Any]:
     shown = _HEAD if head is None else head
     known: list[Mapping[str, Feature]]
