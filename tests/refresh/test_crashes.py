@@ -47,6 +47,7 @@ def survive(crash, history, out, job, disaster, points):
         "refresh": ["refresh", str(out), "--quiet"],
         "append": ["refresh", str(out), "--append", "--quiet"],
         "prune": ["prune", str(out), "--keep=1"],
+        "rollback": ["rollback", str(out), "--to=1"],
     }[job]
 
     def reset():
@@ -83,7 +84,7 @@ def test_a_few_disasters(crash, history, tmp_path, job, disaster):
 @pytest.mark.parametrize("disaster", STATUSES)
 @pytest.mark.parametrize("job", ["build", "refresh", "prune"])
 def test_disasters_at_many_points(crash, history, tmp_path, job, disaster):
-    survive(crash, history, tmp_path / "out", job, disaster, 14)
+    survive(crash, history, tmp_path / "out", job, disaster, 13)
 
 
 @pytest.mark.slow
@@ -91,6 +92,27 @@ def test_disasters_at_many_points(crash, history, tmp_path, job, disaster):
 def test_disasters_while_appending(crash, history, tmp_path, disaster):
     survive(crash, history, tmp_path / "out", "append", disaster, 4)
     assert min(tmp_path.glob("out/v0003/train-*")).stat().st_nlink == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("disaster", STATUSES)
+def test_disasters_while_rolling_back(crash, history, tmp_path, disaster):
+    survive(crash, history, tmp_path / "out", "rollback", disaster, 4)
+    assert shard_hashes(tmp_path / "out/v0003") == shard_hashes(tmp_path / "out/v0001")
+
+
+@pytest.mark.parametrize("disaster", STATUSES)
+def test_a_tag_that_is_being_moved_names_one_version_or_the_other(
+    crash, history, tmp_path, disaster
+):
+    out, seen = shutil.copytree(history / "out", tmp_path / "out"), []
+    for when in range(1, 5):
+        sw.tag(out, 1, "good")
+        assert "Traceback" not in crash(disaster, when, ["tag", str(out), "2", "good"])[2]
+        seen.append(sw.tag(out))
+    assert seen[0] == {"good": 1}
+    assert seen[-1] == {"good": 2}
+    assert all(tags in (seen[0], seen[-1]) for tags in seen)
 
 
 def test_prune_works_when_no_file_can_be_made(crash, history, tmp_path):

@@ -59,6 +59,7 @@ class History(RuleBasedStateMachine):
         # A name has a class and a group. Its file is a picture, and 0 or a near copy's number.
         self.files = {f"{'cd'[n % 2]}/g{n // 2}-{n}.jpg": (n, 0) for n in range(24)}
         self.deleted = []  # (file, split)
+        self.steps = 0
         self.save({})
         self.dataset = sw.build(self.folder / "in", self.out, **self.options)
         self.twin = None if bucket else shutil.copytree(self.out, self.folder / "twin")
@@ -76,7 +77,13 @@ class History(RuleBasedStateMachine):
         before, was = dict(self.files), splits_by_id(self.dataset)
         owed, untouched = dict(was), sorted(was)
         sizes = (2, 5) if "append" in self.options else (6, len(KINDS))
-        for kind in random.sample(KINDS, random.randint(*sizes)):
+        self.steps += 1
+        # Every third refresh is undone, and one of its new files comes back in the next.
+        first = [["add"], ["restore"], []][(self.steps - 1) % 3]
+        earlier, deleted, undoes = self.dataset, list(self.deleted), first == ["add"]
+        if undoes:
+            sw.tag(self.out, earlier.version, "good")
+        for kind in first + random.sample(KINDS, random.randint(*sizes))[len(first) :]:
             name, label = random.choice(untouched), random.choice("abcdef")
             fresh = next(self.numbers)
             file, new = self.files.get(name), f"{label}/g{fresh}-{fresh}.jpg"
@@ -115,11 +122,30 @@ class History(RuleBasedStateMachine):
             assert self.kept
         self.check(owed, len(was))
         assert self.dataset.classes[: len(classes)] == classes
-        if self.read:
-            self.read(self.dataset)
         if self.twin:
             twin = sw.refresh(self.twin, max_loss="100%", workers=2, rehash=True)
             assert shard_hashes(twin) == shard_hashes(self.dataset)
+        if undoes:
+            self.roll_back(earlier, before, deleted)
+        if self.read:
+            self.read(self.dataset)
+
+    def roll_back(self, earlier, files, deleted):
+        """The source is mended too. The undone pictures are owed their splits if they return."""
+        known = {number for number, _ in [*files.values(), *(file for file, _ in deleted)]}
+        undone = [(self.files[name], split) for name, split in splits_by_id(self.dataset).items()]
+        fresh = [(file, split) for file, split in undone if file[0] not in known]
+        self.deleted = sorted(fresh, key=lambda each: each[1] == "train") + deleted
+        bad, self.files = self.files, files
+        self.save(bad)
+        expected, number = content(sw.open(self.out, version="good")), self.dataset.version + 1
+        self.dataset = sw.rollback(self.out, "good")
+        if self.twin:
+            sw.rollback(self.twin, earlier.version)
+        splits = splits_by_id(earlier)
+        assert sw.tag(self.out, remove="good") == {}
+        assert sw.prune(self.out, keep=1)["kept"] == [number] == [self.dataset.version]
+        assert (content(self.dataset), splits_by_id(self.dataset)) == (expected, splits)
 
     def check(self, owed, earlier_examples):
         splits, manifest = splits_by_id(self.dataset), self.dataset._version.manifest.to_json()

@@ -105,6 +105,55 @@ def test_a_record_whose_files_are_gone_publishes_nothing(front, bucket, run):
     assert run(2)() == f"{bucket}/v0002"
 
 
+@pytest.fixture(scope="module")
+def two_versions(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two")
+    for start in (0, 10):
+        sw.build(photos(folder / "in", start, a=2, b=2), folder / "out", split="none", workers=1)
+    return folder / "out"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moment", ["^(PUT|POST) .*v0003(/|%2F)train", RECORD, MANIFEST])
+def test_a_rollback_that_dies_is_repeated(front, bucket, two_versions, moment):
+    upload(two_versions, bucket)
+    front.inject(moment, 403, math.inf)
+    with pytest.raises((OSError, sw.ShardwrightError)):
+        sw.rollback(bucket, 1)
+    front.reset()
+    assert published(bucket) == [1, 2]
+    number = sw.rollback(bucket, 1).version
+    assert published(bucket) == [1, 2, number]
+    assert splits_by_id(bucket) == splits_by_id(two_versions / "v0001")
+    storage.remove_tree(f"{bucket}/v{number:04d}")
+    assert sw.rollback(bucket, 1).version > number
+
+
+@pytest.mark.slow
+def test_a_rollback_that_a_refresh_overtakes_publishes_nothing(front, bucket, two_versions):
+    upload(two_versions, bucket)
+    draft = Draft(bucket, f"{bucket}/.staging/run-{1:016x}", None, "", {}, 3, 2)
+    upload(two_versions / "v0002", draft.folder)
+    manifest = replace(Manifest.read(str(two_versions / "v0002")), version=3)
+    front.inject(RECORD, lambda: commit(draft, manifest) and None)
+    with pytest.raises(sw.DataError, match="Another run published"):
+        sw.rollback(bucket, 1)
+    assert [each["examples"] for each in sw.versions(bucket)] == [4, 8, 8]
+
+
+@pytest.mark.slow
+def test_a_tag_and_a_prune_that_race_never_leave_a_tag_dangling(front, bucket, two_versions):
+    upload(two_versions, bucket)
+    front.inject("^DELETE .*v0001.manifest", lambda: sw.tag(bucket, 1, "early") and None)
+    assert sw.prune(bucket, keep=1)["kept"] == [1, 2]
+    assert splits_by_id(sw.open(bucket, "early")) == splits_by_id(two_versions / "v0001")
+    sw.tag(bucket, remove="early")
+    front.inject("^PUT .*tags/late", lambda: sw.prune(bucket, keep=1) and None)
+    with pytest.raises(sw.DataError, match="pruned just now"):
+        sw.tag(bucket, 1, "late")
+    assert (sw.tag(bucket), published(bucket)) == ({}, [2])
+
+
 def start(*arguments):
     command = [sys.executable, "-m", "shardwright", *map(str, arguments), "--workers=1"]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
