@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from .._model.labels import Vocabulary, has_several
 from .._model.manifest import Shard
+from .._model.objects.records import count_objects
 from .._model.problems import Problem
 from .._runtime.flow import Routed, Tally
 from .._versions import Version
@@ -21,13 +22,18 @@ def check_kept_shards(
     manifest, has_first = version.manifest, any(not stream for stream, _ in shards)
     vocabulary = Vocabulary(manifest.classes, has_several(manifest.schema.task))
     seen, examples = Counter[tuple[str | int, ...]](), 0
-    for rows in read_references(version, shards[0][1].index, ["label", *COLUMNS]):
+    has_objects = has_first and manifest.schema.task == "detect"
+    columns = ["label", *COLUMNS, *["placed"] * has_objects]
+    for rows in read_references(version, shards[0][1].index, columns):
         examples += len(rows)
         if has_first:
             yield from route_for_overlap(rows, split, version)
         if manifest.classes and has_first:
             counts = vocabulary.counts(vocabulary.ids(rows.label)).tolist()
             seen.update({("class", split, number): n for number, n in enumerate(counts) if n})
+        if has_objects:
+            objects = count_objects(rows.placed, manifest.classes).items()
+            seen.update({("objects", split, number): n for number, n in objects})
     for stream, shard in shards:
         seen["records", split, stream] = examples
         if examples != shard.examples:
