@@ -1,14 +1,17 @@
 """`build` and `refresh`."""
 
 import os
+import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from shardwright_transforms import _storage as storage
-from shardwright_transforms._errors import UsageError
+from shardwright_transforms._errors import ShardwrightError, UsageError
 from shardwright_transforms._model.recipe import Recipe
 from shardwright_transforms._model.recipe.making import RecipeLike, as_options, checked, make_recipe
+from shardwright_transforms._model.recipe.merging import merged
 from shardwright_transforms._versions import is_version, locate
 
 from .._reading import Dataset
@@ -63,12 +66,17 @@ def build(
 def refresh(
     dataset: str | os.PathLike[str],
     *,
+    recipe: RecipeLike = None,
     beam_options: BeamOptions | None = None,
     progress: bool = False,
     verbose: bool = False,
     **options: Any,
 ) -> Any:
-    """`build` with the recipe that the dataset stores. `options` override it from now on.
+    """`build` with the recipe that the dataset stores.
+
+    Any option of `build`, and those of `recipe`, are merged into it from now on. `types`,
+    `add_split`, `features`, `drop_columns` and `missing` add to what is stored. None removes an
+    option.
 
     `source=` takes whatever `build` does, such as a notebook's function that cannot be imported.
     """
@@ -77,9 +85,21 @@ def refresh(
 
     reach_stores_with(beam_options)
     named, data = as_options(options.pop("source", None))
-    recipe = stored_recipe(dataset, options | named, data is not None)
-    outcome = run_build(recipe, beam_options, progress, verbose, data)
+    with advising_to_unset("OPTION=None"):
+        whole = stored_recipe(dataset, options | named, data is not None, recipe)
+        outcome = run_build(whole, beam_options, progress, verbose, data)
     return _result(outcome)
+
+
+@contextmanager
+def advising_to_unset(how: str) -> Iterator[None]:
+    """An error may advise leaving an option out, which in a refresh keeps its stored value."""
+    try:
+        yield
+    except ShardwrightError as error:
+        if re.search(r"[Ll]eave (out --|out the option|(it|that option) out\.)", str(error)):
+            error.args = (f"{error} To leave out an option that the dataset stores, give {how}.",)
+        raise
 
 
 def _result(outcome: "Outcome") -> Any:
@@ -90,14 +110,18 @@ def _result(outcome: "Outcome") -> Any:
 
 
 def stored_recipe(
-    dataset: str | os.PathLike[str], options: Mapping[str, Any], has_data: bool = False
+    dataset: str | os.PathLike[str],
+    options: Mapping[str, Any],
+    has_data: bool = False,
+    recipe: RecipeLike = None,
+    unset: Iterable[str] = (),
 ) -> Recipe:
     folder = storage.absolute(dataset)
     if is_version(folder):
         raise UsageError(f"{folder} is one version. Refresh its dataset, {storage.parent(folder)}.")
     version = locate(folder)
     stored = checked(version.manifest.recipe, f"In the manifest of {version.folder}: ")
-    recipe = make_recipe(stored, {**options, "dataset": folder})
+    recipe = merged(stored, recipe, {**options, "dataset": folder}, unset)
     if not (recipe.source or recipe.source_function or has_data):
         raise UsageError(
             f"{folder} was built from data in memory or in a pipeline, so there is nothing to read "

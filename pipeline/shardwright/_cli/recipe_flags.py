@@ -1,17 +1,17 @@
 """Flags made from the fields of `Recipe`, so that the two cannot differ."""
 
 import argparse
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal, get_args, get_origin
 
 from shardwright_transforms._model.recipe import GROUPS, Recipe, flag
 
 
-def add_recipe_flags(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
+def add_recipe_flags(parser: argparse.ArgumentParser) -> None:
     for options in GROUPS:
         group = parser.add_argument_group(options.__doc__)
         for name, field in options.model_fields.items():
-            if not field.description or (only is not None and name not in only):
+            if not field.description:
                 continue
             text = field.description
             settings: dict[str, Any] = {"dest": name, "default": argparse.SUPPRESS}

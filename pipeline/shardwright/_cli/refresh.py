@@ -2,8 +2,6 @@
 
 import argparse
 
-from shardwright_transforms._model.recipe import RunOptions
-
 from .build import add_output_flags, run_recipe
 from .recipe_flags import add_recipe_flags, recipe_options
 
@@ -13,30 +11,24 @@ TAKES_BEAM_OPTIONS = True
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dataset", metavar="DATASET")
     parser.add_argument("--source", metavar="PATH", help="Where the source is, if it has moved.")
-    add_output_flags(parser)
-    add_recipe_flags(
-        parser,
-        {
-            *RunOptions.model_fields,
-            "append",
-            "max_rejects",
-            "split",
-            "split_at",
-            "date_format",
-            "folds",
-            "seed",
-            "classes",
-            "keep_classes",
-            "limit",
-            "steps",
-            "source_function",
-        },
+    parser.add_argument("--recipe", metavar="FILE", help="Options in TOML. Flags override them.")
+    parser.add_argument(
+        "--unset",
+        metavar="OPTION",
+        action="append",
+        default=[],
+        help="Remove an option, such as limit, from the stored recipe. Repeat for more.",
     )
+    add_output_flags(parser)
+    add_recipe_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from .._building.api import stored_recipe
+    from .._building.api import advising_to_unset, stored_recipe
     from .._running.stores import reach_stores_with
 
     reach_stores_with(args.beam_args)
-    return run_recipe(stored_recipe(args.dataset, recipe_options(args)), args, args.dataset)
+    with advising_to_unset("--unset OPTION"):
+        options = recipe_options(args)
+        recipe = stored_recipe(args.dataset, options, recipe=args.recipe, unset=args.unset)
+        return run_recipe(recipe, args, args.dataset)

@@ -24,6 +24,7 @@ from .._splitting.object_classes import object_class_warnings
 from .._splitting.objects import check_objects, object_doubts
 from .._splitting.periods import Candidates, with_periods
 from .._splitting.plan import SplitPlan, plan_splits
+from .._splitting.rereading import changed_reading, rereading_warnings
 from .._versions.draft import Draft
 from .._versions.index import index_columns
 from .._versions.parsed_files import INDEX_COLUMNS
@@ -125,8 +126,9 @@ def plan_version(
         guards.check_some_are_left(census)
     if stop := stop or guards.lost_split(recipe.add_split, census):
         return plan(Manifest(draft.number, Schema(()), (), {}), stop + guards.main_reject(census))
+    reread_by = changed_reading(scanned.declared, previous) if previous else ""
     if previous:
-        guards.check_loss(recipe, census, previous)
+        guards.check_loss(recipe, census, previous, reread_by)
 
     classes = choose_classes(recipe, layout, labels.classes, earlier_classes)
     schema, pictures = make_schema(recipe, layout, len(classes), conversion.usual_encoding)
@@ -186,6 +188,9 @@ def plan_version(
         ),
         digest=digest([scanned.declared, counted, schema.to_json(), classes]),
     )
+    if previous and reread_by:
+        said = rereading_warnings(reread_by, previous, manifest)
+        manifest = replace(manifest, warnings=(*manifest.warnings, *said))
     gains_signatures = previous and conversion.compares_pictures and not previous.near_duplicates
     is_reshuffled = previous and recipe.reshuffle and "kept" in previous.appended
     is_redone = recipe.resplit or gains_signatures or is_reshuffled

@@ -12,6 +12,7 @@ from .._model.schema import Schema
 from .._model.source import Layout
 from .census import LIMIT, Census
 from .kept_classes import check_kept_classes
+from .rereading import unrecognised
 
 _SUBSET_OPTIONS = ("keep_classes", "limit")
 
@@ -87,18 +88,28 @@ def check_some_are_left(census: Census) -> None:
         )
 
 
-def check_loss(recipe: Recipe, census: Census, previous: Manifest) -> None:
+def check_loss(recipe: Recipe, census: Census, previous: Manifest, reread_by: str) -> None:
+    """`reread_by` names the options for reading that have changed, if any have."""
     limit, source, before = recipe.max_loss, recipe.source, previous.counts["written"]
-    lost = changes_of(census, previous)["deleted"] - census.reworked
+    changes = changes_of(census, previous)
+    lost = changes["deleted"] - census.reworked
     now = recipe._declared()
     if any(now.get(name) != previous.recipe.get(name) for name in _SUBSET_OPTIONS):
         lost -= census.skipped.total()  # a smaller subset was asked for
-    if not Limit.parse(limit).allows(max(0, lost), before):
+    allowed, strangers = Limit.parse(limit), unrecognised(changes) if reread_by else 0
+    if allowed.allows(max(0, lost - strangers), before):
+        if recipe.resplit or len(previous.splits) < 2 or allowed.allows(max(0, lost), before):
+            return
         raise DataError(
-            f"{lost:,} of the {before:,} examples of version {previous.version} "
-            f"are gone from {source or 'the source'}, more than --max-loss {limit}. "
-            "Check that it is mounted and complete. If that is meant, use --max-loss 100%."
+            f"After the change of {reread_by}, {strangers:,} of the {before:,} examples of version "
+            f"{previous.version} have other values and no id that they had, so they cannot keep "
+            "their splits. Add --resplit to deal all anew: test examples may then move to `train`."
         )
+    raise DataError(
+        f"{lost:,} of the {before:,} examples of version {previous.version} "
+        f"are gone from {source or 'the source'}, more than --max-loss {limit}. "
+        "Check that it is mounted and complete. If that is meant, use --max-loss 100%."
+    )
 
 
 def changes_of(census: Census, previous: Manifest | None) -> dict[str, int]:

@@ -289,6 +289,18 @@ GROUPS: tuple[type[Options], ...] = (
     RunOptions,
 )
 
+# Of each of these, a recipe has at most one.
+EXCLUSIVE = (
+    ("label_column", "label_pattern", "label_value", "unlabelled"),
+    ("shards", "shard_size"),
+    ("classes", "label_as_id"),
+    ("task", "unlabelled"),
+    ("split", "split_at"),
+    ("folds", "split_at"),
+    ("keep_classes", "unlabelled"),
+)
+FOR_CLASSES = ("classes", "keep_classes", "one_hot", "label_as_id")
+
 
 class Recipe(
     RunOptions,
@@ -308,13 +320,8 @@ class Recipe(
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        self._at_most_one("label_column", "label_pattern", "label_value", "unlabelled")
-        self._at_most_one("shards", "shard_size")
-        self._at_most_one("classes", "label_as_id")
-        self._at_most_one("task", "unlabelled")
-        self._at_most_one("split", "split_at")
-        self._at_most_one("folds", "split_at")
-        self._at_most_one("keep_classes", "unlabelled")
+        for names in EXCLUSIVE:
+            self._at_most_one(*names)
         if self.encoding == "jpeg" and self.channels == 4:
             raise ValueError("JPEG cannot hold 4 channels. Use --encoding png.")
         if self.srgb and self._uses_samples:
@@ -324,8 +331,7 @@ class Recipe(
             )
         if self.encoding == "original" and self.size:
             raise ValueError("--encoding original keeps each file's size. Leave out --size.")
-        for_classes = self.classes or self.keep_classes or self.one_hot or self.label_as_id
-        if self.task == "regress" and for_classes:
+        if self.task == "regress" and any(getattr(self, name) for name in FOR_CLASSES):
             raise ValueError("--task regress has no classes. Leave out the options for them.")
         if self.sink == "beam" and self.record == "tensor":
             raise ValueError("--sink beam keeps no order, so paired files would not line up.")

@@ -102,7 +102,7 @@ class TypeInference:
         sides = zip(was.shape, shape, strict=False)
         reshaped = len(shape) != len(was.shape) or any(a not in (None, b) for a, b in sides)
         if stats.shapes and reshaped and (shape or not declared):
-            fix = f"build a new dataset with --types '{name}={was.dtype}[]' so that it may vary"
+            fix = f"give --types '{name}={was.dtype}[]' so that it may vary"
             raise DataError(
                 f"The column {name!r} was {was}, and is now {replace(was, shape=shape)}. Mend the "
                 f"source, or {fix if shape else 'build a new dataset'}."
@@ -114,17 +114,22 @@ class TypeInference:
                 return was
             found = "values that are neither true nor false"
         else:
-            odd = ["huge", "long"] if was.dtype.startswith("float") else ["fraction" + was.mark]
+            odd = ["huge", "long"]
+            if not was.dtype.startswith("float"):
+                # 7.0 fits: pandas writes a column of integers so as soon as it has a gap.
+                odd = ["huge", "part"] if "fraction" + was.mark in first_cells else []
             misfits = [
                 first_cells[key] for key in ("text" + was.mark, "code", *odd) if key in first_cells
             ]
             if not misfits:
                 return was
             found = str(misfits[0])
+        is_number = was.dtype != "bool" and not {"text" + was.mark, "code"} & first_cells.keys()
+        wider = "float64" if {"huge", "long", "rounded"} & first_cells.keys() else "float32"
         raise DataError(
             f"The column {name!r} was {was}, and now holds {found}. Readers count on its type. "
             f"Mend the source, make rejects of such rows with --types '{name}={was.dtype}', or "
-            "build a new dataset."
+            f"change the type with --types '{name}={wider if is_number else 'string'}'."
         )
 
     def _mark(self, name: str, stats: ColumnStats) -> str | None:
