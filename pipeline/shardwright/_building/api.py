@@ -75,8 +75,8 @@ def refresh(
     """`build` with the recipe that the dataset stores.
 
     Any option of `build`, and those of `recipe`, are merged into it from now on. `types`,
-    `add_split`, `features`, `drop_columns` and `missing` add to what is stored. None removes an
-    option.
+    `add_split`, `rename_class`, `features`, `drop_columns` and `missing` add to what is stored.
+    None removes an option.
 
     `source=` takes whatever `build` does, such as a notebook's function that cannot be imported.
     """

@@ -6,6 +6,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from shardwright_transforms._model.recipe import GROUPS, Recipe, flag
 
+_REPEATED = ("add_split", "steps", "rename_class")
+
 
 def add_recipe_flags(parser: argparse.ArgumentParser) -> None:
     for options in GROUPS:
@@ -22,7 +24,7 @@ def add_recipe_flags(parser: argparse.ArgumentParser) -> None:
                 assert isinstance(field.json_schema_extra, dict)
                 choices = "|".join(map(str, _choices(field.annotation)))
                 settings["metavar"] = field.json_schema_extra["metavar"] or choices
-                settings["action"] = "append" if name in ("add_split", "steps") else "store"
+                settings["action"] = "append" if name in _REPEATED else "store"
                 if field.default not in (None, (), {}):
                     text += f" Default: {field.default}."
             group.add_argument(flag(name), help=text.replace("%", "%%"), **settings)

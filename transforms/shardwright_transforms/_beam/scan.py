@@ -22,6 +22,7 @@ from .._sources import open_source, scanning
 from .._sources.masks import with_mask_column
 from .._sources.memory import save_source
 from .._sources.rows.given import are_rows, call
+from .._splitting.class_edits import with_class_edits
 from .._versions.draft import Draft, Parent
 from .._versions.parsed_files import known_stamps
 from .._versions.recovery import previous_version
@@ -157,7 +158,8 @@ def cut_source(
 def settle_layout(totals: Totals, scratch: Scratch, *, parent: Parent | None) -> model.Scanned:
     earlier_rows = parent.manifest.counts["written"] if parent else 0
     found = totals.get(scanning.Surveyed)
-    return scanning.resolve(found, *ask_recipe(scratch), earlier_rows, scratch.workers)
+    scanned = scanning.resolve(found, *ask_recipe(scratch), earlier_rows, scratch.workers)
+    return with_class_edits(scanned, parent.manifest if parent else None)
 
 
 def _parent(dataset: str, recipe: Recipe, scratch: Scratch) -> Parent | None:

@@ -136,6 +136,8 @@ class Layout:
     has_class_ids: bool = False  # whether `classes` are in the order of the source's own ids
     class_ids: dict[str, int] = field(default_factory=dict)  # of annotations, for --label-as-id
     mask_values: "ValueTable | None" = None  # for `segment`: the class of each value in a mask
+    mask_classes: tuple[str, ...] = ()  # those that some mask has
+    mask_ids_moved: bool = False  # whether --drop-empty-classes has ever removed a class
     implied: dict[str, Any] = field(default_factory=dict)  # options that the source settles
     keeps_files: bool = False  # image files are checked, and then stored with their own bytes
     order: Scale | None = None  # what the column of --order-by holds
@@ -258,3 +260,5 @@ class Scanned:
     keys: Keys
     buckets: int
     reading: str | None = None  # a digest of `Source.reading`, if the version remembers its files
+    renamed: frozenset[str] = frozenset()  # the old names of --rename-class that the layout had
+    offered_classes: tuple[str, ...] = ()  # for `segment`: with those that are dropped

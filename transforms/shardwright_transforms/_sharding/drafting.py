@@ -128,7 +128,7 @@ def _too_many_new_rejects(plan: VersionPlan, rejects: Counter[str]) -> str | Non
     changes = plan.manifest.changes
     arrived = changes["added"] + changes["changed"] + rejects.total()
     arrived += plan.census.skipped[LIMIT]  # a table's rejects come from all its rows
-    stop = guards.too_many_rejects(plan.max_rejects, rejects, arrived, "new ")
+    stop = guards.too_many_rejects(plan.max_rejects, rejects, arrived, "new ", is_refresh=True)
     return stop and stop + guards.main_reject(replace(plan.census, rejects=rejects))
 
 

@@ -16,10 +16,10 @@ from .._model.source import Scanned
 from .._records.files import Compression
 from .._runtime.flow import Totals
 from .._runtime.scratch import Scratch
-from .._splitting import guards
+from .._splitting import class_edits, guards
 from .._splitting.appending import Appending
 from .._splitting.census import Census
-from .._splitting.classes import choose_classes, class_warnings, measurement_doubts
+from .._splitting.classes import class_warnings, measurement_doubts
 from .._splitting.object_classes import object_class_warnings
 from .._splitting.objects import check_objects, object_doubts
 from .._splitting.periods import Candidates, with_periods
@@ -119,8 +119,8 @@ def plan_version(
     were_final = layout.task in ("classify", "multilabel") and not recipe.steps
     labels = census.eligible if recipe.limit and were_final else census.labels
     label_doubts = judge_labels(scanned, labels, census.rejects)
-    earlier_classes = previous.classes if previous else ()
-    stop = guards.excess_rejects(recipe.max_rejects, census)
+    earlier_classes = class_edits.earlier_classes(recipe, layout, previous)
+    stop = guards.excess_rejects(recipe.max_rejects, census, bool(parent))
     if not stop:
         guards.check_subset(recipe, layout, census, earlier_classes)
         guards.check_some_are_left(census)
@@ -130,7 +130,10 @@ def plan_version(
     if previous:
         guards.check_loss(recipe, census, previous, reread_by)
 
-    classes = choose_classes(recipe, layout, labels.classes, earlier_classes)
+    class_edits.check_renames(scanned, census.renamed, labels.classes, previous)
+    classes, dropped = class_edits.settle_classes(scanned, labels.classes, previous)
+    still_there = set(classes)
+    earlier_classes = tuple(name for name in earlier_classes if name in still_there)
     schema, pictures = make_schema(recipe, layout, len(classes), conversion.usual_encoding)
     if previous and _has_same_options(previous, scanned, conversion):
         guards.check_same_features(previous.schema, schema)
@@ -170,6 +173,7 @@ def plan_version(
             **({"drops_fourth_band": True} if recipe._drops_fourth_band else {}),
             **({"pixel_losses": conversion.pixel_losses} if conversion.pixel_losses else {}),
             **({"parsed": {"reading": scanned.reading}} if scanned.reading else {}),
+            **({class_edits.DROPPED: dropped} if dropped else {}),
             "twins_together": splitting.copies_together,
             **({"steps": conversion.steps} if conversion.steps else {}),
         },
@@ -181,6 +185,7 @@ def plan_version(
         warnings=(
             *doubts,
             *layout.warnings,
+            *class_edits.edit_warnings(scanned, classes, dropped, previous),
             *about_classes(recipe, classes, labels.classes, earlier_classes),
             *(parent.damage.warnings if parent else ()),
             *conversion.warnings,

@@ -111,10 +111,12 @@ class Framer:
         return are_images and not is_relabelled.any()
 
     def _can_copy(self, references: References) -> Mask:
-        same_schema = self.earlier and self.earlier.parent.manifest.schema == self.schema
+        previous, classes = self.earlier and self.earlier.parent.manifest, self.vocabulary.classes
+        same_schema = previous and previous.schema == self.schema
+        same_ids = previous and classes[: len(previous.classes)] == tuple(previous.classes)
         # An annotated record names its id, and without ids that follows from its copies.
         names_id = self.schema.task in ANNOTATED_TASKS and self.layout.has_ids is False
-        return flags(references.record_is_current) & bool(same_schema and not names_id)
+        return flags(references.record_is_current) & bool(same_schema and same_ids and not names_id)
 
     def _records(
         self, references: References, converted: Mapping[str, Column] | None = None

@@ -131,6 +131,13 @@ def resolve(
         size, len(layout.features), found.rows // sizes.rows_worth_a_bucket, workers
     )
     has_ids = source.has_ids if layout.has_ids is None else layout.has_ids
+    if recipe.repeated_ids == "last" and not (has_ids and source.is_ordered):
+        raise UsageError(
+            "--repeated-ids last needs rows that come in an order, and a PCollection has none. "
+            "Leave it out."
+            if has_ids
+            else "--repeated-ids needs ids. Name their column with --id-column."
+        )
     keys = Keys(recipe.seed, has_ids, bool(recipe.id_column))
     reading = None
     if can_remember(source, recipe, declared):

@@ -109,6 +109,7 @@ class Census:
     offered: Labels = field(default_factory=Labels)  # before --keep-classes, if that is given
     eligible: Labels = field(default_factory=Labels)  # what --limit chose from, if that is given
     screened: Counter[str] = field(default_factory=Counter)  # rejects from before it chose
+    renamed: Counter[str] = field(default_factory=Counter)  # old names of --rename-class, if met
     digest: int = 0  # see `digest_of`
     rejects: Counter[str] = field(default_factory=Counter)  # by reason
     first_rejects: FirstRejects = field(default_factory=FirstRejects)

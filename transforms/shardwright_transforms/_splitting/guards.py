@@ -14,6 +14,9 @@ from .census import LIMIT, Census
 from .kept_classes import check_kept_classes
 from .rereading import unrecognised
 
+SUPERSEDED = "superseded"
+# The user asked for these to be dropped, so they are no sign of bad data.
+_ASKED_FOR = ("duplicate", SUPERSEDED)
 _SUBSET_OPTIONS = ("keep_classes", "limit")
 
 
@@ -31,23 +34,33 @@ def check_subset(recipe: Recipe, layout: Layout, census: Census, earlier: Sequen
         check_kept_classes(recipe.keep_classes, known)
 
 
-def excess_rejects(limit: str, census: Census) -> str | None:
+def excess_rejects(limit: str, census: Census, is_refresh: bool = False) -> str | None:
     """Rejects from before `--limit` are a share of all inputs, and later ones of its subset."""
     early = census.screened
     if early and (
-        stop := too_many_rejects(limit, early, census.considered + census.skipped[LIMIT])
+        stop := too_many_rejects(
+            limit, early, census.considered + census.skipped[LIMIT], "", is_refresh
+        )
     ):
         return stop
-    return too_many_rejects(limit, census.rejects - early, census.considered - early.total())
+    return too_many_rejects(
+        limit, census.rejects - early, census.considered - early.total(), "", is_refresh
+    )
 
 
-def too_many_rejects(limit: str, rejects: Counter[str], inputs: int, which: str = "") -> str | None:
-    # The user asked for duplicates to be dropped, so they are no sign of bad data.
-    faults = Counter({reason: count for reason, count in rejects.items() if reason != "duplicate"})
+def too_many_rejects(
+    limit: str, rejects: Counter[str], inputs: int, which: str = "", is_refresh: bool = False
+) -> str | None:
+    """One bad file is a large share of a few, so a refresh allows one reject more than a share."""
+    faults = Counter(
+        {reason: count for reason, count in rejects.items() if reason not in _ASKED_FOR}
+    )
     reasons = ", ".join(f"{reason} {count:,}" for reason, count in sorted(faults.items()))
     if not which and 0 < faults.total() == inputs:
         return f"All {inputs:,} inputs were rejected ({reasons})."
-    if Limit.parse(limit).allows(faults.total(), inputs):
+    allowed = Limit.parse(limit)
+    is_lenient = is_refresh and allowed.relative and allowed.value > 0 and faults.total() < inputs
+    if allowed.allows(faults.total() - is_lenient, inputs):
         return None
     return (
         f"{faults.total():,} of {inputs:,} {which}inputs were rejected ({reasons}), more than "
@@ -57,7 +70,7 @@ def too_many_rejects(limit: str, rejects: Counter[str], inputs: int, which: str 
 
 def main_reject(census: Census) -> str:
     """A sentence with the fix, if most rejects have one reason."""
-    faults = Counter({r: count for r, count in census.rejects.items() if r != "duplicate"})
+    faults = Counter({r: count for r, count in census.rejects.items() if r not in _ASKED_FOR})
     for reason, count in faults.most_common(1):
         if 2 * count > faults.total() and reason in census.first_rejects.by_reason:
             name, detail = census.first_rejects.by_reason[reason]

@@ -1,5 +1,6 @@
 """The single pass over the inputs, in small parts that keep every worker busy to the end."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from .._model.hashing import digest, fingerprint
 from .._model.keys import Keys, input_hashes
 from .._model.references import References, with_piece
+from .._model.renaming import with_renamed_classes
 from .._model.schema import ANNOTATED_TASKS, IMAGE_ENCODINGS
 from .._runtime.arrays import count_values, is_set, numbers
 from .._runtime.flow import Bucket, Counted, Listed, Routed, Tally, even_cuts
@@ -140,6 +142,10 @@ def collect(
         references = with_placed_objects(references, scanned.recipe, image)
     yield from account_for_rejects(references, shuffle)
     references = without_rejects(references)
+    steps_label = not plan.converter.layout.task and scanned.layout.task != "detect"
+    if (renames := scanned.recipe.rename_class) and steps_label:
+        references, met = with_renamed_classes(references, renames, scanned.layout.task)
+        yield Tally(Census(renamed=Counter(met)))
     if (kept := scanned.recipe.keep_classes) and not plan.converter.layout.task:
         # The labels are from the steps, so they were not known earlier.
         yield Tally(Census(offered=Labels.of(references, scanned.layout.task)))

@@ -1,5 +1,7 @@
 """Reading the references, and meeting those that have one id, now and in the previous version."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -10,6 +12,7 @@ from .._model.hashing import hash_text, mix
 from .._model.keys import Keys, input_hashes
 from .._model.labels import names_in
 from .._model.references import Change, References
+from .._model.renaming import with_renamed_classes
 from .._model.source import Remembered, Scanned, StoredChunk
 from .._model.spellings import plain_numbers
 from .._runtime.arrays import (
@@ -35,6 +38,8 @@ from .._splitting.census import (
     account_for_skipped,
     without_rejects,
 )
+from .._splitting.class_edits import with_mask_ids
+from .._splitting.guards import SUPERSEDED
 from .._splitting.kept_classes import with_kept_classes
 from .._versions.history import EarlierTable, read_earlier
 from .._versions.parsed_files import INDEX_COLUMNS
@@ -79,6 +84,11 @@ def read_references(
         references = references.filter(~ignored)
         yield Tally(Census(inputs=len(references)))
         yield Counted("inputs", len(references))
+        if renames := scanned.recipe.rename_class:
+            references, met = with_renamed_classes(references, renames, scanned.layout.task)
+            yield Tally(Census(renamed=Counter(met)))
+        if scanned.layout.mask_ids_moved:
+            references = with_mask_ids(references, scanned.layout)
         if scanned.layout.task == "detect":  # here the options for classes apply to objects
             references = with_annotation_hashes(references, scanned.recipe)
             yield Tally(census_of_objects(references))
@@ -188,7 +198,7 @@ def with_distinct_ids(new: References, old: References, scanned: Scanned) -> Ref
     An early release took those for two ids. Where a dataset holds both, they stay two.
     """
     if not scanned.keys.has_id_column:
-        return _rejecting_repeats(new, new.id, scanned.source.is_ordered)
+        return _rejecting_repeats(new, new.id, scanned)
     known = old.input_ids()
 
     def as_known(ids: ArrowArray) -> ArrowArray:
@@ -197,17 +207,21 @@ def with_distinct_ids(new: References, old: References, scanned: Scanned) -> Ref
         return pick(known, np.where(exact >= 0, exact, alike))
 
     ids = pc.coalesce(as_known(new.id), plain_numbers(new.id, are_ids=True))
-    new = _rejecting_repeats(new, ids, scanned.source.is_ordered)
+    new = _rejecting_repeats(new, ids, scanned)
     respelled = pc.if_else(new.reason.is_valid(), None, as_known(new.id))
     return new.replace(id=pc.coalesce(respelled, new.id))
 
 
-def _rejecting_repeats(references: References, ids: ArrowArray, is_ordered: bool) -> References:
+def _rejecting_repeats(references: References, ids: ArrowArray, scanned: Scanned) -> References:
     """Of the rows with one id, the first in the source stays, or else the first by its values."""
     if len(ids.unique()) == len(references):
         return references
+    if scanned.recipe.repeated_ids == "last":
+        return _superseding(references, ids, bool(scanned.recipe.split_column))
     values = (
-        () if is_ordered else ("label", "split", "group", "metadata_hash", "fingerprint", "time")
+        ()
+        if scanned.source.is_ordered
+        else ("label", "split", "group", "metadata_hash", "fingerprint", "time")
     )
     order = references.order_by(*values, "file", "row")
     references, ids = references.take(order), ids.take(order)
@@ -218,6 +232,30 @@ def _rejecting_repeats(references: References, ids: ArrowArray, is_ordered: bool
     )
     repeated = firsts != np.arange(len(references))
     return references.rejecting("repeated-id", pc.if_else(repeated, details, None))
+
+
+def _superseding(references: References, ids: ArrowArray, may_move: bool) -> References:
+    """Of the rows with one id, the last stays. Numbers in files' names count by their values.
+
+    The files of two splits may each count their rows from 0, so one does not correct the other.
+    """
+    files, codes = categories(references.file)
+    padded = [re.sub("[0-9]+", lambda n: n[0].zfill(30), name or "") for name in files]
+    by_number = references.replace(path=pa.array(padded, pa.string()).take(codes))
+    order = by_number.order_by("-path", "-file", "-row")
+    references, ids = references.take(order), ids.take(order)
+    lasts = positions_in(ids, ids)
+    repeated = lasts != np.arange(len(references))
+    splits = categories(references.split)[1]
+    corrected = repeated & ((splits == splits[lasts]) | may_move)
+    places = references.select(["file", "row"]).names()
+    for reason, which, words in (
+        (SUPERSEDED, corrected, (" was replaced by ", "")),
+        ("repeated-id", repeated, (" has the id of ", " in another split; give each row its own")),
+    ):
+        details = pc.binary_join_element_wise(places, words[0], places.take(lasts), words[1], "")
+        references = references.rejecting(reason, pc.if_else(which, details, None))
+    return references
 
 
 def _with_earlier_ids(new: References, old: References) -> References:

@@ -22,7 +22,7 @@ from .._runtime.scratch import Scratch
 from .._sharding.records import Conversion
 from .._splitting import guards
 from .._splitting.census import Census, Labels, Sample
-from .._splitting.classes import choose_classes
+from .._splitting.class_edits import check_renames, earlier_classes, settle_classes
 from .._splitting.grouping import GroupPlan
 from .._splitting.near_duplicates import search
 from .._splitting.plan import check_splits_early
@@ -143,7 +143,14 @@ def plan_conversion(
         reads_again = Conversion(reuses=True, convert=partial(parse_again, scanned))
         plan = replace(plan, conversion=reads_again)
     if steps:
-        shaping = {*PixelOptions.model_fields, "features", "record", "task", "keep_classes"}
+        shaping = {
+            *PixelOptions.model_fields,
+            "features",
+            "record",
+            "task",
+            "keep_classes",
+            "rename_class",
+        }
         options = {name: value for name, value in scanned.declared.items() if name in shaping}
         identities = [(step.name, step.identity) for step in steps]
         # What a step is given also depends on how the source is read.
@@ -159,15 +166,22 @@ def check_intake(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> Conv
     """Stop for whatever can be known without decoding."""
     census, intake = totals[Census], totals[Intake]
     recipe, draft, steps = plan.scanned.recipe, plan.draft, plan.converter.steps
-    if not census.inputs or guards.excess_rejects(recipe.max_rejects, census):
+    if not census.inputs or guards.excess_rejects(recipe.max_rejects, census, bool(draft.parent)):
         return replace(plan, stopped=True)
-    earlier = draft.parent.manifest.classes if draft.parent else ()
+    previous = draft.parent.manifest if draft.parent else None
+    earlier = earlier_classes(recipe, plan.scanned.layout, previous)
     if plan.scanned.layout.task or not steps:
         guards.check_subset(recipe, plan.scanned.layout, census, earlier)
     if not steps:
         is_subset = recipe.limit and plan.scanned.layout.task in ("classify", "multilabel")
         judge_labels(plan.scanned, census.eligible if is_subset else intake.labels, census.rejects)
-        choose_classes(recipe, plan.scanned.layout, intake.labels.classes, earlier)
+        check_renames(
+            plan.scanned,
+            census.renamed,
+            {*intake.labels.classes, *census.offered.classes},
+            previous,
+        )
+        settle_classes(plan.scanned, intake.labels.classes, previous)
     check_splits_early(SplitRules.of(recipe), intake.labels, bool(steps))
     plan = _with_choices(plan, plan.choices.completed(plan.scanned.declared, totals[Measurements]))
     plan = _with_usual_encoding(plan, intake.formats)

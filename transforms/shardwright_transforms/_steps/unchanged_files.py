@@ -20,6 +20,7 @@ from .._model.hashing import hash_categories, mix
 from .._model.keys import input_hashes
 from .._model.labels import has_classes, has_several, names_in
 from .._model.references import Change, References
+from .._model.renaming import with_renamed_classes
 from .._model.source import Scanned, SourceFile, StoredChunk
 from .._runtime.arrays import Hashes, find, flags, is_set, numbers
 from .._runtime.flow import Counted, Listed, Tally, Totals
@@ -164,6 +165,7 @@ def parse_again(scanned: Scanned, examples: References) -> References:
     wanted, found = _contents(examples), []
     for chunk in (chunk for file in files for chunk in source.chunks_of(file)):
         for rows in source.read(source.survey(chunk).chunk, scanned.layout):
+            rows, _ = with_renamed_classes(rows, scanned.recipe.rename_class, scanned.layout.task)
             found.append(rows.filter((find(_contents(rows), wanted) >= 0) & ~is_set(rows.reason)))
     rows = References.concat([*filter(len, found)])
     positions = find(wanted, _contents(rows)) if len(rows) else np.array([-1])

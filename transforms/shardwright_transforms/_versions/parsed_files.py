@@ -49,6 +49,8 @@ def known_stamps(parent: Parent | None, recipe: Recipe, declared: dict[str, obje
     """Those of the files that need not be parsed, as far as is known before the survey."""
     if not (parent and PARSED in parent.manifest.files) or parent.damage.files or recipe.rehash:
         return set()
+    if recipe.drop_empty_classes:  # records are copied with the class ids that they have
+        return set()
     before = parent.manifest.recipe
     if any(before.get(name) != declared.get(name) for name in {*before, *declared} - _NOT_PARSING):
         return set()

@@ -38,6 +38,7 @@ class Choice(NamedTuple):
     detected: dict[str, Any]
     warnings: tuple[str, ...]
     doubts: tuple[str, ...]
+    present: tuple[str, ...]  # the classes that some mask has
 
 
 def choose_table(
@@ -59,8 +60,15 @@ def choose_table(
             "classes. --mask-values can give several values one class."
         )
     detected = {"table": table.to_json(), "names": final.to_json()["names"]}
+    present = {final.names.get(value) for value in _values(seen, final.by_colour, final.names)}
+    doubts = tuple(_doubts(table, seen, recipe))
     return Choice(
-        final, listed.classes, detected, tuple(warnings), tuple(_doubts(table, seen, recipe))
+        final,
+        listed.classes,
+        detected,
+        tuple(warnings),
+        doubts,
+        tuple(sorted(filter(None, present))),
     )
 
 

@@ -10,7 +10,7 @@ from ..functions import name_of
 from .amounts import Limit, Shares, as_borders, as_bytes, as_range, as_shares, as_size, split_name
 from .annotations import AnnotationOptions
 from .arrays import ArrayOptions
-from .fields import Names, Options, Pairs, Text, as_names, as_text, option
+from .fields import Names, Options, Pairs, Text, as_names, as_pairs, as_text, option
 from .tables import TableOptions
 
 
@@ -47,6 +47,29 @@ def _classes(names: tuple[str, ...]) -> tuple[str, ...]:
 
 def _added(paths: dict[str, str]) -> dict[str, str]:
     return {split_name(name): path for name, path in paths.items()}
+
+
+def _renames(renames: dict[str, str]) -> dict[str, str]:
+    renames = {old: new for old, new in renames.items() if old != new}
+    for old, new in renames.items():
+        if not new:
+            raise ValueError(f"{old!r} has no new name; --keep-classes leaves classes out")
+        if new in renames:
+            raise ValueError(f"{new!r} is both an old and a new name; give each its final name")
+    return renames
+
+
+def _as_renames(value: Any) -> Any:
+    """Keys may be numbers, and one flag may hold several pairs if each has its `=`."""
+    if isinstance(value, dict):
+        return {as_text(old): new for old, new in value.items()}
+    if not isinstance(value, str | list):
+        return value
+    pairs = []
+    for item in map(str, [value] if isinstance(value, str) else value):
+        parts = item.split(",")
+        pairs += parts if all("=" in part for part in parts) else [item]
+    return as_pairs(pairs)
 
 
 def _number(value: Any) -> Any:
@@ -195,6 +218,9 @@ class LabelOptions(Options):
     keep_classes: _Classes | None = option(
         None, "Use only these classes. The others are left out, and are no rejects.", "A,B|FILE"
     )
+    rename_class: Annotated[
+        dict[str, Text], BeforeValidator(_as_renames), AfterValidator(_renames)
+    ] = option({}, "Rename a class, or merge it into another. Repeat for more.", "OLD=NEW")
     label_as_id: bool = option(False, "Whole-number labels are their own class ids.")
     one_hot: bool | None = option(None, "Store a one-hot label. Default: up to 1,000 classes.")
 
@@ -271,6 +297,9 @@ class RunOptions(Options):
     repair: bool = option(False, "Go on from a version whose index or manifest is damaged.")
     resplit: bool = option(False, "Forget the splits of the previous version.")
     reshuffle: bool = option(False, "Shuffle the whole version, and keep no shard for --append.")
+    drop_empty_classes: bool = option(
+        False, "Remove the classes that have no example. Later classes then get other ids."
+    )
     max_loss: _LimitText = option(
         "20%", "Stop if more of the previous version's examples are gone.", "SHARE|N"
     )
@@ -299,7 +328,7 @@ EXCLUSIVE = (
     ("folds", "split_at"),
     ("keep_classes", "unlabelled"),
 )
-FOR_CLASSES = ("classes", "keep_classes", "one_hot", "label_as_id")
+FOR_CLASSES = ("classes", "keep_classes", "rename_class", "one_hot", "label_as_id")
 
 
 class Recipe(
@@ -322,6 +351,11 @@ class Recipe(
     def _agree(self) -> Self:
         for names in EXCLUSIVE:
             self._at_most_one(*names)
+        if self.drop_empty_classes and self.label_as_id:
+            raise ValueError(
+                "--drop-empty-classes changes the ids that --label-as-id keeps. Leave out "
+                "--label-as-id, or keep the empty classes."
+            )
         if self.encoding == "jpeg" and self.channels == 4:
             raise ValueError("JPEG cannot hold 4 channels. Use --encoding png.")
         if self.srgb and self._uses_samples:

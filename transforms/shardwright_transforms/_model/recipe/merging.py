@@ -28,6 +28,9 @@ def merged(
         if name in _TABLES:
             # A later pattern of --types overrides an earlier one, so the new entries go last.
             new[name] = {k: v for k, v in kept[name].items() if k not in new[name]} | new[name]
+        elif name == "rename_class":
+            # A class that has been renamed goes by its new name.
+            new[name] = {old: new[name].get(to, to) for old, to in kept[name].items()} | new[name]
         elif name in _LISTS:
             new[name] = tuple(dict.fromkeys([*kept[name], *new[name]]))
     return checked(kept | {name: value for name, value in new.items() if name not in cleared})

@@ -17,7 +17,9 @@ STAGE_OPTIONS = {"Scan": frozenset(Recipe.model_fields).difference(*_LATER.value
 # Options that leave the reading of the source as it was.
 NOT_READING = frozenset(
     {"source", "source_function", "add_split", "classes", "keep_classes", "one_hot", "record"}
-).union({"limit", "order_by", "date_format", "append"}, *_LATER.values())
+).union(
+    {"rename_class", "repeated_ids", "limit", "order_by", "date_format", "append"}, *_LATER.values()
+)
 
 
 def by_stage(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

@@ -45,6 +45,9 @@ class TableOptions(Options):
     """Tables and image manifests"""
 
     id_column: Text | None = option(None, "The column that identifies a row.", "NAME")
+    repeated_ids: Literal["first", "last"] = option(
+        "first", "Which of the rows with one id stays. last lets a later file correct a row."
+    )
     split_column: Text | None = option(None, "The column that names each row's split.", "NAME")
     columns: Names | None = option(None, "Store only these columns. * is a wildcard.", "A,B")
     drop_columns: Names = option((), "Leave these columns out.", "A,B")

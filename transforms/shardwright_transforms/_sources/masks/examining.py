@@ -79,7 +79,9 @@ def without_labels(recipe: Recipe, *dropped: str) -> Recipe:
 def with_classes(layout: Layout, seen: AllContents, names: NameFile, setting: Setting) -> Layout:
     """The layout of the images, with masks as their label."""
     earlier = setting.previous["masks"] if setting.previous else None
-    table, offered, detected, warnings, doubts = choose_table(seen, setting.recipe, names, earlier)
+    table, offered, detected, warnings, doubts, present = choose_table(
+        seen, setting.recipe, names, earlier
+    )
     if setting.recipe.keep_classes:
         check_kept_classes(setting.recipe.keep_classes, offered)
     return replace(
@@ -92,6 +94,7 @@ def with_classes(layout: Layout, seen: AllContents, names: NameFile, setting: Se
         doubts=(*layout.doubts, *doubts),
         detected=layout.detected | {"masks": detected},
         mask_values=table,
+        mask_classes=present,
     )
 
 
