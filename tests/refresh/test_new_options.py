@@ -55,6 +55,14 @@ def test_the_advice_for_a_changed_type_works(tmp_path):
     assert any("'x' was int64 and is float32" in each for each in sw.open(out).warnings)
 
 
+@pytest.mark.slow
+def test_ids_from_another_column_do_not_pass_for_the_old_ones(tmp_path):
+    data = table("a,b,label", [(n, 29 - n, "xy"[n % 2]) for n in range(30)])
+    sw.build(put(tmp_path / "in", {"a.csv": data}), tmp_path / "out", id_column="a")
+    with pytest.raises(sw.DataError, match="--resplit"):
+        sw.refresh(tmp_path / "out", id_column="b")
+
+
 def test_rows_without_ids_are_not_dealt_anew_silently(tmp_path):
     source, out = put(tmp_path / "in", {"a.csv": table("n,x,label", rows(0, 30))}), tmp_path / "out"
     sw.build(source, out)

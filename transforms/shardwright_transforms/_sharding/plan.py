@@ -188,6 +188,7 @@ def plan_version(
             *class_edits.edit_warnings(scanned, classes, dropped, previous),
             *about_classes(recipe, classes, labels.classes, earlier_classes),
             *(parent.damage.warnings if parent else ()),
+            *guards.repeat_warnings(recipe, census),
             *conversion.warnings,
             *splitting.warnings,
         ),

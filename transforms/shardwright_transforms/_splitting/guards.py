@@ -1,7 +1,7 @@
 """The reasons not to publish what a run has found."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from .._errors import DataError
 from .._model.manifest import Manifest
@@ -12,11 +12,12 @@ from .._model.schema import Schema
 from .._model.source import Layout
 from .census import LIMIT, Census
 from .kept_classes import check_kept_classes
-from .rereading import unrecognised
+from .rereading import mistaken, unrecognised
 
 SUPERSEDED = "superseded"
 # The user asked for these to be dropped, so they are no sign of bad data.
 _ASKED_FOR = ("duplicate", SUPERSEDED)
+_CORRECTIONS = "If later rows are corrections, give --repeated-ids last."
 _SUBSET_OPTIONS = ("keep_classes", "limit")
 
 
@@ -74,8 +75,14 @@ def main_reject(census: Census) -> str:
     for reason, count in faults.most_common(1):
         if 2 * count > faults.total() and reason in census.first_rejects.by_reason:
             name, detail = census.first_rejects.by_reason[reason]
-            return f" The main reason is {reason}, as for {name}: {detail.rstrip('.')}."
+            advice = f" {_CORRECTIONS}" if reason == "repeated-id" else ""
+            return f" The main reason is {reason}, as for {name}: {detail.rstrip('.')}.{advice}"
     return ""
+
+
+def repeat_warnings(recipe: Recipe, census: Census) -> Iterator[str]:
+    if recipe.id_column and recipe.repeated_ids == "first" and census.rejects["repeated-id"]:
+        yield f"Of the rows that share an id, the first was kept. {_CORRECTIONS}"
 
 
 def lost_split(added: Iterable[str], census: Census) -> str | None:
@@ -105,11 +112,11 @@ def check_loss(recipe: Recipe, census: Census, previous: Manifest, reread_by: st
     """`reread_by` names the options for reading that have changed, if any have."""
     limit, source, before = recipe.max_loss, recipe.source, previous.counts["written"]
     changes = changes_of(census, previous)
-    lost = changes["deleted"] - census.reworked
+    lost = changes["deleted"] - census.reworked + mistaken(changes, reread_by)
     now = recipe._declared()
     if any(now.get(name) != previous.recipe.get(name) for name in _SUBSET_OPTIONS):
         lost -= census.skipped.total()  # a smaller subset was asked for
-    allowed, strangers = Limit.parse(limit), unrecognised(changes) if reread_by else 0
+    allowed, strangers = Limit.parse(limit), unrecognised(changes, reread_by) if reread_by else 0
     if allowed.allows(max(0, lost - strangers), before):
         if recipe.resplit or len(previous.splits) < 2 or allowed.allows(max(0, lost), before):
             return

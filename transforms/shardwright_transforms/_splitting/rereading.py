@@ -15,14 +15,19 @@ def changed_reading(declared: Mapping[str, object], previous: Manifest) -> str:
     return ", ".join(flag(n) for n in names if declared.get(n) != previous.recipe.get(n))
 
 
-def unrecognised(changes: Mapping[str, int]) -> int:
-    """How many of the added examples may be deleted ones, read in another way."""
-    return min(changes["added"], changes["deleted"])
+def unrecognised(changes: Mapping[str, int], options: str) -> int:
+    """How many examples may be earlier ones that are now read in another way."""
+    return min(changes["added"], changes["deleted"]) + mistaken(changes, options)
+
+
+def mistaken(changes: Mapping[str, int], options: str) -> int:
+    """Examples that were matched by their id alone, though ids now come from another column."""
+    return changes["changed"] if flag("id_column") in options else 0
 
 
 def rereading_warnings(options: str, previous: Manifest, now: Manifest) -> Iterator[str]:
     """`options` is the result of `changed_reading`."""
-    if (count := unrecognised(now.changes)) and len(previous.splits) > 1:
+    if (count := unrecognised(now.changes, options)) and len(previous.splits) > 1:
         yield (
             f"After the change of {options}, up to {counted(count, 'example')} could not be "
             "recognised and took a split anew, so held-out examples may now be in `train`. "
