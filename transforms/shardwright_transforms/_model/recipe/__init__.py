@@ -10,7 +10,7 @@ from ..functions import name_of
 from .amounts import Limit, Shares, as_borders, as_bytes, as_range, as_shares, as_size, split_name
 from .annotations import AnnotationOptions
 from .arrays import ArrayOptions
-from .fields import Names, Options, Pairs, Text, as_names, as_text, option
+from .fields import Names, Options, Pairs, Text, as_names, as_pairs, as_text, option
 from .tables import TableOptions
 
 
@@ -47,6 +47,29 @@ def _classes(names: tuple[str, ...]) -> tuple[str, ...]:
 
 def _added(paths: dict[str, str]) -> dict[str, str]:
     return {split_name(name): path for name, path in paths.items()}
+
+
+def _renames(renames: dict[str, str]) -> dict[str, str]:
+    renames = {old: new for old, new in renames.items() if old != new}
+    for old, new in renames.items():
+        if not new:
+            raise ValueError(f"{old!r} has no new name; --keep-classes leaves classes out")
+        if new in renames:
+            raise ValueError(f"{new!r} is both an old and a new name; give each its final name")
+    return renames
+
+
+def _as_renames(value: Any) -> Any:
+    """Keys may be numbers, and one flag may hold several pairs if each has its `=`."""
+    if isinstance(value, dict):
+        return {as_text(old): new for old, new in value.items()}
+    if not isinstance(value, str | list):
+        return value
+    pairs = []
+    for item in map(str, [value] if isinstance(value, str) else value):
+        parts = item.split(",")
+        pairs += parts if all("=" in part for part in parts) else [item]
+    return as_pairs(pairs)
 
 
 def _number(value: Any) -> Any:
@@ -195,6 +218,9 @@ class LabelOptions(Options):
     keep_classes: _Classes | None = option(
         None, "Use only these classes. The others are left out, and are no rejects.", "A,B|FILE"
     )
+    rename_class: Annotated[
+        dict[str, Text], BeforeValidator(_as_renames), AfterValidator(_renames)
+    ] = option({}, "Rename a class, or merge it into another. Repeat for more.", "OLD=NEW")
     label_as_id: bool = option(False, "Whole-number labels are their own class ids.")
     one_hot: bool | None = option(None, "Store a one-hot label. Default: up to 1,000 classes.")
 
@@ -271,6 +297,9 @@ class RunOptions(Options):
     repair: bool = option(False, "Go on from a version whose index or manifest is damaged.")
     resplit: bool = option(False, "Forget the splits of the previous version.")
     reshuffle: bool = option(False, "Shuffle the whole version, and keep no shard for --append.")
+    drop_empty_classes: bool = option(
+        False, "Remove the classes that have no example. Later classes then get other ids."
+    )
     max_loss: _LimitText = option(
         "20%", "Stop if more of the previous version's examples are gone.", "SHARE|N"
     )
@@ -288,6 +317,18 @@ GROUPS: tuple[type[Options], ...] = (
     OutputOptions,
     RunOptions,
 )
+
+# Of each of these, a recipe has at most one.
+EXCLUSIVE = (
+    ("label_column", "label_pattern", "label_value", "unlabelled"),
+    ("shards", "shard_size"),
+    ("classes", "label_as_id"),
+    ("task", "unlabelled"),
+    ("split", "split_at"),
+    ("folds", "split_at"),
+    ("keep_classes", "unlabelled"),
+)
+FOR_CLASSES = ("classes", "keep_classes", "rename_class", "one_hot", "label_as_id")
 
 
 class Recipe(
@@ -308,13 +349,13 @@ class Recipe(
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        self._at_most_one("label_column", "label_pattern", "label_value", "unlabelled")
-        self._at_most_one("shards", "shard_size")
-        self._at_most_one("classes", "label_as_id")
-        self._at_most_one("task", "unlabelled")
-        self._at_most_one("split", "split_at")
-        self._at_most_one("folds", "split_at")
-        self._at_most_one("keep_classes", "unlabelled")
+        for names in EXCLUSIVE:
+            self._at_most_one(*names)
+        if self.drop_empty_classes and self.label_as_id:
+            raise ValueError(
+                "--drop-empty-classes changes the ids that --label-as-id keeps. Leave out "
+                "--label-as-id, or keep the empty classes."
+            )
         if self.encoding == "jpeg" and self.channels == 4:
             raise ValueError("JPEG cannot hold 4 channels. Use --encoding png.")
         if self.srgb and self._uses_samples:
@@ -324,8 +365,7 @@ class Recipe(
             )
         if self.encoding == "original" and self.size:
             raise ValueError("--encoding original keeps each file's size. Leave out --size.")
-        for_classes = self.classes or self.keep_classes or self.one_hot or self.label_as_id
-        if self.task == "regress" and for_classes:
+        if self.task == "regress" and any(getattr(self, name) for name in FOR_CLASSES):
             raise ValueError("--task regress has no classes. Leave out the options for them.")
         if self.sink == "beam" and self.record == "tensor":
             raise ValueError("--sink beam keeps no order, so paired files would not line up.")
