@@ -88,6 +88,7 @@ def test_users_text_stays_text(out, tmp_path, capsys):
     assert MARKUP.replace("\x1b", "\\x1b") in texts
 
 
+@pytest.mark.slow
 def test_identical_rows_without_ids_are_paired_by_label(tmp_path):
     for labels in ("aabbc", "abbc"):
         table = pd.DataFrame({"x": 1.5, "y": list(labels)})

@@ -67,6 +67,7 @@ def test_undone_examples_come_back_to_their_splits(built, out, tmp_path):
     assert splits_by_id(after).items() <= was.items()
 
 
+@pytest.mark.slow
 def test_a_rollback_over_a_resplit_warns_and_keeps_groups_whole(tmp_path):
     def build(rows, **options):
         table = pd.DataFrame({"key": range(rows), "g": [n % 20 for n in range(rows)]})
