@@ -112,3 +112,17 @@ def test_the_classes_of_boxes_are_merged_and_dropped(tmp_path):
     assert dataset.classes == ["background", "cat", "dog"]
     assert Counter(int(each["labels"][0]) for each in records(dataset)) == {1: 6, 2: 3}
     assert sw.refresh(out).version == dataset.version
+
+
+@sw.step
+def by_parity(row):
+    return row | {"label": ["even", "od"][int(row["x"]) % 2]}
+
+
+@pytest.mark.slow
+def test_labels_from_steps_are_renamed(tmp_path):
+    source = put(tmp_path / "in", {"a.csv": "\n".join(["x", *map(str, range(10))]).encode()})
+    sw.build(source, tmp_path / "out", steps=[by_parity], one_hot=False)
+    dataset = sw.refresh(tmp_path / "out", steps=[by_parity], rename_class="od=a")
+    assert dataset.classes == ["even", "a"]
+    assert all(each["label"] == each["x"] % 2 for each in records(dataset))

@@ -57,7 +57,7 @@ def test_the_advice_for_a_changed_type_works(tmp_path):
 
 @pytest.mark.slow
 def test_ids_from_another_column_do_not_pass_for_the_old_ones(tmp_path):
-    data = table("a,b,label", [(n, 29 - n, "xy"[n % 2]) for n in range(30)])
+    data = table("a,b,c,label", [(n, 29 - n, n, "xy"[n % 2]) for n in range(30)])
     sw.build(put(tmp_path / "in", {"a.csv": data}), tmp_path / "out", id_column="a")
     with pytest.raises(sw.DataError, match="--resplit"):
         sw.refresh(tmp_path / "out", id_column="b")
