@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     say(
         f"Published {plain(version.folder)}, with the content and recipe of version "
         f"{manifest.rolled_back_to}: {changes}.\n"
-        "The source is as it was. Mend it before the next refresh, which reads it again."
+        "The source was not touched. Mend it before the next refresh, which reads it again."
     )
     for warning in warnings:
         note(f"warning: {plain(warning)}")
