@@ -14,7 +14,7 @@ from .._model.hashing import digest
 from .._model.objects.masks import coco_masks
 from .._model.recipe import PixelOptions, Recipe
 from .._model.references import References
-from .._model.schema import Encoding
+from .._model.schema import ANNOTATED_TASKS, Encoding
 from .._model.source import Scanned
 from .._runtime.arrays import count_values, is_set
 from .._runtime.flow import Totals, bucket_count
@@ -161,9 +161,8 @@ def check_intake(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> Conv
     if plan.scanned.layout.task or not steps:
         guards.check_subset(recipe, plan.scanned.layout, census, earlier)
     if not steps:
-        judge_labels(
-            plan.scanned, census.eligible if recipe.limit else intake.labels, census.rejects
-        )
+        is_subset = recipe.limit and plan.scanned.layout.task in ("classify", "multilabel")
+        judge_labels(plan.scanned, census.eligible if is_subset else intake.labels, census.rejects)
         choose_classes(recipe, plan.scanned.layout, intake.labels.classes, earlier)
     check_splits_early(SplitRules.of(recipe), intake.labels, bool(steps))
     plan = _with_choices(plan, plan.choices.completed(plan.scanned.declared, totals[Measurements]))
@@ -317,6 +316,8 @@ def _can_reuse(plan: ConversionPlan) -> bool:
     if plan.draft.parent is None:
         return False
     previous, images = plan.draft.parent.manifest, plan.converter.images
+    if plan.scanned.layout.task in ANNOTATED_TASKS and previous.schema.task not in ANNOTATED_TASKS:
+        return False  # its index has no orientations
     if plan.compares_pictures and not previous.near_duplicates:  # its index has no signatures
         return False
     if (previous.detected.get("steps") or {}).get("identity") != plan.step_identity:

@@ -58,6 +58,7 @@ class Records(Source):
         for name in sorted(unfit & self.recipe._declared().keys()):
             raise UsageError(f"{flag(name)} does not apply to TFRecord files. Leave it out.")
         self._listing = list_shards(setting)
+        self.brings_groups = any("group_by" in m.recipe for m in self._listing.manifests.values())
 
     @property
     def has_ids(self) -> bool:
@@ -192,7 +193,8 @@ class Records(Source):
         if layout.task == "detect":
             # Our own index says which examples are unlabelled.
             is_labelled = shard.file or row["label"] is not None
-            row["annotation"] = annotation_of(keys, recipe.instance_masks) if is_labelled else None
+            with_masks = layout.implied.get("instance_masks", recipe.instance_masks)
+            row["annotation"] = annotation_of(keys, with_masks) if is_labelled else None
             row["image_id"] = image_id_of(keys)
         elif recipe.label_value is not None or not layout.task:
             row["label"] = recipe.label_value if layout.task else None
