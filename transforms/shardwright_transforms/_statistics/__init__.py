@@ -1,0 +1,1 @@
+"""A version's statistics, and the comparison of new examples with them."""
