@@ -24,6 +24,10 @@ with DAG(
     # A retry is safe, and resumes from the parts that were finished.
     default_args={"retries": 2, "retry_delay": timedelta(minutes=10)},
 ) as dag:
-    refresh = BashOperator(task_id="refresh", bash_command=command("refresh", DATASET))
+    # If new data has drifted, the task fails, and its log has the command that accepts the change.
+    refresh = BashOperator(
+        task_id="refresh",
+        bash_command=command("refresh", DATASET, "--append", "--on-drift", "stop"),
+    )
     prune = BashOperator(task_id="prune", bash_command=command("prune", DATASET, "--keep", "7"))
     refresh >> prune

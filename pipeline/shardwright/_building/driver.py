@@ -35,6 +35,7 @@ class Outcome:
     published: bool = False
     submitted: bool = False
     warnings: tuple[str, ...] = ()  # of a run that published nothing, so that no manifest has them
+    repeated: tuple[str, ...] = ()  # the manifest's warnings that the previous version had too
 
 
 def run_build(
@@ -89,4 +90,5 @@ def _outcome(told: Mapping[str, Any] | None) -> Outcome:
     if "plan" in told:
         return Outcome(Plan(**told["plan"] | {"schema": Schema.from_json(told["plan"]["schema"])}))
     warnings = tuple(told.get("warnings", ()))
-    return Outcome(None, locate(told["folder"]), told["published"], warnings=warnings)
+    version, repeated = locate(told["folder"]), tuple(told.get("repeated", ()))
+    return Outcome(None, version, told["published"], warnings=warnings, repeated=repeated)

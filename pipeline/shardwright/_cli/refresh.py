@@ -20,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             *RunOptions.model_fields,
             "append",
             "max_rejects",
+            "on_drift",
             "split",
             "split_at",
             "date_format",

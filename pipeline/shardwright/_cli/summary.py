@@ -38,8 +38,8 @@ def print_outcome(outcome: Outcome, dataset: str, seconds: float, as_json: bool)
         lines = [f"The job was submitted. It validates and publishes {dataset} by itself."]
     elif outcome.published:
         value = _json(outcome.version, True, seconds)
-        lines = list(_published(outcome.version, dataset, seconds))
-        warnings = outcome.version.manifest.warnings
+        lines = list(_published(outcome.version, dataset, seconds, len(outcome.repeated)))
+        warnings = tuple(w for w in outcome.version.manifest.warnings if w not in outcome.repeated)
     else:
         value = _json(outcome.version, False, seconds)
         lines = [f"Nothing has changed. {outcome.version.folder} is still the current version."]
@@ -76,13 +76,14 @@ def _json(version: Version, published: bool, seconds: float) -> dict[str, Any]:
         "changes": manifest.changes if published else still,
         "appended": manifest.appended if published else {},
         "split_changes": manifest.split_changes if published else {},
+        "drift": manifest.drift if published else {},
         "bytes": _size(manifest),
         "seconds": round(seconds, 2),
         "warnings": manifest.warnings if published else [],
     }
 
 
-def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
+def _published(version: Version, dataset: str, seconds: float, repeated: int) -> Iterator[str]:
     manifest = version.manifest
     yield plain(manifest.detected["description"])
     yield from _steps(manifest.recipe.get("steps", ()))
@@ -100,6 +101,7 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
         yield f"Changes: {changes_text(manifest.changes)}" + f"; {moved:,} changed split" * (
             moved > 0
         )
+    yield from _drift(manifest.drift)
     yield from _appended(manifest)
     yield from _reasons("Filtered", manifest.filtered, ". See filtered.csv.")
     yield from _reasons("Rejected", manifest.rejects, ". See rejects.csv.")
@@ -114,6 +116,8 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
             "See duplicates.csv."
         )
     yield from _near_duplicates(version)
+    if repeated:
+        yield f"As in the previous version: {counted(repeated, 'warning')}. See manifest.json."
     shards = sum(len(split.shards) for split in manifest.splits.values())
     yield (
         f"Validated and published {plain(version.folder)}: "
@@ -127,6 +131,19 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     if split != "train" and (others := folds_among(manifest.splits)[1:]):
         split, more = "+".join(others), f"{more}, shuffle=True"
     yield f"  shardwright.load({dataset!r}, {split!r}, batch_size=64{more})"
+
+
+def _drift(drift: Mapping[str, Any]) -> Iterator[str]:
+    """New findings are warnings."""
+    if reason := drift.get("not_compared"):
+        yield f"Not compared with version {drift['since']}: {reason}."
+    elif drift.get("examples") or drift.get("findings"):
+        lasting = sum(finding["repeated"] for finding in drift["findings"])
+        found = counted(len(drift["findings"]), "finding") if drift["findings"] else "no drift"
+        yield (
+            f"Compared {counted(drift['examples'], 'new or changed example')} with version "
+            f"{drift['since']}: {found}{f', {lasting:,} as last time' if lasting else ''}."
+        )
 
 
 def _near_duplicates(version: Version) -> Iterator[str]:

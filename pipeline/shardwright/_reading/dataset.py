@@ -84,6 +84,11 @@ class Dataset:
         return list(self._version.manifest.warnings)
 
     @property
+    def drift(self) -> list[dict[str, Any]]:
+        """How its new examples differed from the version before: `column`, `kind`, `message`..."""
+        return [dict(each) for each in self._version.manifest.drift.get("findings", ())]
+
+    @property
     def index(self) -> Any:
         """A pandas DataFrame with a row for each example, split by split in stored order."""
         import pyarrow as pa

@@ -11,6 +11,7 @@ import jinja2
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError
+from shardwright_transforms._statistics.summary import read_statistics
 from shardwright_transforms._versions import Version, locate, number_of
 
 from .._building.tfds import built_if_tfds, is_tfds
@@ -92,6 +93,7 @@ def _sections(version: Version, damage: list[str]) -> dict[str, Any]:
         "classes": charts.classes(manifest),
         "gallery": pictures,
         "measures": measures,
+        "statistics": read_statistics(version),
         "sources": charts.sources(census),
         "rejects": rejects,
         "filtered": filtered,

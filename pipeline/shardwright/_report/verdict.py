@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._model.manifest import DRIFT, Manifest
 from shardwright_transforms._model.wording import counted
 
 _IMBALANCE = 10
@@ -20,7 +20,9 @@ class Verdict(NamedTuple):
 
 def judge(manifest: Manifest, damage: Sequence[str]) -> Verdict:
     doubts = manifest.detected.get("doubts", ())
-    warnings = [each for each in manifest.warnings if each not in doubts]
+    warnings = [
+        each for each in manifest.warnings if each not in doubts and not each.startswith(DRIFT)
+    ]
     warnings += _further_warnings(manifest)
     shown = [*damage, *warnings][:_MOST_WARNINGS]
     if damage:
@@ -28,6 +30,9 @@ def judge(manifest: Manifest, damage: Sequence[str]) -> Verdict:
     found, near = manifest.duplicates, manifest.near_duplicates
     if found.get("leaks") or found.get("group_leaks") or near.get("leaks"):
         return Verdict("bad", "Valid, but examples leak between splits", shown, doubts=doubts)
+    if manifest.drift.get("findings"):
+        headline = f"Valid, but the data has drifted since version {manifest.drift['since']}"
+        return Verdict("warn", headline, shown, doubts=doubts)
     if doubts:
         return Verdict("warn", "Valid, but it may not be what you meant", shown, doubts=doubts)
     if warnings:

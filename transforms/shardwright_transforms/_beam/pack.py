@@ -61,6 +61,7 @@ class Pack(Stage):
         found = steps.step(sets, duplicates.list_duplicates)
         listed = _write_lists(steps, plan, build.recipe._may_filter, *ordered.lists, found.lists)
         totals = [*(each.totals for each in shards), found.totals, listed.totals]
+        totals += [cut.totals, measured.totals]
         sides = plan, ranking, Side(shard_plan.main)
         drafted = steps.plan(totals, drafting.draft_manifest, *sides)
         return build.attach(Packed(ordered.plan, ordered.ranking, drafted.main))

@@ -7,6 +7,7 @@ import apache_beam as beam
 
 from .. import _storage as storage
 from .._errors import DataError, UsageError
+from .._model.manifest import DRIFT, Manifest
 from .._runtime.scratch import Scratch
 from .._sharding.drafting import Drafted
 from .._sharding.estimates import estimate
@@ -28,7 +29,7 @@ class Publish(Stage):
     one from before. Too many rejects, or a draft that is not valid, fail the pipeline.
 
     Args:
-        options: `max_rejects`, `max_loss`.
+        options: `max_rejects`, `max_loss`, `on_drift`, `accept_drift`.
     """
 
     _follows = Validated, "Validate"
@@ -59,6 +60,8 @@ def publish(
 ) -> str | None:
     """It can be repeated, and it leaves `outcome.json` for the driver if there still is one."""
     draft = plan.draft
+    if drafted.has_drifted:  # the parts stay, for the run that accepts the change
+        raise DataError(drafted.stop)
     if drafted.stop:
         raise DataError(f"{drafted.stop} {_keep_rejects(plan)}")
     folder = draft.parent.folder if draft.parent else None
@@ -74,11 +77,18 @@ def publish(
             told = set(draft.parent.manifest.warnings)
             news = [warning for warning in plan.manifest.warnings if warning not in told]
             outcome["warnings"] = [*newly_ignored(plan), *news]
+        elif drafted.version and draft.parent:
+            outcome["repeated"] = _repeated(draft.parent.manifest, drafted.version.manifest)
         _remove(bulky)
         storage.remove(storage.join(draft.dataset, REJECTS_SHEET))
     scratch.tell("outcome", outcome)
     storage.remove_tree(draft.folder)
     return folder
+
+
+def _repeated(previous: Manifest, manifest: Manifest) -> list[str]:
+    """The warnings that were printed for the previous version. A new finding is never one."""
+    return [w for w in manifest.warnings if w in previous.warnings and not w.startswith(DRIFT)]
 
 
 def _commit(plan: VersionPlan, version: Version, findings: Findings, bulky: list[str]) -> str:

@@ -1,5 +1,6 @@
 """Image files in, checked and uniform pixels out. Every function may be called from any thread."""
 
+from .brightness import brightness_of
 from .budget import budgeted
 from .conversion import Converted, ImageData, convert, float_pixels, glance, stored_pixels
 from .decoding import measure
@@ -24,6 +25,7 @@ __all__ = [
     "Range",
     "Thumbnail",
     "Trait",
+    "brightness_of",
     "budgeted",
     "convert",
     "decode_stored",

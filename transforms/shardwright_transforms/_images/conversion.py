@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import decoding, jpeg_writer, png, png_writer, sampling
+from .brightness import grid_of
 from .budget import budgeted
 from .colour import with_channels
 from .formats import identify
@@ -36,6 +37,7 @@ class Converted(NamedTuple):
     observed: Observed = Observed()
     orientation: int = 1  # the source's, from EXIF
     thumbnail: Thumbnail | None = None  # if the options ask for one
+    grid: NDArray[Any] | None = None  # a few pixels, for its brightness
 
 
 @budgeted
@@ -100,9 +102,11 @@ def _arranged(image: ImageData, options: ImageOptions) -> tuple[NDArray[Any], Co
     return pixels, Converted(b"", height, width, kind, *source, False, *_seen(picture, options))
 
 
-def _seen(picture: Picture, options: ImageOptions) -> tuple[Observed, int, Thumbnail | None]:
+def _seen(
+    picture: Picture, options: ImageOptions
+) -> tuple[Observed, int, Thumbnail | None, NDArray[Any]]:
     thumbnail = thumbnail_of(picture, options.channels == 4) if options.thumbnail else None
-    return picture.observed, picture.orientation, thumbnail
+    return picture.observed, picture.orientation, thumbnail, grid_of(picture)
 
 
 def _as_decodable(image: ImageData, options: ImageOptions) -> ImageData:

@@ -13,6 +13,7 @@ from .schema import Schema
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+DRIFT = "Drift: "  # begins the warning of each new finding
 
 _T = TypeVar("_T", "Shard", "Split", "Manifest")
 REBUILD = (
@@ -94,6 +95,9 @@ class Manifest:
     appended: dict[str, Any] = field(default_factory=dict)
     # Examples that are in another split than before, such as {"test to train": 10}.
     split_changes: dict[str, int] = field(default_factory=dict)
+    # Of a refresh: the version it was compared with ("since"), its new and changed "examples", and
+    # the "findings". "not_compared" says why only their labels' changes were counted.
+    drift: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # checksums of all but shards and this
     digest: str | None = None  # of the inputs and the recipe; a refresh that finds it again stops
@@ -123,7 +127,7 @@ class Manifest:
             splits = {name: _split(split) for name, split in value["splits"].items()}
             schema = Schema.from_json(value["schema"])
             lists = {key: tuple(value[key]) for key in ("classes", "warnings")}
-            for key in ("recipe", "detected", "libraries", "counts", "files", "appended"):
+            for key in ("recipe", "detected", "libraries", "counts", "files", "drift", "appended"):
                 if not isinstance(value.get(key, {}), dict):
                     raise TypeError(f"{key!r} is not an object")
             return _known(cls, value | lists | {"schema": schema, "splits": splits})

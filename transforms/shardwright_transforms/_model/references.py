@@ -68,6 +68,7 @@ class References(Block):
     mask_summary = Field(pa.string())  # of its stored mask; see `masks/summary.py`
     annotation_hash = Field(pa.uint64())  # of its stored boxes or mask, to compare duplicates
     signature = Field(pa.binary())  # of its first image file, for finding near-duplicates
+    brightness = Field(pa.float32())  # the mean of its first picture
     part = Field(pa.string())  # the file with its converted values, if this run converted it
     piece = Field(pa.string())  # "3" if a step gave a list and this was its fourth row
     pieces = Field(pa.int32())  # how many rows the steps made of its input, filtered ones too

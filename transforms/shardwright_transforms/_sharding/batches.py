@@ -6,7 +6,7 @@ here, since that is the way to measure them. Converted ones are framed straight 
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from .._versions.index import index_columns, stream_suffixes
 from .parts import held_bytes
 from .plan import RECORDS, PackPlan
 from .records import Stream
+from .sampling import Sampler
 
 _BATCH_BYTES = 8 << 20
 _BATCH_ROWS = 1 << 15
@@ -124,8 +125,9 @@ def _cuts(references: References, plan: PackPlan, most_bytes: int) -> list[tuple
 
 def _measured(batch: Batch, references: References, scratch: Scratch, plan: PackPlan) -> Output:
     scratch.check_running()
-    framer = plan.framer
-    references = with_ids(references).replace(split=batch.split)
+    sampler = Sampler(plan.sampling)
+    framer = replace(plan.framer, observer=sampler.see)
+    references = given = with_ids(references).replace(split=batch.split)
     if framer.conversion.features:
         size = framer.measure(references)
     else:
@@ -143,6 +145,7 @@ def _measured(batch: Batch, references: References, scratch: Scratch, plan: Pack
     examples = Counter({(batch.split, batch.bucket): batch.examples})
     yield Tally(Sizes(examples, Counter({batch.split: size})))
     yield Tally(count_contents(references, batch.split, plan))
+    yield Tally(sampler.finish(given, framer))
     yield Counted("written", batch.examples)
     yield batch._replace(references=scratch.put(references.compact()), is_measured=True)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 
 from .._model.labels import NO_CLASS
-from .._model.manifest import Manifest, Split
+from .._model.manifest import DRIFT, Manifest, Split
 from .._model.masks.summary import mask_doubts, mask_totals
 from .._model.schema import ANNOTATED_TASKS
 from .._model.wording import some
@@ -22,9 +22,12 @@ from .._versions.index import REJECTED
 from .batches import Sizes
 from .duplicates import DuplicateCounts, NearCounts
 from .label_map import label_map_files
+from .lists import newly_ignored
 from .packing import ShardPlan, Written
 from .plan import VersionPlan
+from .sampling import Gathered
 from .tfds import tfds_files
+from .watching import stop_message, watch
 
 _SMALLEST_CROWD = 30  # that is worth a warning
 
@@ -36,6 +39,7 @@ class Drafted:
     version: Version | None
     stop: str | None
     ignored: dict[str, int]
+    has_drifted: bool = False  # else `stop` is about rejects
 
 
 def draft_manifest(
@@ -48,12 +52,8 @@ def draft_manifest(
     if stop := _too_many_new_rejects(plan, Counter(_by_reason(written, "new"))):
         return Drafted(None, stop, ignored)
     scratch.tell("validating", True)
-    in_kept = totals[Sizes]
-    shard_plan = replace(
-        shard_plan,
-        classes=shard_plan.classes + in_kept.classes,
-        objects=shard_plan.objects + in_kept.objects,
-    )
+    with_kept = totals[Sizes]
+    shard_plan = replace(shard_plan, classes=with_kept.classes, objects=with_kept.objects)
     splits = {name: _split(name, plan.splitting, shard_plan, written) for name in shard_plan.shards}
     counts = {
         "inputs": census.inputs,
@@ -88,13 +88,18 @@ def draft_manifest(
         manifest = replace(manifest, near_duplicates=manifest.near_duplicates | near)
     if plan.task == "segment":
         manifest = _with_pixel_counts(manifest, written)
-    files = dict(written.files)
-    for name, content in (tfds_files(manifest) | label_map_files(manifest)).items():
+    watched, unused = watch(totals[Gathered], plan, manifest), newly_ignored(plan)
+    if watched.news and plan.on_drift == "stop":
+        return Drafted(None, stop_message(watched, plan, unused), ignored, has_drifted=True)
+    manifest, files = replace(manifest, drift=watched.drift), dict(written.files)
+    for name, content in (tfds_files(manifest) | label_map_files(manifest) | watched.files).items():
         with output.create(plan.draft.path(name)) as file:
             file.write(content)
         files[name] = file.checksum
     warnings = (
+        *(DRIFT + text for text in watched.news),
         *manifest.warnings,
+        *unused,
         *ranking.warnings,
         *split_change_warnings(manifest.split_changes, plan.splitting.rules),
         *_duplicate_warnings(totals[DuplicateCounts], totals[NearCounts]),

@@ -25,6 +25,7 @@ from .batches import count_contents
 from .duplicates import route_suspects
 from .packing import ShardName, ShardPlan, Written
 from .plan import PackPlan
+from .sampling import Sampler
 
 
 def release_examples(
@@ -78,6 +79,8 @@ def keep_shard(
             )
             write_index(rows)
             yield Tally(count_contents(rows, split, plan))
+            placed = rows.replace(previous_shard=position)
+            yield Tally(Sampler(plan.sampling).finish(placed, plan.framer))
             yield from route_suspects(rows, plan)
     shards = [
         (split, replace(file, file=name, index=shard.index))

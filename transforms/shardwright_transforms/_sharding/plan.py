@@ -24,10 +24,12 @@ from .._splitting.object_classes import object_class_warnings
 from .._splitting.objects import check_objects, object_doubts
 from .._splitting.periods import Candidates, with_periods
 from .._splitting.plan import SplitPlan, plan_splits
+from .._statistics.measuring import Measures
 from .._versions.draft import Draft
 from .appending import plan_appending, why_not_append
 from .earlier import EarlierRecords
 from .records import Conversion, Framer
+from .sampling import Sampling
 
 # Folders of a run's scratch space.
 INFLATED, RECORDS, SINK = "inflated", "records", "sink"
@@ -47,6 +49,7 @@ class PackPlan:
     shard_size: int | None
     compression: Compression | None
     lists_copies: bool
+    sampling: Sampling
     appending: Appending | None = None
 
     def shard_count(self, examples: int, size: float, kept: Sequence[int] = ()) -> int:
@@ -76,6 +79,7 @@ class VersionPlan:
     stop: str | None = None
     splitting: SplitPlan | None = None
     packing: PackPlan | None = None
+    on_drift: str = "warn"
 
 
 def plan_version(
@@ -101,6 +105,7 @@ def plan_version(
             stop,
             splitting,
             packing,
+            "warn" if recipe.accept_drift and recipe.on_drift == "stop" else recipe.on_drift,
         )
 
     guards.check_inputs(census, recipe.source)
@@ -188,6 +193,7 @@ def plan_version(
                 splitting, appending=plan_appending(parent, scanned, conversion, splitting)
             )
     earlier = EarlierRecords(parent, storage.join(draft.run_folder, INFLATED)) if parent else None
+    measures = Measures.of(schema, layout, bool(pictures), bool(classes))
     packing = PackPlan(
         draft,
         Framer(schema, vocabulary, scanned.source, layout, conversion, earlier, image),
@@ -199,6 +205,7 @@ def plan_version(
         recipe.compression,
         # In a table of few distinct rows nearly all have a copy, and that is no news.
         lists_copies=splitting.copies_together or bool(layout.files),
+        sampling=Sampling.of(measures, census.changes, parent is not None),
         appending=splitting.appending,
     )
     return plan(manifest, None, splitting, packing)
@@ -223,4 +230,5 @@ def _has_same_options(previous: Manifest, scanned: Scanned, conversion: Conversi
     steps = [
         (each or {}).get("identity") for each in (previous.detected.get("steps"), conversion.steps)
     ]
-    return previous.recipe == scanned.declared and steps[0] == steps[1]
+    recipes = [{**each, "on_drift": None} for each in (previous.recipe, scanned.declared)]
+    return recipes[0] == recipes[1] and steps[0] == steps[1]

@@ -61,6 +61,8 @@ class Framer:
     conversion: Conversion = field(default_factory=Conversion)
     earlier: EarlierRecords | None = None
     image: ImageOptions | None = None  # what the source's image files go through
+    # It is shown the values of the records that are not simply copied.
+    observer: Callable[[References, Mapping[str, Column]], None] | None = None
 
     def frame(self, references: References) -> list[Stream]:
         """The records of some examples of one split."""
@@ -183,6 +185,8 @@ class Framer:
             if self.image and "masks" in self.schema and "masks" not in columns:
                 columns["masks"] = masks_column(references, self.image, blank_images)
         _check_shared_shapes(self.schema, columns)
+        if self.observer:
+            self.observer(references, columns)
         return columns
 
     def _labels(self, references: References) -> dict[str, Column]:

@@ -136,7 +136,9 @@ def complete(
         for some in np.split(missing, np.flatnonzero(np.diff(sizes // _READ_BYTES)) + 1):
             is_read, columns = _read(rows.take(some), measures, framer)
             some = some[is_read]
-            _add_sample(found, measures.described(rows.take(some), keys[some], columns), is_new[some])
+            _add_sample(
+                found, measures.described(rows.take(some), keys[some], columns), is_new[some]
+            )
     return Sample.joined(found.old), Sample.joined(found.new)
 
 
@@ -145,7 +147,9 @@ def _read(rows: References, measures: Measures, framer: Framer) -> tuple[Mask, d
     earlier = framer.earlier
     assert earlier is not None
     manifest, shards = earlier.parent.manifest, earlier.parent.shards()
-    for position in np.unique(numbers(rows.previous_shard)).tolist() if manifest.compression else ():
+    for position in (
+        np.unique(numbers(rows.previous_shard)).tolist() if manifest.compression else ()
+    ):
         for shard in shards[position]:
             if storage.stat(storage.join(earlier.inflated, shard.file)) is None:  # a kept one
                 earlier.inflate(shard.file)

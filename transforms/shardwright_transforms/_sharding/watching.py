@@ -140,7 +140,9 @@ def _context(
     # The exact counts show a new class that the sample has missed.
     before, now = class_totals(plan.draft.parent.manifest), class_totals(manifest)
     same_names = manifest.classes[: len(plan.draft.parent.manifest.classes)]
-    classes = Novelty(before, now - before) if same_names == plan.draft.parent.manifest.classes else None
+    classes = (
+        Novelty(before, now - before) if same_names == plan.draft.parent.manifest.classes else None
+    )
     moving = [manifest.recipe.get(name) for name in ("order_by", "group_by", "id_column")]
     label = plan.packing.sampling.measures.label_name
     return Context(label, plan.task, categories, classes, [name for name in moving if name])

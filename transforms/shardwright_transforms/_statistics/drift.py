@@ -69,10 +69,10 @@ def compare(old: Sample, new: Sample, context: Context) -> list[Finding]:
             is_target = context.task == "regress" and name == context.label
             # A target is missing only in an unlabelled split.
             found = [] if is_target else list(_gaps(name, *pair, needed))
-            if len(before) and len(now) and name not in context.moving:
-                if is_target or not moves_naturally(name, before, now):
-                    found += _values(name, before, now, needed, context.categories.get(name))
-                    steady |= {} if found or is_target else {name: pair}
+            has_values = len(before) and len(now) and name not in context.moving
+            if has_values and (is_target or not moves_naturally(name, before, now)):
+                found += _values(name, before, now, needed, context.categories.get(name))
+                steady |= {} if found or is_target else {name: pair}
             findings += found
         findings = _with_swaps(findings, pairs, needed)
         findings += (pictures := list(_images(old.images, new.images, needed)))
@@ -89,11 +89,13 @@ def relabelling(label: str, relabelled: int, examples: int) -> Iterator[Finding]
     """`examples` were in the previous version. A few corrections are no news."""
     share = relabelled / max(1, examples)
     if (relabelled >= 10 and share >= _RELABELLED) or (relabelled >= 4 and share >= _SHIFT):
-        text = f"{relabelled:,} of the {examples:,} earlier examples ({percent(share)}) have another label"
-        yield Finding(label, "relabelled", f"{label}: {text}", 0, share)
+        text = f"{relabelled:,} of the {examples:,} earlier examples were relabelled"
+        yield Finding(label, "relabelled", f"{label}: {text} ({percent(share)})", 0, share)
 
 
-def since(findings: Sequence[Finding], earlier: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def since(
+    findings: Sequence[Finding], earlier: Sequence[Mapping[str, Any]]
+) -> list[dict[str, Any]]:
     """As the manifest has them, given the findings that the previous version was published with.
 
     A lasting change differs from the bulk for many days, and is `repeated` after the first. A
@@ -108,7 +110,7 @@ def since(findings: Sequence[Finding], earlier: Sequence[Mapping[str, Any]]) -> 
         )
         if last and not is_event:
             leeway = abs(last["now"] - last["before"]) / 4
-            if abs(finding.now - last["before"]) < leeway:
+            if finding.kind in ("values", "shares") and abs(finding.now - last["before"]) < leeway:
                 continue
             is_repeated = abs(finding.now - last["now"]) <= max(leeway, abs(last["now"]) / 10)
         result.append(finding._asdict() | {"repeated": is_repeated})
@@ -249,7 +251,11 @@ def _images(
     old: Mapping[str, Values], new: Mapping[str, Values], needed: float
 ) -> Iterator[Finding]:
     for measure in (each for each in new if each in old):
-        before, now, name = without_gaps(old[measure]), without_gaps(new[measure]), f"image {measure}"
+        before, now, name = (
+            without_gaps(old[measure]),
+            without_gaps(new[measure]),
+            f"image {measure}",
+        )
         if not (len(before) and len(now)):
             continue
         # Measurements of another depth have their own scale.

@@ -34,7 +34,9 @@ class Measures:
     label_name: str = "label"
 
     @classmethod
-    def of(cls, schema: Schema, layout: Layout, has_pictures: bool, has_classes: bool) -> "Measures":
+    def of(
+        cls, schema: Schema, layout: Layout, has_pictures: bool, has_classes: bool
+    ) -> "Measures":
         label_name, features, room = layout.label_name or "label", [], _MOST_COLUMNS
         target = schema._with_role("label") if schema.task == "regress" else None
         for feature in (*filter(None, [target]), *schema.inputs):
@@ -56,7 +58,9 @@ class Measures:
 
     def described(self, rows: References, keys: Hashes, columns: dict[str, Values]) -> Sample:
         """Add to the features' values what the references know."""
-        labels = np.array(rows.label.to_pylist() if self.has_classes else [None] * len(rows), object)
+        labels = np.array(
+            rows.label.to_pylist() if self.has_classes else [None] * len(rows), object
+        )
         images = {}
         if self.has_pictures:
             images = {

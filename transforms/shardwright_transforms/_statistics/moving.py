@@ -7,7 +7,9 @@ import numpy as np
 from .sample import Values, is_text
 
 _ID_WORDS = {"id", "ids", "uuid", "guid"}
-_CALENDAR_WORDS = {"day", "weekday", "dow", "doy", "week", "month", "quarter", "season", "year", "hour"}  # fmt: skip
+_CALENDAR_WORDS = {
+    "day", "weekday", "dow", "doy", "week", "month", "quarter", "season", "year", "hour",
+}  # fmt: skip
 _CLOCK_WORDS = {
     *_CALENDAR_WORDS, "date", "time", "timestamp", "datetime", "ts", "at", "epoch", "created",
     "updated", "modified", "index", "seq", "sequence", "serial", "counter", "number", "no", "batch",

@@ -102,4 +102,6 @@ def read_sample(version: Version) -> tuple[Sample, Categories]:
 
 
 def _under(prefix: str, arrays: Mapping[str, Values]) -> Iterator[tuple[str, Values]]:
-    return ((n.removeprefix(prefix), values) for n, values in arrays.items() if n.startswith(prefix))
+    return (
+        (n.removeprefix(prefix), values) for n, values in arrays.items() if n.startswith(prefix)
+    )

@@ -16,7 +16,15 @@ from .wording import number, percent, was_and_is
 
 STATISTICS = "statistics.json"
 
-_QUANTILES = {"least": 0, "5%": 0.05, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "most": 1}  # fmt: skip
+_QUANTILES = {
+    "least": 0,
+    "5%": 0.05,
+    "25%": 0.25,
+    "median": 0.5,
+    "75%": 0.75,
+    "95%": 0.95,
+    "most": 1,
+}
 _COMMONEST = 5
 
 
@@ -52,11 +60,16 @@ def _column(values: Values) -> dict[str, Any]:
         result["distinct"] = len(counts)
     else:
         distinct, times = np.unique(known, return_counts=True)
-        top = [(distinct[n].item(), int(times[n])) for n in np.argsort(-times, kind="stable")[:_COMMONEST]]
+        top = [
+            (distinct[n].item(), int(times[n]))
+            for n in np.argsort(-times, kind="stable")[:_COMMONEST]
+        ]
         result["distinct"] = len(distinct)
         if len(known):
             places = np.round(np.array([*_QUANTILES.values()]) * (len(known) - 1)).astype(int)
-            result["quantiles"] = dict(zip(_QUANTILES, np.sort(known)[places].tolist(), strict=True))
+            result["quantiles"] = dict(
+                zip(_QUANTILES, np.sort(known)[places].tolist(), strict=True)
+            )
     return result | {"commonest": [[value, n / len(values)] for value, n in top if n > 1]}
 
 
@@ -71,7 +84,11 @@ def read_statistics(version: Version) -> dict[str, Any] | None:
 
 def describe_differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     """Every figure that reads differently in two versions' statistics, however little it means."""
-    lines = list(_shares("class", before["classes"], after["classes"], {*before["classes"], *after["classes"]}))
+    lines = list(
+        _shares(
+            "class", before["classes"], after["classes"], {*before["classes"], *after["classes"]}
+        )
+    )
     for group, prefix in (("columns", ""), ("images", "image ")):
         for name, now in after[group].items():
             if name in before[group]:
@@ -93,7 +110,10 @@ def _changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]
         known = {
             value
             for value in {*old, *new}
-            if all(value in shares or len(shares) == each["distinct"] for shares, each in ((old, before), (new, now)))
+            if all(
+                value in shares or len(shares) == each["distinct"]
+                for shares, each in ((old, before), (new, now))
+            )
         }
         yield from _shares("the value", old, new, known)
 

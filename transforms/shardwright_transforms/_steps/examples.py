@@ -31,6 +31,7 @@ class Example:
     orientation: int | None = None
     observed: tuple[Observed, ...] = ()  # one for each of its images
     thumbnail: Thumbnail | None = None  # of its first image file
+    grid: Any = None  # of its first picture, for the brightness
     # With boxes and steps. See `object_rows.py`.
     annotation: Any = None  # an Arrow array of one `ANNOTATION`
     shown: Any = None
@@ -52,6 +53,8 @@ class Example:
     def note_source(self, converted: Converted) -> None:
         """The index has the size of an example's first image file."""
         self.observed += (converted.observed,)
+        if self.grid is None:
+            self.grid = converted.grid
         if converted.thumbnail is not None:
             self.thumbnail = converted.thumbnail
         if self.source_height is None and converted.source_format != "pixels":

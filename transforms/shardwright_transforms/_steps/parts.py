@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from .. import _storage as storage
 from .._errors import DataError
-from .._images import signatures
+from .._images import brightness_of, signatures
 from .._model.hashing import hash_categories, hash_text, mix
 from .._model.references import References
 from .._runtime.arrays import Hashes, count_values, find, is_set, numbers
@@ -107,6 +107,7 @@ def receipt_of(found: Iterable[Example]) -> References:
         reason=[each.reject and str(each.reject.reason) for each in examples],
         detail=[each.reject and str(each.reject.detail) for each in examples],
         signature=signatures([each.thumbnail for each in examples]),
+        brightness=pa.array(brightness_of([each.grid for each in examples]), from_pandas=True),
         **columns,
     ).carrying({INPUT: pa.array([each.input for each in examples], pa.int64())})
 
@@ -117,6 +118,7 @@ def with_findings(inputs: References, receipt: References, keeps_carried: bool) 
         numbers(receipt.carried(INPUT))
     )
     found = [n for n in (*_FINDINGS, "reason", "detail", "signature", "part") if n != "label"]
+    found.append("brightness")
     found += [name for name in _OF_ANNOTATED if name in receipt.table.schema.names]
     held = {name: receipt.carried(name) for name in receipt.carried_names() if name != INPUT}
     return rows.replace(**{name: receipt.column(name) for name in found}).carrying(held)

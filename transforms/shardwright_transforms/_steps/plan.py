@@ -168,7 +168,9 @@ def check_intake(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> Conv
     plan = _with_choices(plan, plan.choices.completed(plan.scanned.declared, totals[Measurements]))
     plan = _with_usual_encoding(plan, intake.formats)
     parent = draft.parent and (draft.parent.folder, draft.parent.damage.files)
-    job = [plan.scanned.declared, plan.step_identity, intake.listing % 2**64, parent]
+    # A run that accepts a drift goes on from the parts of the one that it stopped.
+    declared = {name: value for name, value in plan.scanned.declared.items() if name != "on_drift"}
+    job = [declared, plan.step_identity, intake.listing % 2**64, parent]
     job += [draft.libraries, scratch.workers, recipe.rehash and draft.run_folder]
     parts = storage.join(draft.dataset, STAGING, f"parts-{digest(job)}")
     if recipe.dry_run:

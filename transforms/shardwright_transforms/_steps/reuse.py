@@ -102,5 +102,5 @@ def _with_steps(new: References, earlier: References, identity: str) -> tuple[Re
 def _with_records(new: References, donors: References) -> References:
     places = [n for n in donors.table.schema.names if n.partition(".")[0] in ("offset", "length")]
     names = ["previous_shard", "source_height", "source_width", "orientation", *places]
-    names += ["stored_height", "stored_width", "signature"]
+    names += ["stored_height", "stored_width", "signature", "brightness"]
     return new.replace(**{name: donors.column(name) for name in names})

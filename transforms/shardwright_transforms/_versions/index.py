@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 1 << 17
 _COLUMNS = (
     "id", "fingerprint", "size", "time", "label", "split", "group", "shard", "offset", "length",
     "metadata_hash", "pinned", "source_format", "source_height", "source_width", "piece", "pieces",
-    "signature",
+    "signature", "brightness",
 )  # fmt: skip
 _STORED_NAMES = {"metadata_hash": "extra"}
 _REPETITIVE = ["label", "split", "group", "shard", "source_format", "reason", "kind"]

@@ -253,6 +253,9 @@ class OutputOptions(Options):
         None, "A refresh keeps unchanged shards, and puts new examples in new ones. Default: no."
     )
     max_rejects: _LimitText = option("5%", "Past this, nothing is published.", "SHARE|N")
+    on_drift: Literal["warn", "stop", "ignore"] = option(
+        "warn", "What a refresh does when new examples differ from the earlier ones."
+    )
     sink: Literal["ordered", "beam"] = option(
         "ordered", "beam writes with beam.io.WriteToTFRecord, in no fixed order."
     )
@@ -271,6 +274,7 @@ class RunOptions(Options):
     repair: bool = option(False, "Go on from a version whose index or manifest is damaged.")
     resplit: bool = option(False, "Forget the splits of the previous version.")
     reshuffle: bool = option(False, "Shuffle the whole version, and keep no shard for --append.")
+    accept_drift: bool = option(False, "Publish this once, although --on-drift stop would not.")
     max_loss: _LimitText = option(
         "20%", "Stop if more of the previous version's examples are gone.", "SHARE|N"
     )

@@ -10,7 +10,7 @@ _LATER = {
     "Group": frozenset({"duplicates", "near_duplicates"}),
     "Split": frozenset({"split", "split_at", "folds", "seed", "shuffle"}),
     "Pack": frozenset({"shards", "shard_size", "compression", "sink"}),
-    "Publish": frozenset({"max_rejects", "max_loss"}),
+    "Publish": frozenset({"max_rejects", "max_loss", "on_drift", "accept_drift"}),
 }
 STAGE_OPTIONS = {"Scan": frozenset(Recipe.model_fields).difference(*_LATER.values()), **_LATER}
 
