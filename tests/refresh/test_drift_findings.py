@@ -10,7 +10,7 @@ from shardwright_transforms._statistics.drift import Context, Novelty, compare, 
 from shardwright_transforms._statistics.sample import Sample, greatest_key
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-SIZES = (5, 20, 100, 500, 4000)
+SIZES = (5, 20, 100, 300, 1200)
 
 
 def texts(values):
@@ -73,7 +73,7 @@ def history(rows, seed, days=5):
 
 def test_of_200_calm_days_at_most_two_raise_an_alarm():
     alarms, days = [], 0
-    for seed, first in enumerate((30, 200, 1000, 5000, 20000)):
+    for seed, first in enumerate((30, 100, 200, 1000, 9000)):
         old = day(0, first, 0, seed)
         for number in range(1, 41):
             rows = SIZES[(number + seed) % len(SIZES)] if first > 200 else SIZES[number % 3]

@@ -99,6 +99,18 @@ def is_whole_record(framed: memoryview) -> bool:
     )
 
 
+def are_whole_records(buffer: bytes, offsets: Positions, lengths: Positions) -> bool:
+    """`is_whole_record` for many ranges of one buffer."""
+    ends = offsets + lengths
+    if ends.max() > len(buffer) or lengths.min() < FRAMING_BYTES:
+        return False
+    has_lengths = (at_every_byte(buffer, "<u8")[offsets] == lengths - FRAMING_BYTES).all()
+    return (
+        bool(has_lengths)
+        and not _first_damage(buffer, offsets + HEADER_BYTES, ends - FOOTER_BYTES)[1]
+    )
+
+
 def unframe(framed: bytes, file: str, record: int, offset: int) -> bytes:
     """The payload of exactly one framed record, with both CRCs checked."""
     length = len(framed) - FRAMING_BYTES

@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import _storage as storage
 from .._model.keys import with_ids
+from .._model.masks.summary import count_pixels
 from .._model.objects.records import count_objects
 from .._model.references import References
 from .._runtime.arrays import numbers
@@ -21,7 +22,7 @@ from .._runtime.flow import Bucket, Counted, Tally, even_cuts
 from .._runtime.scratch import Handle, Scratch
 from .._splitting.ordering import Ranking, in_order
 from .._splitting.split_changes import SplitChanges
-from .._versions.index import index_columns, stream_suffixes
+from .._versions.index import stream_suffixes
 from .parts import held_bytes
 from .plan import RECORDS, PackPlan
 from .records import Stream
@@ -52,7 +53,7 @@ class Sizes:
     examples: Counter[tuple[str, int]] = field(default_factory=Counter)  # by split and bucket
     bytes: Counter[str] = field(default_factory=Counter)
     classes: Counter[tuple[str, int]] = field(default_factory=Counter)  # by split and class
-    objects: Counter[tuple[str, int]] = field(default_factory=Counter)  # see `count_objects`
+    objects: Counter[tuple[str, int]] = field(default_factory=Counter)  # or pixels of masks
 
     def __add__(self, other: "Sizes") -> "Sizes":
         for name, counts in vars(self).items():
@@ -115,7 +116,7 @@ def _cuts(references: References, plan: PackPlan, most_bytes: int) -> list[tuple
         for f in schema
         if f.dtype != "string" and f.encoding in ("list", "raw", "tensor")
     )
-    costs = numbers(references.size)
+    costs = np.maximum(numbers(references.size), numbers(references.length))
     if plan.framer.conversion.features:
         costs = held_bytes(references) + numbers(references.length)
     costs = np.maximum(costs, max(fixed, table.nbytes // len(table)))
@@ -135,11 +136,11 @@ def _measured(batch: Batch, references: References, scratch: Scratch, plan: Pack
         batch = batch._replace(file=scratch.path(RECORDS, name))
         streams = framer.frame(references)
         size = sum(int(stream.lengths.sum()) for stream in streams)
-        references = references.select([*index_columns(framer.schema), "copies"])
+        references = references.select([*plan.index_columns, "copies"])
         places: dict[str, Any] = {}
         for number, suffix in enumerate(stream_suffixes(framer.schema)):
-            [data], lengths = streams[number]
-            storage.write(f"{batch.file}.{number}", data)
+            runs, lengths = streams[number]
+            storage.write(f"{batch.file}.{number}", runs[0] if len(runs) == 1 else b"".join(runs))
             places |= {"offset" + suffix: lengths.cumsum() - lengths, "length" + suffix: lengths}
         references = references.replace(**places)
     examples = Counter({(batch.split, batch.bucket): batch.examples})
@@ -158,6 +159,8 @@ def count_contents(references: References, split: str, plan: PackPlan) -> Sizes:
         classes = vocabulary.counts(vocabulary.ids(references.label))
     is_detection = plan.framer.schema.task == "detect"
     objects = count_objects(references.placed, vocabulary.classes) if is_detection else {}
+    if plan.framer.schema.task == "segment":
+        objects = count_pixels(references)
     return Sizes(
         classes=Counter({(split, number): int(n) for number, n in enumerate(classes) if n}),
         objects=Counter({(split, number): n for number, n in objects.items()}),

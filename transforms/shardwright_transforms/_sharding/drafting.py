@@ -70,6 +70,9 @@ def draft_manifest(
     manifest = replace(
         manifest, filtered=_by_reason(written, "filtered"), split_changes=shard_plan.split_changes
     )
+    if plan.packing.remembers_files:
+        parsed = manifest.detected["parsed"] | {"partly_stored": _partly_stored(written)}
+        manifest = replace(manifest, detected=manifest.detected | {"parsed": parsed})
     if appending := plan.packing.appending:
         appended = appending.to_json(ranking.kept, shard_plan.shards, manifest.version)
         manifest = replace(manifest, appended=appended)
@@ -87,7 +90,7 @@ def draft_manifest(
         near = {name: n for name, n in asdict(totals[NearCounts]).items() if name != "group_leaks"}
         manifest = replace(manifest, near_duplicates=manifest.near_duplicates | near)
     if plan.task == "segment":
-        manifest = _with_pixel_counts(manifest, written)
+        manifest = _with_pixel_counts(manifest, shard_plan)
     watched, unused = watch(totals[Gathered], plan, manifest), newly_ignored(plan)
     if watched.news and plan.on_drift == "stop":
         return Drafted(None, stop_message(watched, plan, unused), ignored, has_drifted=True)
@@ -111,9 +114,9 @@ def draft_manifest(
     return Drafted(Version(plan.draft.folder, manifest), None, ignored)
 
 
-def _with_pixel_counts(manifest: Manifest, written: Written) -> Manifest:
+def _with_pixel_counts(manifest: Manifest, shard_plan: ShardPlan) -> Manifest:
     labelled = [name for name, split in manifest.splits.items() if split.labelled]
-    totals = mask_totals(written.counts, labelled, len(manifest.classes))
+    totals = mask_totals(shard_plan.objects, labelled, len(manifest.classes))
     doubts = tuple(mask_doubts(totals, manifest.classes))
     return replace(
         manifest,
@@ -136,6 +139,13 @@ def _too_many_new_rejects(plan: VersionPlan, rejects: Counter[str]) -> str | Non
 
 def _by_reason(written: Written, name: str) -> dict[str, int]:
     return {reason: n for (kind, reason), n in sorted(written.counts.items()) if kind == name}
+
+
+def _partly_stored(written: Written) -> list[str]:
+    """The files of which some rows are neither in the index nor in the list of parsed chunks."""
+    usable = _by_reason(written, "usable").items()
+    short = {file for file, count in usable if count != written.counts["indexed", file]}
+    return sorted({*short, *_by_reason(written, "incomplete")})
 
 
 def _split(name: str, plan: SplitPlan, shard_plan: ShardPlan, written: Written) -> Split:

@@ -26,6 +26,8 @@ from .._splitting.periods import Candidates, with_periods
 from .._splitting.plan import SplitPlan, plan_splits
 from .._statistics.measuring import Measures
 from .._versions.draft import Draft
+from .._versions.index import index_columns
+from .._versions.parsed_files import INDEX_COLUMNS
 from .appending import plan_appending, why_not_append
 from .earlier import EarlierRecords
 from .records import Conversion, Framer
@@ -51,6 +53,14 @@ class PackPlan:
     lists_copies: bool
     sampling: Sampling
     appending: Appending | None = None
+    remembers_files: bool = False
+    has_lasting_indexes: bool = False
+
+    @property
+    def index_columns(self) -> list[str]:
+        """A shard's name changes with their count, so an index that is to be kept leaves it out."""
+        names = [*index_columns(self.framer.schema), *INDEX_COLUMNS * self.remembers_files]
+        return [name for name in names if not (name == "shard" and self.has_lasting_indexes)]
 
     def shard_count(self, examples: int, size: float, kept: Sequence[int] = ()) -> int:
         """How many to write, beside the previous version's shards in the `kept` positions."""
@@ -162,6 +172,7 @@ def plan_version(
             "doubts": doubts,
             **({"drops_fourth_band": True} if recipe._drops_fourth_band else {}),
             **({"pixel_losses": conversion.pixel_losses} if conversion.pixel_losses else {}),
+            **({"parsed": {"reading": scanned.reading}} if scanned.reading else {}),
             "twins_together": splitting.copies_together,
             **({"steps": conversion.steps} if conversion.steps else {}),
         },
@@ -190,7 +201,8 @@ def plan_version(
             manifest = replace(manifest, appended={"why_none": reason})
         else:
             splitting = replace(
-                splitting, appending=plan_appending(parent, scanned, conversion, splitting)
+                splitting,
+                appending=plan_appending(parent, manifest, scanned, conversion, splitting),
             )
     earlier = EarlierRecords(parent, storage.join(draft.run_folder, INFLATED)) if parent else None
     measures = Measures.of(schema, layout, bool(pictures), bool(classes))
@@ -207,6 +219,8 @@ def plan_version(
         lists_copies=splitting.copies_together or bool(layout.files),
         sampling=Sampling.of(measures, census.changes, parent is not None),
         appending=splitting.appending,
+        remembers_files=bool(scanned.reading),
+        has_lasting_indexes=bool(scanned.reading and recipe.append),
     )
     return plan(manifest, None, splitting, packing)
 

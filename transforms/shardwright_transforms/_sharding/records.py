@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._errors import DataError
@@ -12,12 +13,12 @@ from .._images import ImageOptions
 from .._model.annotated import description_columns
 from .._model.encoding import frame_block, framed_bytes
 from .._model.labels import Vocabulary
-from .._model.masks.handover import REDONE
+from .._model.masks.handover import MASK_FORMAT, REDONE
 from .._model.objects.records import masks_column, object_columns
 from .._model.references import References
 from .._model.schema import ANNOTATED_TASKS, IMAGE_ENCODINGS, Encoding, Feature, Schema
 from .._model.source import Layout, Source
-from .._records.columns import Column
+from .._records.columns import Column, spans, unspan
 from .._records.framing import FOOTER_BYTES, HEADER_BYTES
 from .._runtime.arrays import Mask, Numbers, flags, is_set
 from .._versions.index import stream_suffixes
@@ -70,6 +71,8 @@ class Framer:
         if not is_earlier.any():
             framed = frame_block(self.schema, self._columns(references))
             return [Stream([each.data.data], np.diff(each.offsets)) for each in framed]
+        if not self.conversion.features and (copied := self._with_copied(references, is_earlier)):
+            return copied
         records: dict[int, Record] = {}
         for mask, make in ((~is_earlier, self._records), (is_earlier, self._earlier_records)):
             if mask.any():
@@ -77,6 +80,19 @@ class Framer:
                 records.update(zip(rows, make(references.filter(mask)), strict=True))
         streams = zip(*(records[row] for row in range(len(references))), strict=True)
         return [Stream(list(each), np.array([*map(len, each)], np.int64)) for each in streams]
+
+    def _with_copied(self, references: References, is_earlier: Mask) -> list[Stream] | None:
+        """`frame` without work for each row, if all the earlier records are whole and right."""
+        assert self.earlier is not None
+        earlier = references.filter(is_earlier)
+        columns = self.earlier.read_columns(earlier) if self._can_copy(earlier).all() else None
+        if columns and not is_earlier.all():
+            fresh = frame_block(self.schema, self._columns(references.filter(~is_earlier)))
+            order = np.argsort(np.argsort(~is_earlier, kind="stable"))
+            pairs = zip(columns, fresh, strict=True)
+            columns = [pa.concat_arrays([old, spans(*new)]).take(order) for old, new in pairs]
+        streams = [Stream([data.data], np.diff(ends)) for data, ends in map(unspan, columns or ())]
+        return streams or None
 
     def measure(self, references: References) -> int:
         """The size of their records, without reading any image that need not be."""
@@ -118,6 +134,8 @@ class Framer:
         records: list[Any] = self.earlier.read(references)
         damaged = np.array([record is None for record in records])
         outdated = ~damaged & ~self._can_copy(references)
+        if not self.conversion.features:  # a record is then copied whole, or made from its file
+            damaged, outdated = damaged | outdated, np.zeros_like(outdated)
         made: list[tuple[Mask, list[Record]]] = []
         if outdated.any():
             stored = [records[row] for row in np.flatnonzero(outdated).tolist()]
@@ -180,6 +198,8 @@ class Framer:
             assert self.image is not None
             image = self.schema["image"], columns["image"], self.image
             columns = description_columns(references, *image, blank_images) | columns
+        if self.schema.task == "segment":
+            columns[MASK_FORMAT.name] = Column.from_numpy(np.full(len(references), b"png", object))
         if self.schema.task == "detect":
             columns |= object_columns(references.placed, self.vocabulary.classes)
             if self.image and "masks" in self.schema and "masks" not in columns:

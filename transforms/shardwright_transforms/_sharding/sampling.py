@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from .. import _storage as storage
 from .._model.references import Change, References
+from .._model.schema import Schema
 from .._records.columns import Column
 from .._records.framing import FOOTER_BYTES, HEADER_BYTES
 from .._runtime.arrays import Hashes, Mask, find, numbers
@@ -107,11 +108,26 @@ class Sampler:
             seen = [np.zeros(0, np.uint64), *(each.keys for each in gathered.old + gathered.new)]
             if len(chosen := chosen[~np.isin(keys[chosen], np.concatenate(seen))]):
                 assert framer.earlier is not None
-                ends = stream_suffixes(framer.earlier.parent.manifest.schema)
-                places = [name + end for end in ends for name in ("offset", "length")]
+                places = _places(framer.earlier.parent.manifest.schema)
                 table = rows.select([*_DESCRIBING, "previous_shard", *places]).take(chosen).table
                 gathered.unread.append(Unread(keys[chosen], is_new[chosen], table))
         return gathered
+
+
+def sample_kept(rows: References, position: int, sampling: Sampling, framer: Framer) -> Gathered:
+    """Of the previous version's shard in this position, which `--append` keeps."""
+    unchanged = np.full(len(rows), Change.UNCHANGED, np.int8)
+    shard = np.full(len(rows), position, np.int32)
+    return Sampler(sampling).finish(rows.replace(previous_shard=shard, change=unchanged), framer)
+
+
+def sampled_columns(schema: Schema) -> list[str]:
+    """Those of an index that `sample_kept` needs."""
+    return ["fingerprint", "piece", *_DESCRIBING, *_places(schema)]
+
+
+def _places(schema: Schema) -> list[str]:
+    return [name + end for end in stream_suffixes(schema) for name in ("offset", "length")]
 
 
 def complete(
