@@ -19,6 +19,7 @@ from .._model.references import References
 from .._model.schema import ANNOTATED_TASKS, IMAGE_ENCODINGS, Encoding, Feature, Schema
 from .._model.source import Layout, Source
 from .._records.columns import Column, spans, unspan
+from .._records.examples import Framed
 from .._records.framing import FOOTER_BYTES, HEADER_BYTES
 from .._runtime.arrays import Mask, Numbers, flags, is_set
 from .._versions.index import stream_suffixes
@@ -69,7 +70,7 @@ class Framer:
         """The records of some examples of one split."""
         is_earlier = is_set(references.previous_shard)
         if not is_earlier.any():
-            framed = frame_block(self.schema, self._columns(references))
+            framed = self._framed(references)
             return [Stream([each.data.data], np.diff(each.offsets)) for each in framed]
         if not self.conversion.features and (copied := self._with_copied(references, is_earlier)):
             return copied
@@ -100,8 +101,10 @@ class Framer:
         ends = stream_suffixes(self.schema) if copied.any() else []
         size = sum(int(references.record_spans(end)[1][copied].sum()) for end in ends)
         if fresh.any():
-            columns = self._columns(references.filter(fresh), blank_images=True)
+            columns = self._columns(rows := references.filter(fresh), blank_images=True)
             size += framed_bytes(self.schema, columns)
+            if self.observer:
+                self.observer(rows, columns)
         if (others := ~copied & ~fresh).any():
             size += sum(int(each.lengths.sum()) for each in self.frame(references.filter(others)))
         return size
@@ -118,11 +121,20 @@ class Framer:
         names_id = self.schema.task in ANNOTATED_TASKS and self.layout.has_ids is False
         return flags(references.record_is_current) & bool(same_schema and not names_id)
 
+    def _framed(
+        self, references: References, converted: Mapping[str, Column] | None = None
+    ) -> list[Framed]:
+        columns = self._columns(references, converted)
+        framed = frame_block(self.schema, columns)  # it refuses values that do not fit the schema
+        if self.observer:
+            self.observer(references, columns)
+        return framed
+
     def _records(
         self, references: References, converted: Mapping[str, Column] | None = None
     ) -> list[Record]:
         streams = []
-        for data, offsets in frame_block(self.schema, self._columns(references, converted)):
+        for data, offsets in self._framed(references, converted):
             bounds = offsets.tolist()
             streams.append(map(data.data.__getitem__, map(slice, bounds, bounds[1:])))
         return list(zip(*streams, strict=True))
@@ -205,8 +217,6 @@ class Framer:
             if self.image and "masks" in self.schema and "masks" not in columns:
                 columns["masks"] = masks_column(references, self.image, blank_images)
         _check_shared_shapes(self.schema, columns)
-        if self.observer:
-            self.observer(references, columns)
         return columns
 
     def _labels(self, references: References) -> dict[str, Column]:
