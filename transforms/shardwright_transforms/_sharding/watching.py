@@ -49,7 +49,13 @@ def watch(gathered: Gathered, plan: VersionPlan, manifest: Manifest) -> Watched:
     changed = set(_changed_options(parent.manifest, manifest)) - _NEUTRAL if parent else set()
     previous: Sample | None = None
     categories: Categories = {}
-    if parent and parent.has(SAMPLE) and changed <= set(_SELECTING):
+    # A manifest that --repair made up has no checksum for the sample.
+    if (
+        parent
+        and SAMPLE in parent.manifest.files
+        and parent.has(SAMPLE)
+        and changed <= set(_SELECTING)
+    ):
         previous, categories = read_sample(parent.version)
     old, new = complete(gathered, sampling, plan.packing.framer, previous)
     whole = Sample.joined([old, new.take(new.keys <= sampling.limit)])
