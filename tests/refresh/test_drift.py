@@ -138,8 +138,8 @@ def test_black_images_stop_a_refresh_that_keeps_its_work(tmp_path, monkeypatch):
     Image.new("RGB", (32, 24)).save(black := io.BytesIO(), "JPEG")
     put(source, {f"{name}/b{n}.jpg": black.getvalue() for name in ("cat", "dog") for n in range(5)})
     with pytest.raises(sw.DataError, match="0% of the images were black, and 100% are") as stop:
-        sw.refresh(out, on_drift="stop")
-    assert str(stop.value).endswith(f"refresh {out} --on-drift stop --accept-drift")
+        sw.refresh(out, on_drift="stop", max_loss="50%")
+    assert str(stop.value).endswith(f"refresh {out} --max-loss=50% --on-drift stop --accept-drift")
     assert sw.open(out).version == 1
 
     def converted_again(*_):

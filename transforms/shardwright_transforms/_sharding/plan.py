@@ -91,6 +91,7 @@ class VersionPlan:
     splitting: SplitPlan | None = None
     packing: PackPlan | None = None
     on_drift: str = "warn"
+    run_flags: tuple[str, ...] = ()
 
 
 def plan_version(
@@ -117,6 +118,7 @@ def plan_version(
             splitting,
             packing,
             "warn" if recipe.accept_drift and recipe.on_drift == "stop" else recipe.on_drift,
+            recipe._run_flags(),
         )
 
     guards.check_inputs(census, recipe.source)

@@ -104,7 +104,7 @@ def stop_message(watched: Watched, plan: VersionPlan, warnings: list[str]) -> st
     if not (recipe.get("source") or recipe.get("source_function")):
         how = "run the same code with accept_drift=True."
     elif changed <= {"append", "on_drift"} and recipe.get("steps") == previous.recipe.get("steps"):
-        words = ["shardwright", "refresh", plan.draft.dataset]
+        words = ["shardwright", "refresh", plan.draft.dataset, *plan.run_flags]
         words += ["--append" if recipe.get("append") else "--no-append"] * ("append" in changed)
         words += ["--on-drift", "stop"] * ("on_drift" in changed)
         how = f"run:\n  {shlex.join([*words, '--accept-drift'])}"

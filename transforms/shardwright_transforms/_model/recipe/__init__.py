@@ -392,6 +392,13 @@ class Recipe(
         """Whether inputs may be left out on purpose, so that a version has a list of them."""
         return bool(self.steps or self.keep_classes or self.limit)
 
+    def _run_flags(self) -> tuple[str, ...]:
+        """This run's own options, as the words of a command."""
+        given = self.model_dump(exclude_defaults=True, include=set(RunOptions.model_fields))
+        return tuple(
+            flag(n) if value is True else f"{flag(n)}={value}" for n, value in given.items()
+        )
+
     def _declared(self) -> dict[str, Any]:
         """What a dataset stores: the options that differ from their defaults, less this run's."""
         leave_out = {*RunOptions.model_fields, "dataset"}
