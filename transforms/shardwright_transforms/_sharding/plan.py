@@ -257,5 +257,6 @@ def _has_same_options(previous: Manifest, scanned: Scanned, conversion: Conversi
     steps = [
         (each or {}).get("identity") for each in (previous.detected.get("steps"), conversion.steps)
     ]
-    recipes = [{**each, "on_drift": None} for each in (previous.recipe, scanned.declared)]
+    neutral = {"on_drift": None, "append": None}
+    recipes = [each | neutral for each in (previous.recipe, scanned.declared)]
     return recipes[0] == recipes[1] and steps[0] == steps[1]
