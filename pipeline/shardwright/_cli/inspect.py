@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--parser", action="store_true", help="Print only TensorFlow code that reads the files.")
     add("--extract", metavar="DIR", help="Save the images: all, or those of --head N records.")
     add("--full", action="store_true", help="Describe every record and list every feature.")
-    add("--version", type=int, metavar="N", help="Default: the newest.")
+    add("--version", metavar="N", help="A number or a tag. Default: the newest.")
     add("--json", action="store_true", help="Print the result as JSON.")
 
 

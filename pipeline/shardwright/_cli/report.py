@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="The page. Default: NAME-vNNNN-report.html in the working directory.",
     )
-    parser.add_argument("--version", type=int, metavar="N", help="Default: the newest.")
+    parser.add_argument("--version", metavar="N", help="A number or a tag. Default: the newest.")
 
 
 def run(args: argparse.Namespace) -> int:

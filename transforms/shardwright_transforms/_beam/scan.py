@@ -24,6 +24,7 @@ from .._sources.memory import save_source
 from .._sources.rows.given import are_rows, call
 from .._splitting.class_edits import with_class_edits
 from .._versions.draft import Draft, Parent
+from .._versions.numbering import next_number
 from .._versions.parsed_files import known_stamps
 from .._versions.recovery import previous_version
 from .stage import Build, Scanned, Stage, ask_recipe
@@ -99,7 +100,9 @@ class Scan(Stage):
             previous = _still_detected(parent, recipe)
             source, overrides = _open(data, recipe, dataset, previous, scratch.path("input"))
         created = datetime.now(UTC).isoformat(timespec="seconds")
-        draft = Draft(dataset, scratch.folder, parent, created, installed_libraries())
+        newest = parent.manifest.version if parent else 0
+        numbers = next_number(dataset, newest), newest
+        draft = Draft(dataset, scratch.folder, parent, created, installed_libraries(), *numbers)
         steps = Steps(scratch, WorkerCheck(draft.libraries, source.may_have_files))
         return Build(recipe, source, draft, steps, overrides, leftovers)
 

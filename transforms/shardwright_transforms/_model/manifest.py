@@ -98,6 +98,7 @@ class Manifest:
     # Of a refresh: the version it was compared with ("since"), its new and changed "examples", and
     # the "findings". "not_compared" says why only their labels' changes were counted.
     drift: dict[str, Any] = field(default_factory=dict)
+    rolled_back_to: int | None = None  # the version whose content a rollback gave this one
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # checksums of all but shards and this
     digest: str | None = None  # of the inputs and the recipe; a refresh that finds it again stops

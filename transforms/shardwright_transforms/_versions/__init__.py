@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .. import _storage as storage
 from .._errors import DataError, UsageError
 from .._model.manifest import MANIFEST, REBUILD, Manifest
+from .tags import number_in, tagged_number
 
 MARKER = ".shardwright"
 STAGING = ".staging"
@@ -56,12 +57,21 @@ def is_ours(path: str) -> bool:
     return storage.stat(storage.join(path, MARKER)) is not None or bool(published(path))
 
 
-def locate(path: str | os.PathLike[str], version: int | None = None) -> Version:
+def resolve(folder: str, version: int | str | None) -> int | None:
+    """The number that a tag, `3` or `v0003` stands for. `folder` is a dataset or a version."""
+    if not isinstance(version, str):
+        return version
+    if (number := number_in(version)) is not None:
+        return number
+    return tagged_number(storage.parent(folder) if is_version(folder) else folder, version)
+
+
+def locate(path: str | os.PathLike[str], version: int | str | None = None) -> Version:
     """The version that a dataset's or a version's path means."""
     folder = storage.absolute(path)
     if is_version(folder):
         found = _read(folder)
-        if version not in (None, found.manifest.version):
+        if resolve(folder, version) not in (None, found.manifest.version):
             raise UsageError(f"{folder} is version {found.manifest.version}, not {version!r}.")
         return found
     numbers = published(folder)
@@ -73,9 +83,12 @@ def locate(path: str | os.PathLike[str], version: int | None = None) -> Version:
         raise DataError(
             f"{folder} {state}. Make a dataset with `shardwright build SOURCE DATASET`."
         )
-    if version is not None and version not in numbers:
-        raise DataError(f"{folder} has no version {version!r}. It has {numbers}.")
-    return _read(folder_of(folder, numbers[-1] if version is None else version))
+    number = resolve(folder, version)
+    if number is not None and number not in numbers:
+        is_tag = isinstance(version, str) and number_in(version) is None
+        named = f", which the tag {version!r} names" * is_tag
+        raise DataError(f"{folder} has no version {number!r}{named}. It has {numbers}.")
+    return _read(folder_of(folder, numbers[-1] if number is None else number))
 
 
 def _read(folder: str) -> Version:

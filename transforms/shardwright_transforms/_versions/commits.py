@@ -19,6 +19,7 @@ from .._errors import DataError
 from .._model.manifest import MANIFEST, Manifest
 from . import STAGING, claim_of, folder_of, is_version, published
 from .draft import Draft
+from .numbering import record_used
 
 
 @contextmanager
@@ -27,14 +28,13 @@ def unless_overtaken(draft: Draft) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        parent = draft.number - 1
-        if max(published(draft.dataset), default=0) > parent:
+        if max(published(draft.dataset), default=0) > draft.follows:
             raise _overtaken(draft) from None
         raise
 
 
 def commit(draft: Draft, manifest: Manifest) -> str:
-    if max(published(draft.dataset), default=0) >= manifest.version:
+    if max(published(draft.dataset), default=0) > draft.follows:
         raise _overtaken(draft)
     return _copy(draft, manifest) if storage.is_remote(draft.dataset) else _rename(draft, manifest)
 
@@ -42,7 +42,7 @@ def commit(draft: Draft, manifest: Manifest) -> str:
 def published_like(draft: Draft, manifest: Manifest) -> str | None:
     """The folder of this very version, if a repeat of this step or a twin run has published it."""
     for number in published(draft.dataset):
-        if number >= manifest.version:
+        if number > draft.follows:
             found = Manifest.read(folder_of(draft.dataset, number))
             if (found.splits, found.recipe) == (manifest.splits, manifest.recipe):
                 return folder_of(draft.dataset, number)
@@ -61,7 +61,8 @@ def finish_commit(dataset: str) -> None:
         manifest = Manifest.from_bytes(data, record)
         folder = folder_of(dataset, manifest.version)
         # Someone may have cleared away what looked like a failed copy.
-        if {entry.name for entry in storage.walk(folder)}.issuperset(_files(manifest)):
+        if {entry.name for entry in storage.walk(folder)}.issuperset(files_of(manifest)):
+            record_used(dataset, manifest.version)
             storage.create_exclusive(storage.join(folder, MANIFEST), data)
             storage.remove(claim_of(dataset, manifest.version))
     storage.remove(record)
@@ -88,6 +89,7 @@ def _rename(draft: Draft, manifest: Manifest) -> str:
             f"{folder} exists but has no manifest, so it is not ours to replace. Move it away, "
             "and run the same command again."
         ) from None
+    record_used(draft.dataset, manifest.version)
     _sync(draft.dataset)
     return folder
 
@@ -105,7 +107,7 @@ def _sync(path: str) -> None:
 
 def _copy(draft: Draft, manifest: Manifest) -> str:
     # This is the version before, unless that has lost its manifest.
-    parent = max((n for n in published(draft.dataset) if n < manifest.version), default=0)
+    parent = max((n for n in published(draft.dataset) if n <= draft.follows), default=0)
     run = storage.basename(draft.run_folder).encode()
     number = next(number for number in count(manifest.version) if _claim(draft, number, run))
     folder, data = folder_of(draft.dataset, number), replace(manifest, version=number).to_bytes()
@@ -113,7 +115,7 @@ def _copy(draft: Draft, manifest: Manifest) -> str:
     def copy(name: str) -> None:
         storage.copy(storage.join(draft.folder, name), storage.join(folder, name))
 
-    for _ in storage.overlapped(copy, _files(manifest), near=folder):
+    for _ in storage.overlapped(copy, files_of(manifest), near=folder):
         pass
     record = _record(draft.dataset, parent)
     storage.create_exclusive(record, data)
@@ -130,7 +132,7 @@ def _copy(draft: Draft, manifest: Manifest) -> str:
     raise _overtaken(draft)
 
 
-def _files(manifest: Manifest) -> list[str]:
+def files_of(manifest: Manifest) -> list[str]:
     shards = [shard.file for split in manifest.splits.values() for shard in split.shards]
     return [*shards, *manifest.files]
 
