@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import decoding, jpeg_writer, png, png_writer, sampling
+from .brightness import grid_of
 from .budget import budgeted
 from .colour import with_channels
 from .formats import identify
@@ -36,6 +37,7 @@ class Converted(NamedTuple):
     observed: Observed = Observed()
     orientation: int = 1  # the source's, from EXIF
     thumbnail: Thumbnail | None = None  # if the options ask for one
+    grid: NDArray[Any] | None = None  # a few pixels, for its brightness
 
 
 @budgeted
@@ -106,6 +108,7 @@ def _seen(picture: Picture, options: ImageOptions) -> dict[str, Any]:
         "observed": picture.observed,
         "orientation": picture.orientation,
         "thumbnail": thumbnail,
+        "grid": grid_of(picture),
     }
 
 

@@ -24,6 +24,7 @@ from .batches import count_contents
 from .duplicates import route_suspects
 from .packing import ShardName, ShardPlan, Written, count_by_file
 from .plan import PackPlan
+from .sampling import sample_kept, sampled_columns
 
 
 def release_examples(
@@ -64,9 +65,11 @@ def keep_shard(
         if position in ranking.kept.with_index:
             storage.link(parent.version.path(earlier_index), plan.draft.path(shard.index))
             checksum = parent.manifest.files[earlier_index]
-            for rows in read_references(parent.version, earlier_index, ["label", "file"]):
+            columns = ["file", *sampled_columns(parent.manifest.schema)]
+            for rows in read_references(parent.version, earlier_index, columns):
                 yield Tally(count_contents(rows, split, plan))
                 yield from count_by_file(rows, plan)
+                yield Tally(sample_kept(rows, position, plan.sampling, plan.framer))
         else:
             with (
                 output.create(plan.draft.path(shard.index)) as index,
@@ -76,6 +79,7 @@ def keep_shard(
                     write_index(rows := rows.replace(split=split, shard=names[0]))
                     yield Tally(count_contents(rows, split, plan))
                     yield from count_by_file(rows, plan)
+                    yield Tally(sample_kept(rows, position, plan.sampling, plan.framer))
                     yield from route_suspects(rows, plan)
             checksum = index.checksum
     shards = [

@@ -25,12 +25,14 @@ from .._splitting.objects import check_objects, object_doubts
 from .._splitting.periods import Candidates, with_periods
 from .._splitting.plan import SplitPlan, plan_splits
 from .._splitting.rereading import changed_reading, rereading_warnings
+from .._statistics.measuring import Measures
 from .._versions.draft import Draft
 from .._versions.index import index_columns
 from .._versions.parsed_files import INDEX_COLUMNS
 from .appending import plan_appending, why_not_append
 from .earlier import EarlierRecords
 from .records import Conversion, Framer
+from .sampling import Sampling
 
 # Folders of a run's scratch space.
 INFLATED, RECORDS, SINK = "inflated", "records", "sink"
@@ -50,6 +52,7 @@ class PackPlan:
     shard_size: int | None
     compression: Compression | None
     lists_copies: bool
+    sampling: Sampling
     appending: Appending | None = None
     remembers_files: bool = False
     has_lasting_indexes: bool = False
@@ -87,6 +90,8 @@ class VersionPlan:
     stop: str | None = None
     splitting: SplitPlan | None = None
     packing: PackPlan | None = None
+    on_drift: str = "warn"
+    run_flags: tuple[str, ...] = ()
 
 
 def plan_version(
@@ -112,6 +117,8 @@ def plan_version(
             stop,
             splitting,
             packing,
+            "warn" if recipe.accept_drift and recipe.on_drift == "stop" else recipe.on_drift,
+            recipe._run_flags(),
         )
 
     guards.check_inputs(census, recipe.source)
@@ -211,6 +218,7 @@ def plan_version(
                 appending=plan_appending(parent, manifest, scanned, conversion, splitting),
             )
     earlier = EarlierRecords(parent, storage.join(draft.run_folder, INFLATED)) if parent else None
+    measures = Measures.of(schema, layout, bool(pictures), bool(classes))
     packing = PackPlan(
         draft,
         Framer(schema, vocabulary, scanned.source, layout, conversion, earlier, image),
@@ -222,6 +230,7 @@ def plan_version(
         recipe.compression,
         # In a table of few distinct rows nearly all have a copy, and that is no news.
         lists_copies=splitting.copies_together or bool(layout.files),
+        sampling=Sampling.of(measures, census.changes, parent is not None),
         appending=splitting.appending,
         remembers_files=bool(scanned.reading),
         has_lasting_indexes=bool(scanned.reading and recipe.append),
@@ -248,4 +257,6 @@ def _has_same_options(previous: Manifest, scanned: Scanned, conversion: Conversi
     steps = [
         (each or {}).get("identity") for each in (previous.detected.get("steps"), conversion.steps)
     ]
-    return previous.recipe == scanned.declared and steps[0] == steps[1]
+    neutral = {"on_drift": None, "append": None}
+    recipes = [each | neutral for each in (previous.recipe, scanned.declared)]
+    return recipes[0] == recipes[1] and steps[0] == steps[1]

@@ -279,6 +279,9 @@ class OutputOptions(Options):
         None, "A refresh keeps unchanged shards, and puts new examples in new ones. Default: no."
     )
     max_rejects: _LimitText = option("5%", "Past this, nothing is published.", "SHARE|N")
+    on_drift: Literal["warn", "stop", "ignore"] = option(
+        "warn", "What a refresh does when new examples differ from the earlier ones."
+    )
     sink: Literal["ordered", "beam"] = option(
         "ordered", "beam writes with beam.io.WriteToTFRecord, in no fixed order."
     )
@@ -297,6 +300,7 @@ class RunOptions(Options):
     repair: bool = option(False, "Go on from a version whose index or manifest is damaged.")
     resplit: bool = option(False, "Forget the splits of the previous version.")
     reshuffle: bool = option(False, "Shuffle the whole version, and keep no shard for --append.")
+    accept_drift: bool = option(False, "Publish this once, although --on-drift stop would not.")
     drop_empty_classes: bool = option(
         False, "Remove the classes that have no example. Later classes then get other ids."
     )
@@ -387,6 +391,13 @@ class Recipe(
     def _may_filter(self) -> bool:
         """Whether inputs may be left out on purpose, so that a version has a list of them."""
         return bool(self.steps or self.keep_classes or self.limit)
+
+    def _run_flags(self) -> tuple[str, ...]:
+        """This run's own options, as the words of a command."""
+        given = self.model_dump(exclude_defaults=True, include=set(RunOptions.model_fields))
+        return tuple(
+            flag(n) if value is True else f"{flag(n)}={value}" for n, value in given.items()
+        )
 
     def _declared(self) -> dict[str, Any]:
         """What a dataset stores: the options that differ from their defaults, less this run's."""
