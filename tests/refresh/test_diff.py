@@ -57,13 +57,14 @@ def test_every_change_is_named(out, monkeypatch, rows_per_partition):
     assert [row["id"] for row in found["changed_split"]] == crossed != []
     assert found["recipe"]["seed"]["after"] == 3
     assert found["classes"] == {MARKUP: {"before": None, "after": 2}}
+    assert any(line.startswith("x: the greatest was") for line in found["statistics"])
 
 
 def test_either_order_and_a_version_with_itself(out):
     backwards, same = sw.diff(out, 2, 1), sw.diff(out, "v0002")
     assert [row["id"] for row in backwards["added"]] == ["k000", "k001"]
     assert {kind: n for kind, n in same["changes"].items() if n} == {"unchanged": 201}
-    assert (same["recipe"], same["schema"]) == ({}, {})
+    assert (same["recipe"], same["schema"], same["statistics"]) == ({}, {}, [])
 
 
 def test_lists_are_cut_but_the_counts_and_the_csv_are_whole(out, tmp_path, capsys):

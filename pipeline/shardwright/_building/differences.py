@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from shardwright_transforms._errors import DataError
 from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._statistics.summary import describe_differences, read_statistics
 from shardwright_transforms._versions import Version
 from shardwright_transforms._versions.comparison import Changes, Indexes, Pairs, compare
 from shardwright_transforms._versions.integrity import checksum_fault
@@ -37,6 +38,7 @@ def differences(
         firsts[kind] = rows.take(pc.sort_indices(rows["id"])[: min(limit, len(rows))])
     commonest = sorted(relabellings.items(), key=lambda item: (-item[1], str(item[0])))
     old, new = before.manifest, after.manifest
+    statistics = read_statistics(before), read_statistics(after)
     return {
         "before": _summary(before),
         "after": _summary(after),
@@ -51,7 +53,11 @@ def differences(
         "classes": _unequal(*({name: n for n, name in enumerate(m.classes)} for m in (old, new))),
         "schema": _unequal(_schema(old), _schema(new)),
         "recipe": _unequal(old.recipe, new.recipe),
-        "statistics": None,
+        "statistics": (
+            describe_differences(statistics[0], statistics[1])
+            if statistics[0] and statistics[1]
+            else None
+        ),
     }
 
 
