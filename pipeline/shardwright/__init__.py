@@ -14,11 +14,12 @@ if _TYPE_CHECKING:
 
     from ._building.api import Plan, build, refresh
     from ._building.history import prune, versions
+    from ._building.undoing import rollback, tag
     from ._reading import Dataset, load, open
     from ._reading.foreign import inspect
     from ._reading.validating import validate
     from ._reading.validation import Validation
-    from ._report import report
+    from ._report import diff, report
     from ._training import predict, train
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "Validation",
     "__version__",
     "build",
+    "diff",
     "inspect",
     "load",
     "open",
@@ -42,8 +44,10 @@ __all__ = [
     "prune",
     "refresh",
     "report",
+    "rollback",
     "source",
     "step",
+    "tag",
     "train",
     "validate",
     "versions",
@@ -58,8 +62,9 @@ _HOMES = {
     "shardwright._building.api": ("Plan", "build", "refresh"),
     "shardwright._reading.foreign": ("inspect",),
     "shardwright._building.history": ("prune", "versions"),
+    "shardwright._building.undoing": ("rollback", "tag"),
     "shardwright._reading": ("Dataset", "load", "open"),
-    "shardwright._report": ("report",),
+    "shardwright._report": ("diff", "report"),
     "shardwright._training": ("predict", "train"),
     "shardwright._reading.validating": ("validate",),
     "shardwright._reading.validation": ("Validation",),

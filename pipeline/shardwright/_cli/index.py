@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="Where to write. Default: beside each file, or for DATASET/v0001, DATASET/v0001.idx.",
     )
-    parser.add_argument("--version", type=int, metavar="N", help="Default: the newest.")
+    parser.add_argument("--version", metavar="N", help="A number or a tag. Default: the newest.")
     parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
 
 

@@ -42,8 +42,8 @@ def print_outcome(outcome: Outcome, dataset: str, seconds: float, as_json: bool)
         lines = [f"The job was submitted. It validates and publishes {dataset} by itself."]
     elif outcome.published:
         value = _json(outcome.version, True, seconds)
-        lines = list(_published(outcome.version, dataset, seconds))
-        warnings = outcome.version.manifest.warnings
+        lines = list(_published(outcome.version, dataset, seconds, len(outcome.repeated)))
+        warnings = tuple(w for w in outcome.version.manifest.warnings if w not in outcome.repeated)
     else:
         value = _json(outcome.version, False, seconds)
         lines = [f"Nothing has changed. {outcome.version.folder} is still the current version."]
@@ -78,14 +78,16 @@ def _json(version: Version, published: bool, seconds: float) -> dict[str, Any]:
         "duplicates": manifest.duplicates,
         "near_duplicates": manifest.near_duplicates,
         "changes": manifest.changes if published else still,
+        "appended": manifest.appended if published else {},
         "split_changes": manifest.split_changes if published else {},
+        "drift": manifest.drift if published else {},
         "bytes": _size(manifest),
         "seconds": round(seconds, 2),
         "warnings": manifest.warnings if published else [],
     }
 
 
-def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
+def _published(version: Version, dataset: str, seconds: float, repeated: int) -> Iterator[str]:
     manifest = version.manifest
     yield plain(manifest.detected["description"])
     yield from _steps(manifest.recipe.get("steps", ()))
@@ -103,6 +105,8 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
         yield f"Changes: {changes_text(manifest.changes)}" + f"; {moved:,} changed split" * (
             moved > 0
         )
+    yield from _drift(manifest.drift)
+    yield from _appended(manifest)
     yield from _reasons("Filtered", manifest.filtered, ". See filtered.csv.")
     yield from _reasons("Rejected", manifest.rejects, ". See rejects.csv.")
     yield from _reasons("Ignored", manifest.ignored, ". See ignored.csv.")
@@ -116,6 +120,8 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
             "See duplicates.csv."
         )
     yield from _near_duplicates(version)
+    if repeated:
+        yield f"As in the previous version: {counted(repeated, 'warning')}. See manifest.json."
     shards = sum(len(split.shards) for split in manifest.splits.values())
     yield (
         f"Validated and published {plain(version.folder)}: "
@@ -129,6 +135,19 @@ def _published(version: Version, dataset: str, seconds: float) -> Iterator[str]:
     if split != "train" and (others := folds_among(manifest.splits)[1:]):
         split, more = "+".join(others), f"{more}, shuffle=True"
     yield f"  shardwright.load({dataset!r}, {split!r}, batch_size=64{more})"
+
+
+def _drift(drift: Mapping[str, Any]) -> Iterator[str]:
+    """New findings are warnings."""
+    if reason := drift.get("not_compared"):
+        yield f"Not compared with version {drift['since']}: {reason}."
+    elif drift.get("examples") or drift.get("findings"):
+        lasting = sum(finding["repeated"] for finding in drift["findings"])
+        found = counted(len(drift["findings"]), "finding") if drift["findings"] else "no drift"
+        yield (
+            f"Compared {counted(drift['examples'], 'new or changed example')} with version "
+            f"{drift['since']}: {found}{f', {lasting:,} as last time' if lasting else ''}."
+        )
 
 
 def _near_duplicates(version: Version) -> Iterator[str]:
@@ -155,6 +174,20 @@ def _first_sets(version: Version) -> Iterator[str]:
                 texts.append(f"{more:,} more")
             conflict = ": conflicting labels" * (first["conflict"] == "True")
             yield f"  {plain(' ~ '.join(texts))}{conflict}"
+
+
+def _appended(manifest: Manifest) -> Iterator[str]:
+    if reason := manifest.appended.get("why_none"):
+        yield f"Every shard was written anew: {plain(reason)}."
+    elif counts := manifest.appended.get("kept"):
+        groups = (manifest.splits[name]._aligned()[:count] for name, count in counts.items())
+        kept = [shard for group in groups for files in group for shard in files]
+        written = size_text(_size(manifest) - sum(shard.bytes for shard in kept))
+        share = sum(manifest.appended["examples"].values()) / manifest.counts["written"]
+        yield (
+            f"Kept {counted(len(kept), 'shard')} unread, and wrote {written}. "
+            f"{share:.0%} of the examples came after the last shuffle."
+        )
 
 
 def _plan(plan: Plan) -> Iterator[str]:

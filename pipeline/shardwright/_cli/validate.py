@@ -11,6 +11,7 @@ TAKES_BEAM_OPTIONS = True
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", help="A dataset, a version, or TFRecord files.")
+    parser.add_argument("--version", metavar="N", help="A number or a tag. Default: the newest.")
     parser.add_argument("--deep", action="store_true", help="Also decode every image.")
     parser.add_argument("--expect", type=int, metavar="N", help="The number of examples to find.")
     parser.add_argument("--workers", type=int, metavar="N", help="Default: all cores.")
@@ -23,6 +24,7 @@ def run(args: argparse.Namespace) -> int:
 
     result = validate(
         args.path,
+        version=args.version,
         deep=args.deep,
         expect=args.expect,
         workers=args.workers,

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
+from shardwright_transforms._model.manifest import Shard
 from shardwright_transforms._model.schema import Schema
 from shardwright_transforms._versions import Version, locate
 
@@ -84,13 +85,18 @@ class Dataset:
         return list(self._version.manifest.warnings)
 
     @property
+    def drift(self) -> list[dict[str, Any]]:
+        """How its new examples differed from the version before: `column`, `kind`, `message`..."""
+        return [dict(each) for each in self._version.manifest.drift.get("findings", ())]
+
+    @property
     def index(self) -> Any:
         """A pandas DataFrame with a row for each example, split by split in stored order."""
         import pyarrow as pa
 
         splits = self._version.manifest.splits.values()
-        names = [shards[0].index for split in splits for shards in split._aligned()]
-        tables = storage.overlapped(self._public_index, names, near=self.path)
+        firsts = [shards[0] for split in splits for shards in split._aligned()]
+        tables = storage.overlapped(self._public_index, firsts, near=self.path)
         return pa.concat_tables(tables).to_pandas()
 
     @property
@@ -132,15 +138,21 @@ class Dataset:
                 warnings.warn(served.warning, stacklevel=2)
         return preprocess(manifest, data, scale=scale, size=size, steps=self._served[key])
 
-    def _public_index(self, name: str) -> Any:
-        table = read_table(self._version, name)
+    def _public_index(self, shard: Shard) -> Any:
+        import pyarrow as pa
+
+        table = read_table(self._version, shard.index)
+        if "shard" not in (names := table.column_names):  # as in an appended table's
+            table = table.add_column(
+                names.index("offset"), "shard", pa.repeat(shard.file, len(table))
+            )
         has_steps = "steps" in self._version.manifest.detected
         shown = (*_INDEX_COLUMNS, *("piece", "pieces") * has_steps)
         return table.select([c for c in table.column_names if c.split(".")[0] in shown])
 
 
-def open(path: str | os.PathLike[str], version: int | None = None) -> Dataset:
-    """A dataset's newest version or the one numbered, or the version whose folder this is."""
+def open(path: str | os.PathLike[str], version: int | str | None = None) -> Dataset:
+    """A dataset's newest version, the one with this number or tag, or the one in this folder."""
     return Dataset(locate(as_path(path), as_version(version)))
 
 
@@ -150,9 +162,11 @@ def as_path(path: Any) -> str:
     return storage.absolute(path)
 
 
-def as_version(version: Any) -> int | None:
-    if version is None:
-        return None
+def as_version(version: Any) -> int | str | None:
+    if version is None or isinstance(version, str):
+        return version
     if isinstance(version, bool) or not isinstance(version, int | np.integer):
-        raise UsageError(f"version={version!r} is not valid. Give its number, such as 1.")
+        raise UsageError(
+            f"version={version!r} is not valid. Give its number, such as 1, or its tag."
+        )
     return int(version)

@@ -32,7 +32,7 @@ def load(
     scale: bool = False,
     size: Size | None = None,
     shard: tuple[int, int] | None = None,
-    version: int | None = None,
+    version: int | str | None = None,
     as_dict: bool = False,
     ragged: bool = False,
     schema: Any = None,
@@ -58,7 +58,7 @@ def load(
         scale: Give pixels as floats in [0, 1].
         size: Resize images to one side, or to (height, width).
         shard: (index, count): this worker's share of the examples.
-        version: The version's number. The default is the newest.
+        version: The version's number or tag. The default is the newest.
         as_dict: Yield one dict of every feature, ids and labels included.
         ragged: Batch what varies in length as ragged tensors, instead of padding it.
         schema: What someone else's files hold. Without it, that is inferred.
@@ -101,7 +101,7 @@ def load(
     return _load_stretches(found, stretches, options)
 
 
-def _our_version(path: Any, version: int | None) -> Version | None:
+def _our_version(path: Any, version: int | str | None) -> Version | None:
     if isinstance(path, Dataset) and version in (None, path.version):
         return path._version
     if not isinstance(path, tuple | list) and is_ours(as_path(path)):
@@ -130,12 +130,18 @@ def _load_stretches(version: Version, stretches: list[Stretch], options: LoadOpt
         parser = detection_parser(schema, options, **about)
     else:
         parser = schema_parser(schema, options, classes=len(manifest.classes), **about)
+    generations = {
+        shards[0].index: number
+        for name, numbers in manifest.appended.get("written_in", {}).items()
+        for shards, number in zip(manifest.splits[name]._aligned(), numbers, strict=False)
+    }
     files = [
         AlignedFiles(
             tuple(storage.join(version.folder, shard.file) for shard in shards),
             stop - start,
             sum(shard.bytes for shard in shards) * (stop - start) // shards[0].examples,
             starts=(start,) * len(shards),
+            generation=generations.get(shards[0].index, 0),
             stops_early=stop < shards[0].examples,
         )
         for _, shards, start, stop in stretches

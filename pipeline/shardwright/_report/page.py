@@ -12,6 +12,7 @@ import jinja2
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError
 from shardwright_transforms._foreign.finding import sniff_records
+from shardwright_transforms._statistics.summary import read_statistics
 from shardwright_transforms._versions import Version, locate, number_of
 
 from .._building.tfds import built_if_tfds, is_tfds
@@ -41,7 +42,7 @@ def report(
     path: str | os.PathLike[str],
     output: str | os.PathLike[str] | None = None,
     *,
-    version: int | None = None,
+    version: int | str | None = None,
 ) -> str:
     """Write one self-contained HTML page about a dataset, and return its path.
 
@@ -51,7 +52,7 @@ def report(
         path: A dataset or one version. A TFDS folder or a TFRecord file is first built into a
             temporary folder.
         output: The page. The default is `NAME-vNNNN-report.html` in the working directory.
-        version: The version's number. The default is the newest.
+        version: The version's number or tag. The default is the newest.
     """
     if is_tfds(source := as_path(path)):
         with tempfile.TemporaryDirectory() as folder:
@@ -68,7 +69,7 @@ def report(
     default = f"{_name(found)}-v{found.manifest.version:04d}-report.html"
     target = output_path(default if output is None else output, "-o", folder=False)
     damage: list[str] = []
-    storage.write(target, _template().render(_sections(found, damage)).encode())
+    storage.write(target, template("page.html").render(_sections(found, damage)).encode())
     if damage:
         raise DataError(f"{damage[0]}\nThe report on what could be read is {target}")
     return target
@@ -125,6 +126,7 @@ def _sections(version: Version, damage: list[str]) -> dict[str, Any]:
         "boxes": boxes,
         "annotations": annotations,
         "measures": measures,
+        "statistics": read_statistics(version),
         "sources": charts.sources(census),
         "rejects": rejects,
         "filtered": filtered,
@@ -144,7 +146,7 @@ def _setting(value: Any) -> str:
     return _text(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 1200)
 
 
-def _template() -> jinja2.Template:
+def template(page: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(
             lambda name: files(__package__).joinpath(name).read_text("utf-8")
@@ -161,4 +163,4 @@ def _template() -> jinja2.Template:
         "size": size_text,
         "setting": _setting,
     }
-    return environment.get_template("page.html")
+    return environment.get_template(page)

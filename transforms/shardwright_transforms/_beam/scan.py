@@ -1,6 +1,7 @@
 """The first stage."""
 
 import os
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,7 +22,10 @@ from .._sources import open_source, scanning
 from .._sources.masks import with_mask_column
 from .._sources.memory import save_source
 from .._sources.rows.given import are_rows, call
+from .._splitting.class_edits import with_class_edits
 from .._versions.draft import Draft, Parent
+from .._versions.numbering import next_number
+from .._versions.parsed_files import known_stamps
 from .._versions.recovery import previous_version
 from .stage import Build, Scanned, Stage, ask_recipe
 from .steps import PCollection, Side, Steps, spread
@@ -39,8 +43,8 @@ class Scan(Stage):
             apply this stage to a `PCollection` of rows.
         dataset: A new or empty folder, or an existing dataset.
         options: The options of a build that say how the source is read and labelled, such as
-            `label_column`, `group_by`, `order_by` and `limit`, and `rehash`, `resplit` and
-            `repair`.
+            `label_column`, `group_by`, `order_by` and `limit`, and `append`, `reshuffle`,
+            `rehash`, `resplit` and `repair`.
     """
 
     def __init__(self, source: Any, dataset: str | os.PathLike[str], **options: Any) -> None:
@@ -68,7 +72,8 @@ class Scan(Stage):
         steps = build.steps
         source = Side(pipeline | "Source" >> beam.Create([build.source], reshuffle=False))
         starts = pipeline | "Starts" >> beam.Create(build.source.starts(), reshuffle=False)
-        cuts = [steps.step(spread("Spread starts", starts), scanning.cut_source, source)]
+        starts = spread("Spread starts", starts)
+        cuts = [steps.step(starts, cut_source, source, parent=build.draft.parent)]
         if batches is not None:
             from .._sources.rows.source import chunk_batch
 
@@ -95,7 +100,9 @@ class Scan(Stage):
             previous = _still_detected(parent, recipe)
             source, overrides = _open(data, recipe, dataset, previous, scratch.path("input"))
         created = datetime.now(UTC).isoformat(timespec="seconds")
-        draft = Draft(dataset, scratch.folder, parent, created, installed_libraries())
+        newest = parent.manifest.version if parent else 0
+        numbers = next_number(dataset, newest), newest
+        draft = Draft(dataset, scratch.folder, parent, created, installed_libraries(), *numbers)
         steps = Steps(scratch, WorkerCheck(draft.libraries, source.may_have_files))
         return Build(recipe, source, draft, steps, overrides, leftovers)
 
@@ -142,10 +149,20 @@ def _in_batches(rows: PCollection, recipe: Recipe) -> PCollection:
     )
 
 
+def cut_source(
+    start: Any, scratch: Scratch, source: model.Source, *, parent: Parent | None
+) -> Iterator[model.StoredChunk]:
+    if source.evidence_types and scanning.can_remember(source, *(told := ask_recipe(scratch))):
+        known = known_stamps(parent, *told)
+        return scanning.cut_changed_files(start, scratch, source, parent, known)
+    return scanning.cut_source(start, scratch, source)
+
+
 def settle_layout(totals: Totals, scratch: Scratch, *, parent: Parent | None) -> model.Scanned:
     earlier_rows = parent.manifest.counts["written"] if parent else 0
     found = totals.get(scanning.Surveyed)
-    return scanning.resolve(found, *ask_recipe(scratch), earlier_rows, scratch.workers)
+    scanned = scanning.resolve(found, *ask_recipe(scratch), earlier_rows, scratch.workers)
+    return with_class_edits(scanned, parent.manifest if parent else None)
 
 
 def _parent(dataset: str, recipe: Recipe, scratch: Scratch) -> Parent | None:

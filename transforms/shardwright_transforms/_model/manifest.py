@@ -13,6 +13,7 @@ from .schema import Schema
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+DRIFT = "Drift: "  # begins the warning of each new finding
 
 _T = TypeVar("_T", "Shard", "Split", "Manifest")
 REBUILD = (
@@ -88,8 +89,16 @@ class Manifest:
     # "without_objects" by split, and those "without_file" and "assumed_upright". For `segment`
     # the "pixels" of each split by class, its "ignored_pixels", and "assumed_upright".
     annotations: dict[str, Any] = field(default_factory=dict)
+    # With --append, by split: how many of its first shards were "kept", its "examples" that came
+    # since the last whole shuffle, and the version that each shard was "written_in". Or else
+    # "why_none" was kept.
+    appended: dict[str, Any] = field(default_factory=dict)
     # Examples that are in another split than before, such as {"test to train": 10}.
     split_changes: dict[str, int] = field(default_factory=dict)
+    # Of a refresh: the version it was compared with ("since"), its new and changed "examples", and
+    # the "findings". "not_compared" says why only their labels' changes were counted.
+    drift: dict[str, Any] = field(default_factory=dict)
+    rolled_back_to: int | None = None  # the version whose content a rollback gave this one
     warnings: tuple[str, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # checksums of all but shards and this
     digest: str | None = None  # of the inputs and the recipe; a refresh that finds it again stops
@@ -119,7 +128,7 @@ class Manifest:
             splits = {name: _split(split) for name, split in value["splits"].items()}
             schema = Schema.from_json(value["schema"])
             lists = {key: tuple(value[key]) for key in ("classes", "warnings")}
-            for key in ("recipe", "detected", "libraries", "counts", "files"):
+            for key in ("recipe", "detected", "libraries", "counts", "files", "drift", "appended"):
                 if not isinstance(value.get(key, {}), dict):
                     raise TypeError(f"{key!r} is not an object")
             return _known(cls, value | lists | {"schema": schema, "splits": splits})

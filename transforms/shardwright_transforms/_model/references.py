@@ -42,6 +42,7 @@ class References(Block):
     # that changes with the target. Null only in an unlabelled split.
     label = Field(pa.string())
     split = Field(pa.string())  # the user's own, until the example is packed
+    source_split = Field(pa.string())  # the same, for the index of a version that remembers files
     group = Field(pa.string())
     order_value = Field(pa.int64())  # sorts as its value of --order-by does; see `Scale`
     path = Field(pa.string())  # for the source alone
@@ -68,6 +69,7 @@ class References(Block):
     mask_summary = Field(pa.string())  # of its stored mask; see `masks/summary.py`
     annotation_hash = Field(pa.uint64())  # of its stored boxes or mask, to compare duplicates
     signature = Field(pa.binary())  # of its first image file, for finding near-duplicates
+    brightness = Field(pa.float32())  # the mean of its first picture
     part = Field(pa.string())  # the file with its converted values, if this run converted it
     piece = Field(pa.string())  # "3" if a step gave a list and this was its fourth row
     pieces = Field(pa.int32())  # how many rows the steps made of its input, filtered ones too
@@ -80,6 +82,7 @@ class References(Block):
     change = Field(pa.int8())
     previous_shard = Field(pa.int32())  # the position of the shard that has its converted values
     record_is_current = Field(pa.bool_())  # the whole record there is still right
+    record_number = Field(pa.int64())  # of this very example there, counted through all shards
     deleted_in = Field(pa.int32())  # the version from which an earlier example is absent
     id_in_use = Field(pa.bool_())  # some input still has an earlier example's id
 
@@ -97,6 +100,7 @@ class References(Block):
     split_number = Field(pa.int16(), required=True)  # -1 until its place in the order decides
     stratum = Field(pa.int32(), required=True)
     order_key = Field(pa.uint64(), required=True)
+    order_bucket = Field(pa.int32())  # where it goes if its earlier shard is not kept after all
 
     # Where its record is. With several streams, the others have `offset.NAME` and `length.NAME`.
 

@@ -6,7 +6,7 @@ here, since that is the way to measure them. Converted ones are framed straight 
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,10 +22,11 @@ from .._runtime.flow import Bucket, Counted, Tally, even_cuts
 from .._runtime.scratch import Handle, Scratch
 from .._splitting.ordering import Ranking, in_order
 from .._splitting.split_changes import SplitChanges
-from .._versions.index import index_columns, stream_suffixes
+from .._versions.index import stream_suffixes
 from .parts import held_bytes
 from .plan import RECORDS, PackPlan
 from .records import Stream
+from .sampling import Sampler
 
 _BATCH_BYTES = 8 << 20
 _BATCH_ROWS = 1 << 15
@@ -115,7 +116,7 @@ def _cuts(references: References, plan: PackPlan, most_bytes: int) -> list[tuple
         for f in schema
         if f.dtype != "string" and f.encoding in ("list", "raw", "tensor")
     )
-    costs = numbers(references.size)
+    costs = np.maximum(numbers(references.size), numbers(references.length))
     if plan.framer.conversion.features:
         costs = held_bytes(references) + numbers(references.length)
     costs = np.maximum(costs, max(fixed, table.nbytes // len(table)))
@@ -125,8 +126,9 @@ def _cuts(references: References, plan: PackPlan, most_bytes: int) -> list[tuple
 
 def _measured(batch: Batch, references: References, scratch: Scratch, plan: PackPlan) -> Output:
     scratch.check_running()
-    framer, vocabulary = plan.framer, plan.framer.vocabulary
-    references = with_ids(references).replace(split=batch.split)
+    sampler = Sampler(plan.sampling)
+    framer = replace(plan.framer, observer=sampler.see)
+    references = given = with_ids(references).replace(split=batch.split)
     if framer.conversion.features:
         size = framer.measure(references)
     else:
@@ -134,27 +136,32 @@ def _measured(batch: Batch, references: References, scratch: Scratch, plan: Pack
         batch = batch._replace(file=scratch.path(RECORDS, name))
         streams = framer.frame(references)
         size = sum(int(stream.lengths.sum()) for stream in streams)
-        references = references.select([*index_columns(framer.schema), "copies"])
+        references = references.select([*plan.index_columns, "copies"])
         places: dict[str, Any] = {}
         for number, suffix in enumerate(stream_suffixes(framer.schema)):
-            [data], lengths = streams[number]
-            storage.write(f"{batch.file}.{number}", data)
+            runs, lengths = streams[number]
+            storage.write(f"{batch.file}.{number}", runs[0] if len(runs) == 1 else b"".join(runs))
             places |= {"offset" + suffix: lengths.cumsum() - lengths, "length" + suffix: lengths}
         references = references.replace(**places)
+    examples = Counter({(batch.split, batch.bucket): batch.examples})
+    yield Tally(Sizes(examples, Counter({batch.split: size})))
+    yield Tally(count_contents(references, batch.split, plan))
+    yield Tally(sampler.finish(given, framer))
+    yield Counted("written", batch.examples)
+    yield batch._replace(references=scratch.put(references.compact()), is_measured=True)
+
+
+def count_contents(references: References, split: str, plan: PackPlan) -> Sizes:
+    """The classes and objects of some examples."""
+    vocabulary = plan.framer.vocabulary
     classes: Any = ()
     if vocabulary.classes:
         classes = vocabulary.counts(vocabulary.ids(references.label))
-    is_detection = framer.schema.task == "detect"
+    is_detection = plan.framer.schema.task == "detect"
     objects = count_objects(references.placed, vocabulary.classes) if is_detection else {}
-    if framer.schema.task == "segment":
+    if plan.framer.schema.task == "segment":
         objects = count_pixels(references)
-    yield Tally(
-        Sizes(
-            Counter({(batch.split, batch.bucket): batch.examples}),
-            Counter({batch.split: size}),
-            Counter({(batch.split, number): int(n) for number, n in enumerate(classes) if n}),
-            Counter({(batch.split, number): n for number, n in objects.items()}),
-        )
+    return Sizes(
+        classes=Counter({(split, number): int(n) for number, n in enumerate(classes) if n}),
+        objects=Counter({(split, number): n for number, n in objects.items()}),
     )
-    yield Counted("written", batch.examples)
-    yield batch._replace(references=scratch.put(references.compact()), is_measured=True)

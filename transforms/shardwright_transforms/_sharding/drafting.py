@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 
 from .._model.labels import NO_CLASS
-from .._model.manifest import Manifest, Split
+from .._model.manifest import DRIFT, Manifest, Split
 from .._model.masks.summary import mask_doubts, mask_totals
 from .._model.schema import ANNOTATED_TASKS
 from .._model.wording import some
@@ -19,11 +19,15 @@ from .._splitting.plan import SplitPlan
 from .._splitting.split_changes import split_change_warnings
 from .._versions import Version, output
 from .._versions.index import REJECTED
+from .batches import Sizes
 from .duplicates import DuplicateCounts, NearCounts
 from .label_map import label_map_files
+from .lists import newly_ignored
 from .packing import ShardPlan, Written
 from .plan import VersionPlan
+from .sampling import Gathered
 from .tfds import tfds_files
+from .watching import stop_message, watch
 
 _SMALLEST_CROWD = 30  # that is worth a warning
 
@@ -35,6 +39,7 @@ class Drafted:
     version: Version | None
     stop: str | None
     ignored: dict[str, int]
+    has_drifted: bool = False  # else `stop` is about rejects
 
 
 def draft_manifest(
@@ -47,6 +52,8 @@ def draft_manifest(
     if stop := _too_many_new_rejects(plan, Counter(_by_reason(written, "new"))):
         return Drafted(None, stop, ignored)
     scratch.tell("validating", True)
+    with_kept = totals[Sizes]
+    shard_plan = replace(shard_plan, classes=with_kept.classes, objects=with_kept.objects)
     splits = {name: _split(name, plan.splitting, shard_plan, written) for name in shard_plan.shards}
     counts = {
         "inputs": census.inputs,
@@ -63,6 +70,12 @@ def draft_manifest(
     manifest = replace(
         manifest, filtered=_by_reason(written, "filtered"), split_changes=shard_plan.split_changes
     )
+    if plan.packing.remembers_files:
+        parsed = manifest.detected["parsed"] | {"partly_stored": _partly_stored(written)}
+        manifest = replace(manifest, detected=manifest.detected | {"parsed": parsed})
+    if appending := plan.packing.appending:
+        appended = appending.to_json(ranking.kept, shard_plan.shards, manifest.version)
+        manifest = replace(manifest, appended=appended)
     if plan.task in ANNOTATED_TASKS:
         listed = {action: _by_reason(written, action) for action in ("mended", "dropped")}
         manifest = replace(manifest, annotations=manifest.annotations | listed)
@@ -78,13 +91,18 @@ def draft_manifest(
         manifest = replace(manifest, near_duplicates=manifest.near_duplicates | near)
     if plan.task == "segment":
         manifest = _with_pixel_counts(manifest, shard_plan)
-    files = dict(written.files)
-    for name, content in (tfds_files(manifest) | label_map_files(manifest)).items():
+    watched, unused = watch(totals[Gathered], plan, manifest), newly_ignored(plan)
+    if watched.news and plan.on_drift == "stop":
+        return Drafted(None, stop_message(watched, plan, unused), ignored, has_drifted=True)
+    manifest, files = replace(manifest, drift=watched.drift), dict(written.files)
+    for name, content in (tfds_files(manifest) | label_map_files(manifest) | watched.files).items():
         with output.create(plan.draft.path(name)) as file:
             file.write(content)
         files[name] = file.checksum
     warnings = (
+        *(DRIFT + text for text in watched.news),
         *manifest.warnings,
+        *unused,
         *ranking.warnings,
         *split_change_warnings(manifest.split_changes, plan.splitting.rules),
         *_duplicate_warnings(totals[DuplicateCounts], totals[NearCounts]),
@@ -115,7 +133,7 @@ def _too_many_new_rejects(plan: VersionPlan, rejects: Counter[str]) -> str | Non
     changes = plan.manifest.changes
     arrived = changes["added"] + changes["changed"] + rejects.total()
     arrived += plan.census.skipped[LIMIT]  # a table's rejects come from all its rows
-    stop = guards.too_many_rejects(plan.max_rejects, rejects, arrived, "new ")
+    stop = guards.too_many_rejects(plan.max_rejects, rejects, arrived, "new ", is_refresh=True)
     return stop and stop + guards.main_reject(replace(plan.census, rejects=rejects))
 
 
@@ -123,10 +141,18 @@ def _by_reason(written: Written, name: str) -> dict[str, int]:
     return {reason: n for (kind, reason), n in sorted(written.counts.items()) if kind == name}
 
 
+def _partly_stored(written: Written) -> list[str]:
+    """The files of which some rows are neither in the index nor in the list of parsed chunks."""
+    usable = _by_reason(written, "usable").items()
+    short = {file for file, count in usable if count != written.counts["indexed", file]}
+    return sorted({*short, *_by_reason(written, "incomplete")})
+
+
 def _split(name: str, plan: SplitPlan, shard_plan: ShardPlan, written: Written) -> Split:
     shards = sorted((s for split, s in written.shards if split == name), key=lambda s: s.index)
     counts = tuple(shard_plan.classes[name, n] for n in range(len(plan.vocabulary.classes)))
-    return Split(shard_plan.ranks[name][-1], tuple(shards), name not in plan.unlabelled, counts)
+    examples = sum({shard.index: shard.examples for shard in shards}.values())
+    return Split(examples, tuple(shards), name not in plan.unlabelled, counts)
 
 
 def _duplicate_warnings(found: DuplicateCounts, near: NearCounts) -> Iterator[str]:
@@ -162,7 +188,7 @@ def _split_warnings(manifest: Manifest, plan: SplitPlan, shards: int | None) -> 
         if name not in manifest.splits and share and any(plan.totals):
             yield f"There are too few examples or groups to fill {name!r}, so it is left out."
     for name, split in manifest.splits.items():
-        if len(split._aligned()) < (shards or 0):
+        if split.examples < (shards or 0):
             yield f"{name!r} has fewer examples than --shards, so it has one shard for each."
 
 

@@ -14,7 +14,11 @@ def estimate(plan: VersionPlan, ranking: Ranking | None, ignored: dict[str, int]
     manifest = plan.manifest
     if ranking and plan.packing:
         sizes, each = ranking.sizes, _bytes_per_example(plan)
-        shards = {name: plan.packing.shard_count(n, n * each) for name, n in sizes.items()}
+        shards = {}
+        for name, examples in sizes.items():
+            kept = ranking.kept.shards.get(name, ())
+            rest = examples - plan.packing.examples_in(kept)
+            shards[name] = len(kept) + plan.packing.shard_count(rest, rest * each, kept)
         size = round(each * sum(sizes.values()))
     else:
         assert plan.draft.parent is not None
@@ -48,7 +52,7 @@ def _bytes_per_example(plan: VersionPlan) -> float:
     assert plan.packing is not None
     framer, is_earlier = plan.packing.framer, is_set(sample.previous_shard)
     fresh = sample.filter(~is_earlier)
-    if framer.conversion.convert and len(fresh):
+    if framer.conversion.convert and len(fresh) and not plan.packing.remembers_files:
         fresh = framer.conversion.convert(fresh)
     # One at a time, since the sample may hold both labelled and unlabelled examples.
     blocks = fresh, sample.filter(is_earlier)

@@ -13,13 +13,14 @@ from .._model.manifest import Shard
 from .._model.references import References
 from .._model.schema import Schema
 from .._records.files import SUFFIXES
-from .._runtime.arrays import Numbers
+from .._runtime.arrays import Numbers, count_values
 from .._runtime.flow import Routed, Tally, Totals
 from .._runtime.scratch import Scratch
+from .._splitting.ordering import Ranking
 from .._splitting.split_changes import SplitChanges
 from .._versions import output
 from .._versions.commits import unless_overtaken
-from .._versions.index import index_columns, stream_suffixes, table_writer
+from .._versions.index import stream_suffixes, table_writer
 from .batches import Batch, Sizes, records_of
 from .duplicates import route_suspects
 from .plan import PackPlan
@@ -54,7 +55,8 @@ class Slice(NamedTuple):
 @dataclass(frozen=True)
 class ShardPlan:
     ranks: dict[str, list[int]]  # by split: where each bucket begins, and the last one ends
-    shards: dict[str, int]  # by split
+    shards: dict[str, int]  # by split, with the kept ones
+    kept: dict[str, tuple[int, ...]]  # see `Kept.shards`
     classes: Counter[tuple[str, int]]  # by split and class
     objects: Counter[tuple[str, int]]  # likewise: boxes, or the pixels of masks
     split_changes: dict[str, int]
@@ -73,15 +75,21 @@ class Written:
         return self
 
 
-def plan_shards(totals: Totals, _: Scratch, plan: PackPlan | None) -> ShardPlan:
+def plan_shards(
+    totals: Totals, _: Scratch, plan: PackPlan | None, ranking: Ranking | None
+) -> ShardPlan:
     sizes, ranks, shards = totals[Sizes], {}, {}
+    kept = ranking.kept.shards if ranking else {}
     if plan:
         for split in plan.splits:
             counts = [sizes.examples[split, bucket] for bucket in range(plan.buckets)]
-            if sum(counts):
+            own = kept.get(split, ())
+            if sum(counts) or own:
                 ranks[split] = [0, *accumulate(counts)]
-                shards[split] = plan.shard_count(sum(counts), sizes.bytes[split])
-    return ShardPlan(ranks, shards, sizes.classes, sizes.objects, totals[SplitChanges].to_json())
+                shards[split] = len(own) + plan.shard_count(sum(counts), sizes.bytes[split], own)
+    return ShardPlan(
+        ranks, shards, kept, sizes.classes, sizes.objects, totals[SplitChanges].to_json()
+    )
 
 
 def key_by_bucket(batch: Batch, _: Scratch) -> Iterator[tuple[tuple[int, str], Batch]]:
@@ -93,13 +101,18 @@ def slice_batches(
 ) -> Iterator[tuple[tuple[str, int], Slice]]:
     """Of N examples in n shards, shard i has the ranks from i * N // n."""
     (bucket, split), batches = group
-    rank, examples, count = plan.ranks[split][bucket], plan.ranks[split][-1], plan.shards[split]
+    kept = len(plan.kept.get(split, ()))
+    rank, examples, count = (
+        plan.ranks[split][bucket],
+        plan.ranks[split][-1],
+        plan.shards[split] - kept,
+    )
     for batch in sorted(batches, key=lambda batch: batch.number):
         start = 0
         while start < batch.examples:
             shard = ((rank + 1) * count - 1) // examples
             length = min(batch.examples - start, (shard + 1) * examples // count - rank)
-            yield (split, shard), Slice(rank, batch, start, start + length)
+            yield (split, kept + shard), Slice(rank, batch, start, start + length)
             start, rank = start + length, rank + length
 
 
@@ -119,7 +132,7 @@ def write_shard(
             for name in names
         ]
         index = stack.enter_context(output.create(plan.draft.path(shard.index)))
-        write_index = stack.enter_context(table_writer(index, References, index_columns(schema)))
+        write_index = stack.enter_context(table_writer(index, References, plan.index_columns))
         for _, batch, start, stop in sorted(slices, key=lambda each: each.rank):
             scratch.check_running()
             rows = References(scratch.get(batch.references)).slice(start, stop)
@@ -139,11 +152,19 @@ def write_shard(
             write_index(rows)
             examples += len(rows)
             yield from route_suspects(rows, plan)
+            yield from count_by_file(rows, plan)
     shards = [
         (split, Shard(name, examples, file.bytes, file.checksum, shard.index, stream))
         for name, file, stream in zip(names, files, schema._streams, strict=True)
     ]
     yield Tally(Written(shards, {shard.index: index.checksum}))
+
+
+def count_by_file(rows: References, plan: PackPlan) -> Iterator[Tally]:
+    """A refresh can pass a file by only if the index has all its usable rows."""
+    if plan.remembers_files:
+        counts = {("indexed", name): n for name, n in count_values(rows.file).items()}
+        yield Tally(Written(counts=Counter(counts)))
 
 
 def _stream_name(schema: Schema, stream: str | None) -> str:

@@ -1,6 +1,7 @@
 """The decisions that need all the examples: classes, schema, shares, and whether to go on."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .. import _storage as storage
@@ -15,16 +16,23 @@ from .._model.source import Scanned
 from .._records.files import Compression
 from .._runtime.flow import Totals
 from .._runtime.scratch import Scratch
-from .._splitting import guards
+from .._splitting import class_edits, guards
+from .._splitting.appending import Appending
 from .._splitting.census import Census
-from .._splitting.classes import choose_classes, class_warnings, measurement_doubts
+from .._splitting.classes import class_warnings, measurement_doubts
 from .._splitting.object_classes import object_class_warnings
 from .._splitting.objects import check_objects, object_doubts
 from .._splitting.periods import Candidates, with_periods
 from .._splitting.plan import SplitPlan, plan_splits
+from .._splitting.rereading import changed_reading, rereading_warnings
+from .._statistics.measuring import Measures
 from .._versions.draft import Draft
+from .._versions.index import index_columns
+from .._versions.parsed_files import INDEX_COLUMNS
+from .appending import plan_appending, why_not_append
 from .earlier import EarlierRecords
 from .records import Conversion, Framer
+from .sampling import Sampling
 
 # Folders of a run's scratch space.
 INFLATED, RECORDS, SINK = "inflated", "records", "sink"
@@ -44,10 +52,26 @@ class PackPlan:
     shard_size: int | None
     compression: Compression | None
     lists_copies: bool
+    sampling: Sampling
+    appending: Appending | None = None
+    remembers_files: bool = False
+    has_lasting_indexes: bool = False
 
-    def shard_count(self, examples: int, size: float) -> int:
-        by_size = math.ceil(size / (self.shard_size or _SHARD_BYTES))
-        return max(1, min(self.shards or by_size, examples, _MAX_SHARDS))
+    @property
+    def index_columns(self) -> list[str]:
+        """A shard's name changes with their count, so an index that is to be kept leaves it out."""
+        names = [*index_columns(self.framer.schema), *INDEX_COLUMNS * self.remembers_files]
+        return [name for name in names if not (name == "shard" and self.has_lasting_indexes)]
+
+    def shard_count(self, examples: int, size: float, kept: Sequence[int] = ()) -> int:
+        """How many to write, beside the previous version's shards in the `kept` positions."""
+        count = math.ceil(size / (self.shard_size or _SHARD_BYTES))
+        if self.shards and examples:
+            count = math.ceil(self.shards * examples / (examples + self.examples_in(kept)))
+        return min(max(1, count), examples, max(1, _MAX_SHARDS - len(kept)))
+
+    def examples_in(self, kept: Sequence[int]) -> int:
+        return sum(self.appending.shards[n].examples for n in kept) if self.appending else 0
 
 
 @dataclass(frozen=True)
@@ -66,6 +90,8 @@ class VersionPlan:
     stop: str | None = None
     splitting: SplitPlan | None = None
     packing: PackPlan | None = None
+    on_drift: str = "warn"
+    run_flags: tuple[str, ...] = ()
 
 
 def plan_version(
@@ -91,6 +117,8 @@ def plan_version(
             stop,
             splitting,
             packing,
+            "warn" if recipe.accept_drift and recipe.on_drift == "stop" else recipe.on_drift,
+            recipe._run_flags(),
         )
 
     guards.check_inputs(census, recipe.source)
@@ -98,17 +126,21 @@ def plan_version(
     were_final = layout.task in ("classify", "multilabel") and not recipe.steps
     labels = census.eligible if recipe.limit and were_final else census.labels
     label_doubts = judge_labels(scanned, labels, census.rejects)
-    earlier_classes = previous.classes if previous else ()
-    stop = guards.excess_rejects(recipe.max_rejects, census)
+    earlier_classes = class_edits.earlier_classes(recipe, layout, previous)
+    stop = guards.excess_rejects(recipe.max_rejects, census, bool(parent))
     if not stop:
         guards.check_subset(recipe, layout, census, earlier_classes)
         guards.check_some_are_left(census)
     if stop := stop or guards.lost_split(recipe.add_split, census):
         return plan(Manifest(draft.number, Schema(()), (), {}), stop + guards.main_reject(census))
+    reread_by = changed_reading(scanned.declared, previous) if previous else ""
     if previous:
-        guards.check_loss(recipe, census, previous)
+        guards.check_loss(recipe, census, previous, reread_by)
 
-    classes = choose_classes(recipe, layout, labels.classes, earlier_classes)
+    class_edits.check_renames(scanned, census.renamed, labels.classes, previous)
+    classes, dropped = class_edits.settle_classes(scanned, labels.classes, previous)
+    still_there = set(classes)
+    earlier_classes = tuple(name for name in earlier_classes if name in still_there)
     schema, pictures = make_schema(recipe, layout, len(classes), conversion.usual_encoding)
     if previous and _has_same_options(previous, scanned, conversion):
         guards.check_same_features(previous.schema, schema)
@@ -147,6 +179,8 @@ def plan_version(
             "doubts": doubts,
             **({"drops_fourth_band": True} if recipe._drops_fourth_band else {}),
             **({"pixel_losses": conversion.pixel_losses} if conversion.pixel_losses else {}),
+            **({"parsed": {"reading": scanned.reading}} if scanned.reading else {}),
+            **({class_edits.DROPPED: dropped} if dropped else {}),
             "twins_together": splitting.copies_together,
             **({"steps": conversion.steps} if conversion.steps else {}),
         },
@@ -158,17 +192,33 @@ def plan_version(
         warnings=(
             *doubts,
             *layout.warnings,
+            *class_edits.edit_warnings(scanned, classes, dropped, previous),
             *about_classes(recipe, classes, labels.classes, earlier_classes),
             *(parent.damage.warnings if parent else ()),
+            *guards.repeat_warnings(recipe, census),
             *conversion.warnings,
             *splitting.warnings,
         ),
         digest=digest([scanned.declared, counted, schema.to_json(), classes]),
     )
+    if previous and reread_by:
+        said = rereading_warnings(reread_by, previous, manifest)
+        manifest = replace(manifest, warnings=(*manifest.warnings, *said))
     gains_signatures = previous and conversion.compares_pictures and not previous.near_duplicates
-    if previous and previous.digest == manifest.digest and not (recipe.resplit or gains_signatures):
+    is_reshuffled = previous and recipe.reshuffle and "kept" in previous.appended
+    is_redone = recipe.resplit or gains_signatures or is_reshuffled
+    if previous and previous.digest == manifest.digest and not is_redone:
         return plan(manifest)
+    if parent and recipe.append:
+        if reason := why_not_append(parent, manifest, scanned, conversion, splitting):
+            manifest = replace(manifest, appended={"why_none": reason})
+        else:
+            splitting = replace(
+                splitting,
+                appending=plan_appending(parent, manifest, scanned, conversion, splitting),
+            )
     earlier = EarlierRecords(parent, storage.join(draft.run_folder, INFLATED)) if parent else None
+    measures = Measures.of(schema, layout, bool(pictures), bool(classes))
     packing = PackPlan(
         draft,
         Framer(schema, vocabulary, scanned.source, layout, conversion, earlier, image),
@@ -180,6 +230,10 @@ def plan_version(
         recipe.compression,
         # In a table of few distinct rows nearly all have a copy, and that is no news.
         lists_copies=splitting.copies_together or bool(layout.files),
+        sampling=Sampling.of(measures, census.changes, parent is not None),
+        appending=splitting.appending,
+        remembers_files=bool(scanned.reading),
+        has_lasting_indexes=bool(scanned.reading and recipe.append),
     )
     return plan(manifest, None, splitting, packing)
 
@@ -203,4 +257,6 @@ def _has_same_options(previous: Manifest, scanned: Scanned, conversion: Conversi
     steps = [
         (each or {}).get("identity") for each in (previous.detected.get("steps"), conversion.steps)
     ]
-    return previous.recipe == scanned.declared and steps[0] == steps[1]
+    neutral = {"on_drift": None, "append": None}
+    recipes = [each | neutral for each in (previous.recipe, scanned.declared)]
+    return recipes[0] == recipes[1] and steps[0] == steps[1]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._errors import DataError
@@ -17,7 +18,8 @@ from .._model.objects.records import masks_column, object_columns
 from .._model.references import References
 from .._model.schema import ANNOTATED_TASKS, IMAGE_ENCODINGS, Encoding, Feature, Schema
 from .._model.source import Layout, Source
-from .._records.columns import Column
+from .._records.columns import Column, spans, unspan
+from .._records.examples import Framed
 from .._records.framing import FOOTER_BYTES, HEADER_BYTES
 from .._runtime.arrays import Mask, Numbers, flags, is_set
 from .._versions.index import stream_suffixes
@@ -61,13 +63,17 @@ class Framer:
     conversion: Conversion = field(default_factory=Conversion)
     earlier: EarlierRecords | None = None
     image: ImageOptions | None = None  # what the source's image files go through
+    # It is shown the values of the records that are not simply copied.
+    observer: Callable[[References, Mapping[str, Column]], None] | None = None
 
     def frame(self, references: References) -> list[Stream]:
         """The records of some examples of one split."""
         is_earlier = is_set(references.previous_shard)
         if not is_earlier.any():
-            framed = frame_block(self.schema, self._columns(references))
+            framed = self._framed(references)
             return [Stream([each.data.data], np.diff(each.offsets)) for each in framed]
+        if not self.conversion.features and (copied := self._with_copied(references, is_earlier)):
+            return copied
         records: dict[int, Record] = {}
         for mask, make in ((~is_earlier, self._records), (is_earlier, self._earlier_records)):
             if mask.any():
@@ -76,14 +82,29 @@ class Framer:
         streams = zip(*(records[row] for row in range(len(references))), strict=True)
         return [Stream(list(each), np.array([*map(len, each)], np.int64)) for each in streams]
 
+    def _with_copied(self, references: References, is_earlier: Mask) -> list[Stream] | None:
+        """`frame` without work for each row, if all the earlier records are whole and right."""
+        assert self.earlier is not None
+        earlier = references.filter(is_earlier)
+        columns = self.earlier.read_columns(earlier) if self._can_copy(earlier).all() else None
+        if columns and not is_earlier.all():
+            fresh = frame_block(self.schema, self._columns(references.filter(~is_earlier)))
+            order = np.argsort(np.argsort(~is_earlier, kind="stable"))
+            pairs = zip(columns, fresh, strict=True)
+            columns = [pa.concat_arrays([old, spans(*new)]).take(order) for old, new in pairs]
+        streams = [Stream([data.data], np.diff(ends)) for data, ends in map(unspan, columns or ())]
+        return streams or None
+
     def measure(self, references: References) -> int:
         """The size of their records, without reading any image that need not be."""
         copied, fresh = self._can_copy(references), ~is_set(references.previous_shard)
         ends = stream_suffixes(self.schema) if copied.any() else []
         size = sum(int(references.record_spans(end)[1][copied].sum()) for end in ends)
         if fresh.any():
-            columns = self._columns(references.filter(fresh), blank_images=True)
+            columns = self._columns(rows := references.filter(fresh), blank_images=True)
             size += framed_bytes(self.schema, columns)
+            if self.observer:
+                self.observer(rows, columns)
         if (others := ~copied & ~fresh).any():
             size += sum(int(each.lengths.sum()) for each in self.frame(references.filter(others)))
         return size
@@ -95,16 +116,27 @@ class Framer:
         return are_images and not is_relabelled.any()
 
     def _can_copy(self, references: References) -> Mask:
-        same_schema = self.earlier and self.earlier.parent.manifest.schema == self.schema
+        previous, classes = self.earlier and self.earlier.parent.manifest, self.vocabulary.classes
+        same_schema = previous and previous.schema == self.schema
+        same_ids = previous and classes[: len(previous.classes)] == tuple(previous.classes)
         # An annotated record names its id, and without ids that follows from its copies.
         names_id = self.schema.task in ANNOTATED_TASKS and self.layout.has_ids is False
-        return flags(references.record_is_current) & bool(same_schema and not names_id)
+        return flags(references.record_is_current) & bool(same_schema and same_ids and not names_id)
+
+    def _framed(
+        self, references: References, converted: Mapping[str, Column] | None = None
+    ) -> list[Framed]:
+        columns = self._columns(references, converted)
+        framed = frame_block(self.schema, columns)  # it refuses values that do not fit the schema
+        if self.observer:
+            self.observer(references, columns)
+        return framed
 
     def _records(
         self, references: References, converted: Mapping[str, Column] | None = None
     ) -> list[Record]:
         streams = []
-        for data, offsets in frame_block(self.schema, self._columns(references, converted)):
+        for data, offsets in self._framed(references, converted):
             bounds = offsets.tolist()
             streams.append(map(data.data.__getitem__, map(slice, bounds, bounds[1:])))
         return list(zip(*streams, strict=True))
@@ -116,6 +148,8 @@ class Framer:
         records: list[Any] = self.earlier.read(references)
         damaged = np.array([record is None for record in records])
         outdated = ~damaged & ~self._can_copy(references)
+        if not self.conversion.features:  # a record is then copied whole, or made from its file
+            damaged, outdated = damaged | outdated, np.zeros_like(outdated)
         made: list[tuple[Mask, list[Record]]] = []
         if outdated.any():
             stored = [records[row] for row in np.flatnonzero(outdated).tolist()]

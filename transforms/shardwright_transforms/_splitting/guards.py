@@ -1,7 +1,7 @@
 """The reasons not to publish what a run has found."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from .._errors import DataError
 from .._model.manifest import Manifest
@@ -12,7 +12,12 @@ from .._model.schema import Schema
 from .._model.source import Layout
 from .census import LIMIT, Census
 from .kept_classes import check_kept_classes
+from .rereading import mistaken, unrecognised
 
+SUPERSEDED = "superseded"
+# The user asked for these to be dropped, so they are no sign of bad data.
+_ASKED_FOR = ("duplicate", SUPERSEDED)
+_CORRECTIONS = "If later rows are corrections, give --repeated-ids last."
 _SUBSET_OPTIONS = ("keep_classes", "limit")
 
 
@@ -30,23 +35,33 @@ def check_subset(recipe: Recipe, layout: Layout, census: Census, earlier: Sequen
         check_kept_classes(recipe.keep_classes, known)
 
 
-def excess_rejects(limit: str, census: Census) -> str | None:
+def excess_rejects(limit: str, census: Census, is_refresh: bool = False) -> str | None:
     """Rejects from before `--limit` are a share of all inputs, and later ones of its subset."""
     early = census.screened
     if early and (
-        stop := too_many_rejects(limit, early, census.considered + census.skipped[LIMIT])
+        stop := too_many_rejects(
+            limit, early, census.considered + census.skipped[LIMIT], "", is_refresh
+        )
     ):
         return stop
-    return too_many_rejects(limit, census.rejects - early, census.considered - early.total())
+    return too_many_rejects(
+        limit, census.rejects - early, census.considered - early.total(), "", is_refresh
+    )
 
 
-def too_many_rejects(limit: str, rejects: Counter[str], inputs: int, which: str = "") -> str | None:
-    # The user asked for duplicates to be dropped, so they are no sign of bad data.
-    faults = Counter({reason: count for reason, count in rejects.items() if reason != "duplicate"})
+def too_many_rejects(
+    limit: str, rejects: Counter[str], inputs: int, which: str = "", is_refresh: bool = False
+) -> str | None:
+    """One bad file is a large share of a few, so a refresh allows one reject more than a share."""
+    faults = Counter(
+        {reason: count for reason, count in rejects.items() if reason not in _ASKED_FOR}
+    )
     reasons = ", ".join(f"{reason} {count:,}" for reason, count in sorted(faults.items()))
     if not which and 0 < faults.total() == inputs:
         return f"All {inputs:,} inputs were rejected ({reasons})."
-    if Limit.parse(limit).allows(faults.total(), inputs):
+    allowed = Limit.parse(limit)
+    is_lenient = is_refresh and allowed.relative and allowed.value > 0 and faults.total() < inputs
+    if allowed.allows(faults.total() - is_lenient, inputs):
         return None
     return (
         f"{faults.total():,} of {inputs:,} {which}inputs were rejected ({reasons}), more than "
@@ -56,12 +71,18 @@ def too_many_rejects(limit: str, rejects: Counter[str], inputs: int, which: str 
 
 def main_reject(census: Census) -> str:
     """A sentence with the fix, if most rejects have one reason."""
-    faults = Counter({r: count for r, count in census.rejects.items() if r != "duplicate"})
+    faults = Counter({r: count for r, count in census.rejects.items() if r not in _ASKED_FOR})
     for reason, count in faults.most_common(1):
         if 2 * count > faults.total() and reason in census.first_rejects.by_reason:
             name, detail = census.first_rejects.by_reason[reason]
-            return f" The main reason is {reason}, as for {name}: {detail.rstrip('.')}."
+            advice = f" {_CORRECTIONS}" if reason == "repeated-id" else ""
+            return f" The main reason is {reason}, as for {name}: {detail.rstrip('.')}.{advice}"
     return ""
+
+
+def repeat_warnings(recipe: Recipe, census: Census) -> Iterator[str]:
+    if recipe.id_column and recipe.repeated_ids == "first" and census.rejects["repeated-id"]:
+        yield f"Of the rows that share an id, the first was kept. {_CORRECTIONS}"
 
 
 def lost_split(added: Iterable[str], census: Census) -> str | None:
@@ -87,18 +108,28 @@ def check_some_are_left(census: Census) -> None:
         )
 
 
-def check_loss(recipe: Recipe, census: Census, previous: Manifest) -> None:
+def check_loss(recipe: Recipe, census: Census, previous: Manifest, reread_by: str) -> None:
+    """`reread_by` names the options for reading that have changed, if any have."""
     limit, source, before = recipe.max_loss, recipe.source, previous.counts["written"]
-    lost = changes_of(census, previous)["deleted"] - census.reworked
+    changes = changes_of(census, previous)
+    lost = changes["deleted"] - census.reworked + mistaken(changes, reread_by)
     now = recipe._declared()
     if any(now.get(name) != previous.recipe.get(name) for name in _SUBSET_OPTIONS):
         lost -= census.skipped.total()  # a smaller subset was asked for
-    if not Limit.parse(limit).allows(max(0, lost), before):
+    allowed, strangers = Limit.parse(limit), unrecognised(changes, reread_by) if reread_by else 0
+    if allowed.allows(max(0, lost - strangers), before):
+        if recipe.resplit or len(previous.splits) < 2 or allowed.allows(max(0, lost), before):
+            return
         raise DataError(
-            f"{lost:,} of the {before:,} examples of version {previous.version} "
-            f"are gone from {source or 'the source'}, more than --max-loss {limit}. "
-            "Check that it is mounted and complete. If that is meant, use --max-loss 100%."
+            f"After the change of {reread_by}, {strangers:,} of the {before:,} examples of version "
+            f"{previous.version} have other values and no id that they had, so they cannot keep "
+            "their splits. Add --resplit to deal all anew: test examples may then move to `train`."
         )
+    raise DataError(
+        f"{lost:,} of the {before:,} examples of version {previous.version} "
+        f"are gone from {source or 'the source'}, more than --max-loss {limit}. "
+        "Check that it is mounted and complete. If that is meant, use --max-loss 100%."
+    )
 
 
 def changes_of(census: Census, previous: Manifest | None) -> dict[str, int]:

@@ -15,6 +15,7 @@ from .._model.references import Change, References
 from .._model.schema import ANNOTATED_TASKS
 from .._model.source import Scanned
 from .._runtime.arrays import Numbers
+from .appending import Appending
 from .census import MAX_LINKS, Census, Labels
 from .quotas import spelled, split_totals
 from .rules import SplitRules
@@ -47,6 +48,7 @@ class SplitPlan:
     scale: Scale | None = None
     order_ranges: tuple[int, ...] = ()
     periods: dict[str, int] = field(default_factory=dict)
+    appending: Appending | None = None
 
     @property
     def splits(self) -> tuple[str, ...]:

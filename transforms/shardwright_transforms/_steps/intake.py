@@ -1,5 +1,7 @@
 """Reading the references, and meeting those that have one id, now and in the previous version."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -10,7 +12,8 @@ from .._model.hashing import hash_text, mix
 from .._model.keys import Keys, input_hashes
 from .._model.labels import names_in
 from .._model.references import Change, References
-from .._model.source import Scanned, StoredChunk
+from .._model.renaming import with_renamed_classes
+from .._model.source import Remembered, Scanned, StoredChunk
 from .._model.spellings import plain_numbers
 from .._runtime.arrays import (
     ArrowArray,
@@ -35,12 +38,16 @@ from .._splitting.census import (
     account_for_skipped,
     without_rejects,
 )
+from .._splitting.class_edits import with_mask_ids
+from .._splitting.guards import SUPERSEDED
 from .._splitting.kept_classes import with_kept_classes
 from .._versions.history import EarlierTable, read_earlier
+from .._versions.parsed_files import INDEX_COLUMNS
 from .objects import census_of_objects, with_annotation_hashes, with_source_classes
 from .parts import receipt_of
 from .plan import ConversionPlan, Intake
 from .rows import UNKNOWN_CLASS
+from .unchanged_files import ChunkRecorder, Seen, needed_columns, recalled
 
 Output = Iterator[Routed | Listed | Tally | Counted]
 # One of the methods of `Keys`: it says where the next step wants the rows.
@@ -56,16 +63,32 @@ def routed(references: References, scanned: Scanned, key: Key, side: str = "new"
 
 def read_references(
     chunk: StoredChunk, scratch: Scratch, plan: ConversionPlan, *, key: Key, converts: bool
-) -> Output:
-    scanned = plan.scanned
-    for references in scanned.source.read(chunk.fetch(scratch), scanned.layout):
+) -> Iterator[Routed | Listed | Tally | Counted | StoredChunk]:
+    """The chunks of unchanged files go on unread. See `unchanged_files`."""
+    if chunk.file and isinstance(chunk.note, Remembered):
+        yield chunk
+        yield Tally(Seen(frozenset([chunk.file.name])))
+        return
+    scanned, fetched = plan.scanned, chunk.fetch(scratch)
+    if chunk.file and not chunk.survey:  # the scan passed it by
+        survey = scanned.source.survey(fetched)
+        chunk, fetched = chunk._replace(survey=survey), survey.chunk
+    recorder = ChunkRecorder(chunk, scanned, plan.draft.parent) if chunk.file else None
+    for references in scanned.source.read(fetched, scanned.layout):
         ignored = flags(references.ignored)
         if ignored.any():
             rows = references.without_carried().filter(ignored)
+            if recorder:
+                recorder.add(rows)
             yield Listed("ignored", rows.replace(id=rows.names()))
         references = references.filter(~ignored)
         yield Tally(Census(inputs=len(references)))
         yield Counted("inputs", len(references))
+        if renames := scanned.recipe.rename_class:
+            references, met = with_renamed_classes(references, renames, scanned.layout.task)
+            yield Tally(Census(renamed=Counter(met)))
+        if scanned.layout.mask_ids_moved:
+            references = with_mask_ids(references, scanned.layout)
         if scanned.layout.task == "detect":  # here the options for classes apply to objects
             references = with_annotation_hashes(references, scanned.recipe)
             yield Tally(census_of_objects(references))
@@ -78,6 +101,9 @@ def read_references(
             references = with_closed_classes(references, scanned)
         if references.group.null_count < len(references):
             references = references.replace(group=plain_numbers(references.group))
+        if recorder:
+            recorder.add(references)
+            references = references.replace(source_split=references.split)
         yield from screening_rejects(references, scanned)
         references = scanned.source.with_direct_paths(without_rejects(references))
         if scanned.recipe.limit:  # see `limiting`
@@ -87,6 +113,7 @@ def read_references(
             yield routed(references, scanned, Keys.by_id)
         else:
             yield from admitted(references, scanned, key, converts)
+    yield from recorder.finish() if recorder else ()
 
 
 def screening_rejects(references: References, scanned: Scanned) -> Output:
@@ -103,15 +130,22 @@ def admitted(references: References, scanned: Scanned, key: Key, converts: bool)
     yield routed(references, scanned, key)
 
 
-def read_history(table: EarlierTable, _: Scratch, plan: ConversionPlan, *, key: Key) -> Output:
+def read_history(
+    table: EarlierTable, _: Scratch, plan: ConversionPlan, seen: Seen | None = None, *, key: Key
+) -> Output:
     """Send earlier rows to the bucket where the inputs that may be the same will arrive."""
     assert plan.draft.parent is not None
     if table.side != "rejected" or (plan.scanned.layout.files and plan.scanned.keys.has_ids):
         grouped_by = plan.draft.parent.manifest.recipe.get("group_by")
         is_regrouped = grouped_by not in (None, plan.scanned.recipe.group_by)
-        for references in read_earlier(table, plan.draft.parent):
+        parent, seen = plan.draft.parent, seen if table.shard is not None else None
+        columns = needed_columns(plan.scanned, seen, parent) if seen else None
+        for references in read_earlier(table, parent, bool(plan.scanned.recipe.append), columns):
             rows = references.drop("group") if is_regrouped else references
-            yield routed(rows, plan.scanned, key, table.side)
+            if seen and seen.unchanged:
+                new, rows = recalled(rows, plan.scanned, seen)
+                yield routed(new, plan.scanned, key)
+            yield routed(rows.drop(*INDEX_COLUMNS), plan.scanned, key, table.side)
 
 
 def match_ids(bucket: Bucket, scratch: Scratch, plan: ConversionPlan, *, key: Key) -> Output:
@@ -164,7 +198,7 @@ def with_distinct_ids(new: References, old: References, scanned: Scanned) -> Ref
     An early release took those for two ids. Where a dataset holds both, they stay two.
     """
     if not scanned.keys.has_id_column:
-        return _rejecting_repeats(new, new.id, scanned.source.is_ordered)
+        return _rejecting_repeats(new, new.id, scanned)
     known = old.input_ids()
 
     def as_known(ids: ArrowArray) -> ArrowArray:
@@ -173,17 +207,21 @@ def with_distinct_ids(new: References, old: References, scanned: Scanned) -> Ref
         return pick(known, np.where(exact >= 0, exact, alike))
 
     ids = pc.coalesce(as_known(new.id), plain_numbers(new.id, are_ids=True))
-    new = _rejecting_repeats(new, ids, scanned.source.is_ordered)
+    new = _rejecting_repeats(new, ids, scanned)
     respelled = pc.if_else(new.reason.is_valid(), None, as_known(new.id))
     return new.replace(id=pc.coalesce(respelled, new.id))
 
 
-def _rejecting_repeats(references: References, ids: ArrowArray, is_ordered: bool) -> References:
+def _rejecting_repeats(references: References, ids: ArrowArray, scanned: Scanned) -> References:
     """Of the rows with one id, the first in the source stays, or else the first by its values."""
     if len(ids.unique()) == len(references):
         return references
+    if scanned.recipe.repeated_ids == "last":
+        return _superseding(references, ids, bool(scanned.recipe.split_column))
     values = (
-        () if is_ordered else ("label", "split", "group", "metadata_hash", "fingerprint", "time")
+        ()
+        if scanned.source.is_ordered
+        else ("label", "split", "group", "metadata_hash", "fingerprint", "time")
     )
     order = references.order_by(*values, "file", "row")
     references, ids = references.take(order), ids.take(order)
@@ -194,6 +232,30 @@ def _rejecting_repeats(references: References, ids: ArrowArray, is_ordered: bool
     )
     repeated = firsts != np.arange(len(references))
     return references.rejecting("repeated-id", pc.if_else(repeated, details, None))
+
+
+def _superseding(references: References, ids: ArrowArray, may_move: bool) -> References:
+    """Of the rows with one id, the last stays. Numbers in files' names count by their values.
+
+    The files of two splits may each count their rows from 0, so one does not correct the other.
+    """
+    files, codes = categories(references.file)
+    padded = [re.sub("[0-9]+", lambda n: n[0].zfill(30), name or "") for name in files]
+    by_number = references.replace(path=pa.array(padded, pa.string()).take(codes))
+    order = by_number.order_by("-path", "-file", "-row")
+    references, ids = references.take(order), ids.take(order)
+    lasts = positions_in(ids, ids)
+    repeated = lasts != np.arange(len(references))
+    splits = categories(references.split)[1]
+    corrected = repeated & ((splits == splits[lasts]) | may_move)
+    places = references.select(["file", "row"]).names()
+    for reason, which, words in (
+        (SUPERSEDED, corrected, (" was replaced by ", "")),
+        ("repeated-id", repeated, (" has the id of ", " in another split; give each row its own")),
+    ):
+        details = pc.binary_join_element_wise(places, words[0], places.take(lasts), words[1], "")
+        references = references.rejecting(reason, pc.if_else(which, details, None))
+    return references
 
 
 def _with_earlier_ids(new: References, old: References) -> References:

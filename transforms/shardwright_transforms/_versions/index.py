@@ -17,16 +17,36 @@ REJECTED = "index/_rejected.parquet"
 DELETED = "index/_deleted.parquet"
 FILTERED = "index/_filtered.parquet"  # only with steps or a subset
 DUPLICATES = "index/_duplicates.parquet"
+PARSED = "index/_parsed.parquet"  # only for tables and arrays
 ANNOTATIONS = "index/_annotations.parquet"  # only with boxes or masks
+
+DELETED_COLUMNS = (
+    "id", "fingerprint", "label", "split", "group", "metadata_hash", "deleted_in", "piece",
+    "signature",
+)  # fmt: skip
 
 _ROWS_AT_ONCE = 1 << 17
 _COLUMNS = (
     "id", "fingerprint", "size", "time", "label", "split", "group", "shard", "offset", "length",
     "metadata_hash", "pinned", "source_format", "source_height", "source_width", "piece", "pieces",
-    "signature",
+    "signature", "brightness",
 )  # fmt: skip
 _STORED_NAMES = {"metadata_hash": "extra"}
-_REPETITIVE = ["label", "split", "group", "shard", "source_format", "reason", "kind"]
+_REPETITIVE = [
+    "label",
+    "split",
+    "group",
+    "shard",
+    "source_format",
+    "reason",
+    "kind",
+    "file",
+    "source_split",
+]
+
+
+def stored_names(columns: Sequence[str]) -> list[str]:
+    return [_STORED_NAMES.get(name, name) for name in columns]
 
 
 def stream_suffixes(schema: Schema) -> list[str]:
@@ -47,7 +67,7 @@ def table_writer(
     file: Any, kind: type[References], columns: Sequence[str]
 ) -> Iterator[Callable[[References], None]]:
     """Gives the function that appends these columns of a block."""
-    names = [_STORED_NAMES.get(name, name) for name in columns]
+    names = stored_names(columns)
     with pq.ParquetWriter(
         file,
         kind.of(0).select(columns).table.rename_columns(names).schema,
@@ -69,15 +89,36 @@ def read_references(
         yield References(table.rename_columns(names).select(known))
 
 
-def read_blocks(version: Version, name: str, columns: Sequence[str] | None = None) -> Iterator[Any]:
+def read_blocks(
+    version: Version, name: str, columns: Sequence[str] | None = None, rows: int = _ROWS_AT_ONCE
+) -> Iterator[Any]:
     path = version.path(name)
     try:
         with storage.open_read(path) as stream:
             file = pq.ParquetFile(stream, pre_buffer=False)
-            for batch in file.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=False):
+            for batch in file.iter_batches(rows, columns=columns, use_threads=False):
                 yield pa.Table.from_batches([batch])
     except (pa.ArrowException, OSError, KeyError) as error:
         if isinstance(error, OSError) and error.errno and not isinstance(error, FileNotFoundError):
             raise
         state = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged ({error})"
         raise DataError(f"{path} {state}. Restore the version from a copy.") from None
+
+
+class IndexRows:
+    """An index, handed out in step with the records."""
+
+    def __init__(self, source: Iterator[References], names: list[str]) -> None:
+        self._source = (block.select(names) for block in source)
+        self._held: list[References] = []
+
+    def take(self, count: int) -> References | None:
+        try:
+            while sum(map(len, self._held)) < count:
+                self._held.append(next(self._source))
+        except (StopIteration, DataError):
+            self._held = []
+            return None  # the shard has more records than its index, which the count will show
+        rows = References.concat(self._held)
+        self._held = [rows.slice(count, len(rows))]
+        return rows.slice(0, count)

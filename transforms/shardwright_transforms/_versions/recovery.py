@@ -45,7 +45,7 @@ class Previous(NamedTuple):
 def previous_version(dataset: str, recipe: Recipe) -> Previous | None:
     """The dataset's newest version, checked. It raises if going on could change a split."""
     numbers = published(dataset)
-    folder = _lost_version(dataset, max(numbers, default=0))
+    folder = lost_version(dataset, max(numbers, default=0))
     try:
         if folder:
             raise DamagedManifest(f"{storage.join(folder, MANIFEST)} is missing. {REBUILD}")
@@ -66,14 +66,16 @@ def previous_version(dataset: str, recipe: Recipe) -> Previous | None:
         )
     if fault and not lists_every_example(version):
         return _without_manifest(folder, recipe)
-    faults = damaged_files(version, hash_shards=recipe.rehash or recipe.repair)
+    faults = damaged_files(
+        version, hash_shards=recipe.rehash or recipe.repair, hash_touched=bool(recipe.append)
+    )
     if fault:
         faults[MANIFEST] = "is damaged"
         version = Version(folder, _undetected(version.manifest, folder))
     return _recovered(version, faults, recipe) if faults else Previous(version, Damage())
 
 
-def _lost_version(dataset: str, newest: int) -> str | None:
+def lost_version(dataset: str, newest: int) -> str | None:
     """A later version than `newest` that has lost its manifest.
 
     A copy that a run is making on an object store has no manifest yet either, but it has a claim.
@@ -157,7 +159,7 @@ def _without_manifest(folder: str, recipe: Recipe) -> Previous:
     for split, count in counts.items():
         shards = []
         for index in (f"index/{split}-{n:05d}-of-{count:05d}.parquet" for n in range(count)):
-            rows = _rows_by_split(version, index)
+            rows = rows_by_split(version, index)
             if set(rows) != {split}:
                 faults[index] = "is unreadable"
             shards.append(Shard("", rows[split], 0, "", index))
@@ -177,7 +179,7 @@ def _without_manifest(folder: str, recipe: Recipe) -> Previous:
     )
 
 
-def _rows_by_split(version: Version, index: str) -> Counter[str]:
+def rows_by_split(version: Version, index: str) -> Counter[str]:
     """Empty if the index cannot be read."""
     rows = Counter[str]()
     try:

@@ -12,7 +12,7 @@ from ..outputs import enclosing_version, output_path
 from .published import file_of, shards_of
 
 
-def files_to_index(path: str, version: int | None) -> Found:
+def files_to_index(path: str, version: int | str | None) -> Found:
     if is_ours(path):
         ours = locate(path, version)
         found = Found([file_of(ours, shard) for shard in shards_of(ours)])

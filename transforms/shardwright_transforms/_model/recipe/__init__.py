@@ -10,7 +10,7 @@ from ..functions import name_of
 from .amounts import Limit, Shares, as_borders, as_bytes, as_range, as_shares, as_size, split_name
 from .annotations import AnnotationOptions
 from .arrays import ArrayOptions
-from .fields import Names, Options, Pairs, Text, as_names, as_text, option
+from .fields import Names, Options, Pairs, Text, as_names, as_pairs, as_text, option
 from .tables import TableOptions
 
 
@@ -47,6 +47,29 @@ def _classes(names: tuple[str, ...]) -> tuple[str, ...]:
 
 def _added(paths: dict[str, str]) -> dict[str, str]:
     return {split_name(name): path for name, path in paths.items()}
+
+
+def _renames(renames: dict[str, str]) -> dict[str, str]:
+    renames = {old: new for old, new in renames.items() if old != new}
+    for old, new in renames.items():
+        if not new:
+            raise ValueError(f"{old!r} has no new name; --keep-classes leaves classes out")
+        if new in renames:
+            raise ValueError(f"{new!r} is both an old and a new name; give each its final name")
+    return renames
+
+
+def _as_renames(value: Any) -> Any:
+    """Keys may be numbers, and one flag may hold several pairs if each has its `=`."""
+    if isinstance(value, dict):
+        return {as_text(old): new for old, new in value.items()}
+    if not isinstance(value, str | list):
+        return value
+    pairs = []
+    for item in map(str, [value] if isinstance(value, str) else value):
+        parts = item.split(",")
+        pairs += parts if all("=" in part for part in parts) else [item]
+    return as_pairs(pairs)
 
 
 def _number(value: Any) -> Any:
@@ -195,6 +218,9 @@ class LabelOptions(Options):
     keep_classes: _Classes | None = option(
         None, "Use only these classes. The others are left out, and are no rejects.", "A,B|FILE"
     )
+    rename_class: Annotated[
+        dict[str, Text], BeforeValidator(_as_renames), AfterValidator(_renames)
+    ] = option({}, "Rename a class, or merge it into another. Repeat for more.", "OLD=NEW")
     label_as_id: bool = option(False, "Whole-number labels are their own class ids.")
     one_hot: bool | None = option(None, "Store a one-hot label. Default: up to 1,000 classes.")
 
@@ -249,7 +275,13 @@ class OutputOptions(Options):
     compression: Annotated[Literal["gzip", "zlib"] | None, BeforeValidator(_none)] = option(
         None, "Compress the shards. TFDS and random access need them plain."
     )
+    append: bool | None = option(
+        None, "A refresh keeps unchanged shards, and puts new examples in new ones. Default: no."
+    )
     max_rejects: _LimitText = option("5%", "Past this, nothing is published.", "SHARE|N")
+    on_drift: Literal["warn", "stop", "ignore"] = option(
+        "warn", "What a refresh does when new examples differ from the earlier ones."
+    )
     sink: Literal["ordered", "beam"] = option(
         "ordered", "beam writes with beam.io.WriteToTFRecord, in no fixed order."
     )
@@ -267,6 +299,11 @@ class RunOptions(Options):
     rehash: bool = option(False, "Read files again even if their size and time are the same.")
     repair: bool = option(False, "Go on from a version whose index or manifest is damaged.")
     resplit: bool = option(False, "Forget the splits of the previous version.")
+    reshuffle: bool = option(False, "Shuffle the whole version, and keep no shard for --append.")
+    accept_drift: bool = option(False, "Publish this once, although --on-drift stop would not.")
+    drop_empty_classes: bool = option(
+        False, "Remove the classes that have no example. Later classes then get other ids."
+    )
     max_loss: _LimitText = option(
         "20%", "Stop if more of the previous version's examples are gone.", "SHARE|N"
     )
@@ -284,6 +321,18 @@ GROUPS: tuple[type[Options], ...] = (
     OutputOptions,
     RunOptions,
 )
+
+# Of each of these, a recipe has at most one.
+EXCLUSIVE = (
+    ("label_column", "label_pattern", "label_value", "unlabelled"),
+    ("shards", "shard_size"),
+    ("classes", "label_as_id"),
+    ("task", "unlabelled"),
+    ("split", "split_at"),
+    ("folds", "split_at"),
+    ("keep_classes", "unlabelled"),
+)
+FOR_CLASSES = ("classes", "keep_classes", "rename_class", "one_hot", "label_as_id")
 
 
 class Recipe(
@@ -304,13 +353,13 @@ class Recipe(
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        self._at_most_one("label_column", "label_pattern", "label_value", "unlabelled")
-        self._at_most_one("shards", "shard_size")
-        self._at_most_one("classes", "label_as_id")
-        self._at_most_one("task", "unlabelled")
-        self._at_most_one("split", "split_at")
-        self._at_most_one("folds", "split_at")
-        self._at_most_one("keep_classes", "unlabelled")
+        for names in EXCLUSIVE:
+            self._at_most_one(*names)
+        if self.drop_empty_classes and self.label_as_id:
+            raise ValueError(
+                "--drop-empty-classes changes the ids that --label-as-id keeps. Leave out "
+                "--label-as-id, or keep the empty classes."
+            )
         if self.encoding == "jpeg" and self.channels == 4:
             raise ValueError("JPEG cannot hold 4 channels. Use --encoding png.")
         if self.srgb and self._uses_samples:
@@ -320,11 +369,12 @@ class Recipe(
             )
         if self.encoding == "original" and self.size:
             raise ValueError("--encoding original keeps each file's size. Leave out --size.")
-        for_classes = self.classes or self.keep_classes or self.one_hot or self.label_as_id
-        if self.task == "regress" and for_classes:
+        if self.task == "regress" and any(getattr(self, name) for name in FOR_CLASSES):
             raise ValueError("--task regress has no classes. Leave out the options for them.")
         if self.sink == "beam" and self.record == "tensor":
             raise ValueError("--sink beam keeps no order, so paired files would not line up.")
+        if self.sink == "beam" and self.append:
+            raise ValueError("--sink beam writes every shard, so it cannot --append. Keep one.")
         if self.sink == "beam" and self.shard_size:
             raise ValueError("--sink beam cannot cut shards by size. Use --shards, or neither.")
         for name, named in (("--split", self.split), ("--split-at", self.split_at)):
@@ -341,6 +391,13 @@ class Recipe(
     def _may_filter(self) -> bool:
         """Whether inputs may be left out on purpose, so that a version has a list of them."""
         return bool(self.steps or self.keep_classes or self.limit)
+
+    def _run_flags(self) -> tuple[str, ...]:
+        """This run's own options, as the words of a command."""
+        given = self.model_dump(exclude_defaults=True, include=set(RunOptions.model_fields))
+        return tuple(
+            flag(n) if value is True else f"{flag(n)}={value}" for n, value in given.items()
+        )
 
     def _declared(self) -> dict[str, Any]:
         """What a dataset stores: the options that differ from their defaults, less this run's."""

@@ -10,14 +10,16 @@ _LATER = {
     "Group": frozenset({"duplicates", "near_duplicates"}),
     "Split": frozenset({"split", "split_at", "folds", "seed", "shuffle"}),
     "Pack": frozenset({"shards", "shard_size", "compression", "sink"}),
-    "Publish": frozenset({"max_rejects", "max_loss"}),
+    "Publish": frozenset({"max_rejects", "max_loss", "on_drift", "accept_drift"}),
 }
 STAGE_OPTIONS = {"Scan": frozenset(Recipe.model_fields).difference(*_LATER.values()), **_LATER}
 
 # Options that leave the reading of the source as it was.
 NOT_READING = frozenset(
     {"source", "source_function", "add_split", "classes", "keep_classes", "one_hot", "record"}
-).union({"limit", "order_by", "date_format"}, *_LATER.values())
+).union(
+    {"rename_class", "repeated_ids", "limit", "order_by", "date_format", "append"}, *_LATER.values()
+)
 
 
 def by_stage(options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
