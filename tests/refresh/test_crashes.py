@@ -84,7 +84,7 @@ def test_a_few_disasters(crash, history, tmp_path, job, disaster):
 @pytest.mark.parametrize("disaster", STATUSES)
 @pytest.mark.parametrize("job", ["build", "refresh", "prune"])
 def test_disasters_at_many_points(crash, history, tmp_path, job, disaster):
-    survive(crash, history, tmp_path / "out", job, disaster, 13)
+    survive(crash, history, tmp_path / "out", job, disaster, 14)
 
 
 @pytest.mark.slow
