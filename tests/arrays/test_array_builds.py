@@ -20,6 +20,7 @@ def numbered(count, width):
     return x
 
 
+@pytest.mark.slow
 def test_large_examples_are_shuffled_in_place_and_refreshed(save, tmp_path):
     x, y = numbered(560, 9000), np.arange(560) % 4
     source = save({"x.npy": x[:500], "y.npy": y[:500]})

@@ -90,6 +90,7 @@ def test_raw_pixels_are_those_of_tensorflows_antialiased_resize(data, tmp_path):
     ],
     ids=["one worker", "processes", "repeated bundles"],
 )
+@pytest.mark.slow
 def test_the_bytes_do_not_depend_on_the_workers_or_the_place(flowers, data, tmp_path, how):
     copy = shutil.copytree(data / "flowers", tmp_path / "elsewhere", copy_function=shutil.copyfile)
     assert shard_hashes(sw.build(copy, tmp_path / "out", size=224, **how)) == shard_hashes(flowers)

@@ -108,6 +108,7 @@ class Point:
     label: str
 
 
+@pytest.mark.slow
 def test_kinds_of_row_and_several_datasets_in_one_pipeline(tmp_path):
     with local_pipeline() as pipeline:
         numbers = pipeline | beam.Create(range(20))

@@ -14,6 +14,7 @@ from shardwright._running.stores import reach_stores_with
 from shardwright_transforms._storage.remote import settings_to_inherit
 
 
+@pytest.mark.slow
 def test_the_command_builds_with_beams_internal_names_hidden(tmp_path):
     """Beam's own code needs these names, so they are hidden from Shardwright's alone."""
     script = """

@@ -124,3 +124,9 @@ def in_adobe_rgb(pixels, kind, **settings):
     image = Image.fromarray(pixels)
     wide = ImageCms.profileToProfile(image, ImageCms.createProfile("sRGB"), profile)
     return saved(wide, kind, icc_profile=adobe_rgb(), **settings)
+
+
+def comparable(file, options):
+    """All that `convert` gives, in a form that `==` takes."""
+    converted = convert(file, options)
+    return converted._replace(grid=converted.grid.tolist())

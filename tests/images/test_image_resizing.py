@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, JpegImagePlugin
 
-from images.image_samples import difference, pixels_of, rejection, saved, scene
+from images.image_samples import comparable, difference, pixels_of, rejection, saved, scene
 from shardwright_transforms._images import (
     ImageOptions,
     convert,
@@ -143,10 +143,10 @@ def test_a_side_too_long_for_jpeg_names_the_way_out():
 
 def test_jpeg_is_the_same_without_files_in_memory(monkeypatch):
     file, options = saved(scene(), "png"), ImageOptions()
-    expected = convert(file, options)
+    expected = comparable(file, options)
     monkeypatch.delattr("os.memfd_create", raising=False)
     with ThreadPoolExecutor(1) as new_thread:
-        assert new_thread.submit(convert, file, options).result() == expected
+        assert new_thread.submit(comparable, file, options).result() == expected
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (300, 200), (3, 40_000), (90, 170, 3), (170, 90, 4)])
@@ -170,5 +170,5 @@ def test_threads_give_the_bytes_of_one_thread():
     files = [saved(scene(200 + 9 * n, 300 - n, noise=n), "jpeg") for n in range(16)] * 8
     options = ImageOptions(size=(64, 64))
     with ThreadPoolExecutor(4) as pool:
-        together = list(pool.map(lambda file: convert(file, options), files))
-    assert together == [convert(file, options) for file in files]
+        together = list(pool.map(lambda file: comparable(file, options), files))
+    assert together == [comparable(file, options) for file in files]

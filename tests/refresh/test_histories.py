@@ -168,8 +168,14 @@ class History(RuleBasedStateMachine):
         shutil.rmtree(self.folder)
 
 
-@pytest.mark.parametrize("mode", ["together", "drop"])
-@pytest.mark.parametrize(("runs", "steps"), [(1, 3), pytest.param(2, 12, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("mode", "runs", "steps"),
+    [
+        ("together", 1, 3),
+        pytest.param("together", 2, 12, marks=pytest.mark.slow),
+        pytest.param("drop", 2, 12, marks=pytest.mark.slow),
+    ],
+)
 def test_every_refresh_keeps_its_promises(runs, steps, mode):
     limits = settings(max_examples=runs, stateful_step_count=steps, phases=[Phase.generate])
     run_state_machine_as_test(lambda: History(mode), settings=limits)

@@ -120,6 +120,7 @@ def python(folder, *arguments):
     )
 
 
+@pytest.mark.slow
 def test_a_scripts_step_is_found_again_and_an_edit_converts_again(pets, tmp_path):
     script = STEP + 'if __name__ == "__main__":\n    sw.build("in", "out", steps=[corner])\n'
     (tmp_path / "make.py").write_text(script)
@@ -132,6 +133,7 @@ def test_a_scripts_step_is_found_again_and_an_edit_converts_again(pets, tmp_path
     assert sw.open(tmp_path / "out").records("test")[0]["image"].shape == (6, 6, 3)
 
 
+@pytest.mark.slow
 def test_a_notebooks_step_has_to_be_passed_again(pets, tmp_path):
     processes = "workers=2, beam_options=['--direct_running_mode=multi_processing']"
     done = python(tmp_path, "-c", STEP + f"sw.build('in', 'out', steps=[corner], {processes})")

@@ -58,6 +58,7 @@ def test_no_code_is_imported_from_the_dataset_or_the_run(pets, tmp_path, monkeyp
     assert len(sw.predict(run)) == 3  # the dataset's own examples need no steps
 
 
+@pytest.mark.slow
 def test_each_tile_is_predicted_as_its_stored_example_is(tmp_path, capsys):
     import tensorflow_datasets as tfds
 

@@ -53,6 +53,7 @@ def test_a_target_for_each_pixel(from_arrays, tmp_path):
     assert metrics["test"]["r2"] > 0.7
 
 
+@pytest.mark.slow
 def test_sequences_where_only_the_order_tells(tmp_path):
     random = np.random.default_rng(0)
     rows = []
