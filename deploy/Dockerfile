@@ -18,7 +18,7 @@ WORKDIR /shardwright
 COPY pyproject.toml README.md constraints.txt ./
 COPY pipeline pipeline
 COPY transforms transforms
-RUN pip install --no-cache-dir --constraint constraints.txt '.[gcp,aws,heif]'
+RUN pip install --no-cache-dir --constraint constraints.txt '.[gcp,aws,heif,masks]'
 COPY deploy/dataflow/launch.py ./
 
 ENV FLEX_TEMPLATE_PYTHON_PY_FILE=/shardwright/launch.py

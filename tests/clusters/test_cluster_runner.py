@@ -259,7 +259,7 @@ def test_the_wheel_holds_both_packages_and_pins_what_is_installed(tmp_path):
     assert not [name for name in names if name.endswith(".pyc")]
     [wheel] = metadata.distributions(path=[str(path)])
     pins = {pin.name: pin for pin in map(Requirement, wheel.requires)}
-    assert {"apache-beam", "pillow", "simplejpeg", "pillow-heif", "numpy"} <= set(pins)
+    assert {"apache-beam", "pillow", "simplejpeg", "pillow-heif", "pycocotools"} <= set(pins)
     assert "tensorflow" not in pins and pins["apache-beam"].extras == {"gcp"}
     for name, pin in pins.items():
         assert str(pin.specifier) == f"=={metadata.version(name)}"

@@ -51,7 +51,7 @@ def worker_python(tmp_path_factory):
     python = folder / "venv" / "bin" / "python"
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, folder / "venv"], check=True)
     install = [uv, "pip", "install", "-q", "--python", python, "-c", ROOT / "constraints.txt"]
-    subprocess.run([*install, f"{write_wheel(folder)}[masks]"], check=True)
+    subprocess.run([*install, write_wheel(folder)], check=True)
     return str(python)
 
 
@@ -111,6 +111,24 @@ def test_the_same_bytes_as_the_local_runner(cluster, data, tmp_path, name, optio
     sw.build(data / name, tmp_path / "local", **options)
     sw.build(data / name, tmp_path / "flink", beam_options=cluster, **options)
     assert shard_hashes(tmp_path / "flink") == shard_hashes(tmp_path / "local")
+
+
+def test_a_table_in_time_order_is_appended_to(cluster, tmp_path):
+    def day(number):
+        rows = "".join(f"{number},{n},{'ab'[n % 2]}\n" for n in range(30))
+        put(tmp_path / "in", {f"day-{number}.csv": f"day,x,label\n{rows}".encode()})
+
+    for number in range(1, 7):
+        day(number)
+    options = {"order_by": "day", "split_at": "test=6", "append": True}
+    local, remote = tmp_path / "local", tmp_path / "flink"
+    for out in (local, remote):
+        sw.build(tmp_path / "in", out, **options)
+    day(7)
+    sw.refresh(local)
+    sw.refresh(remote, beam_options=cluster)
+    assert manifest_of(remote)["appended"]["kept"] == {"train": 1, "test": 1}
+    assert shard_hashes(remote) == shard_hashes(local)
 
 
 def test_coco_with_instance_masks(cluster, data, tmp_path):

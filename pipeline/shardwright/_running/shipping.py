@@ -16,6 +16,7 @@ from shardwright_transforms._errors import UsageError
 from shardwright_transforms._release import RELEASE
 
 _PACKAGES = ("shardwright", "shardwright_transforms")
+_WORKER_EXTRAS = ("heif", "masks")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: shardwright\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -59,7 +60,7 @@ def _pins(extras: Collection[str]) -> Iterator[str]:
             "Install it with pip, or give an --sdk_container_image that holds it."
         ) from None
     for each in declared:
-        if each.marker and not each.marker.evaluate({"extra": "heif"}):
+        if each.marker and not any(each.marker.evaluate({"extra": e}) for e in _WORKER_EXTRAS):
             continue
         try:
             version = Version(metadata.version(each.name)).public
