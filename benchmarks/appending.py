@@ -27,7 +27,7 @@ def measure(source: Path, grow: Callable[[Path], None], options: list[str], roun
         medians = compare(entries, rounds)
         _link(built, probe)
         _run("refresh", probe, "--source", grown)
-        files = [path.stat() for path in (probe / "v0002").rglob("*") if path.is_file()]
+        files = [path.stat() for path in max(probe.glob("v*")).rglob("*") if path.is_file()]
     for name, found in medians.items():
         ratio = medians["full build"]["seconds"] / found["seconds"]
         print(f"{name:<18}{found['seconds']:8.2f} s{ratio:6.1f}x{found['megabytes']:7.0f} MB")
