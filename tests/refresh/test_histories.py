@@ -173,7 +173,7 @@ class History(RuleBasedStateMachine):
     [
         ("together", 1, 3),
         pytest.param("together", 2, 12, marks=pytest.mark.slow),
-        pytest.param("drop", 1, 12, marks=pytest.mark.slow),
+        pytest.param("drop", 2, 12, marks=pytest.mark.slow),
     ],
 )
 def test_every_refresh_keeps_its_promises(runs, steps, mode):
