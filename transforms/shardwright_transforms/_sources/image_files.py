@@ -1,11 +1,12 @@
 """What sources of loose image files share: their features, and reading a file by its path."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from .. import _storage as storage
-from .._errors import BadInput
+from .._errors import BadInput, UsageError
 from .._model.hashing import fingerprint
 from .._model.recipe import Recipe
 from .._model.references import References
@@ -48,6 +49,19 @@ def image_features(recipe: Recipe) -> tuple[Feature, ...]:
     if recipe.record == "tensor" and "source_id" not in recipe.features:
         return (image,)
     return image, Feature("source_id", "string", role="id")
+
+
+def check_group_pattern(pattern: str | None) -> None:
+    try:
+        re.compile(pattern or "")
+    except re.error as error:
+        raise UsageError(f"--group-by {pattern!r} is not a regular expression ({error}).") from None
+
+
+def group_in(name: str, pattern: str | None) -> str | None:
+    """What `--group-by` finds in an image's path: its first group, or else the whole match."""
+    match = pattern and re.search(pattern, name)
+    return match[1 if match.re.groups else 0] if match else None
 
 
 def formats_by_name(paths: Iterable[str | None]) -> list[str | None]:

@@ -1,7 +1,6 @@
 """Image files, with labels in their folders or names."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -24,7 +23,7 @@ from .._model.references import References
 from .._model.schema import Feature, Task
 from .._model.source import Chunk, Layout, Root, Setting, Source, Survey
 from .._records.columns import Column
-from .image_files import LooseImages, formats_by_name, image_features
+from .image_files import LooseImages, check_group_pattern, formats_by_name, group_in, image_features
 from .image_layout import (
     FolderLayout,
     SplitsOrClasses,
@@ -70,13 +69,7 @@ def check_options(setting: Setting, *, has_tables: bool) -> None:
             f"{flag(name)} is for tables or arrays, but {setting.recipe.source} was taken for "
             "image files. Leave it out, or name the table or array file as SOURCE."
         )
-    if setting.recipe.group_by:
-        try:
-            re.compile(setting.recipe.group_by)
-        except re.error as error:
-            raise UsageError(
-                f"--group-by {setting.recipe.group_by!r} is not a regular expression ({error})."
-            ) from None
+    check_group_pattern(setting.recipe.group_by)
 
 
 @dataclass(frozen=True)
@@ -251,8 +244,7 @@ class ImageFiles(LooseImages):
             return True  # nobody can tell, so it becomes a reject
 
     def _group(self, name: str) -> str | None:
-        match = self.recipe.group_by and re.search(self.recipe.group_by, name)
-        return match[1 if match.re.groups else 0] if match else None
+        return group_in(name, self.recipe.group_by)
 
     def _task(self, layouts: Iterable[FolderLayout]) -> Task | None:
         if self.recipe.task == "detect":

@@ -10,12 +10,11 @@ import numpy as np
 
 from ..._errors import DataError, UsageError
 from ..._images.masks import COLOUR
+from ..objects.features import BACKGROUND
 from ..recipe import Recipe
 from ..wording import counted, some
 from .contents import LEAST_LEVEL, AllContents, distances, main_values
 from .table import IGNORE, ValueTable, value_of, value_text
-
-BACKGROUND = "background"
 
 _IGNORED_NAMES = ("ignore", "void")
 _IGNORED_VALUES = (255, 65535, -1)  # beside class ids

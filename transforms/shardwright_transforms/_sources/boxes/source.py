@@ -1,6 +1,5 @@
 """Images and their boxes as a source."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -12,13 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ... import _storage as storage
-from ..._errors import BadInput, DataError, UsageError
+from ..._errors import BadInput, DataError
 from ..._model.references import References
 from ..._model.source import Chunk, Layout, Setting, Survey
 from ..._model.wording import counted, some
 from ..._records.columns import Column
 from ..._runtime.blocks import ArrowTable
-from ..image_files import LooseImages, formats_by_name, image_features
+from ..image_files import (
+    LooseImages,
+    check_group_pattern,
+    formats_by_name,
+    group_in,
+    image_features,
+)
 from . import is_asked_for
 from .catalogue import Catalogue
 from .joining import Input, Join
@@ -48,12 +53,7 @@ class BoxSource(LooseImages):
     def __init__(self, setting: Setting, readings: list[Reading]) -> None:
         super().__init__(setting)
         self._readings = readings
-        try:
-            re.compile(self.recipe.group_by or "")
-        except re.error as error:
-            raise UsageError(
-                f"--group-by {self.recipe.group_by!r} is not a regular expression ({error})."
-            ) from None
+        check_group_pattern(self.recipe.group_by)
 
     def starts(self) -> list[Any]:
         return list(range(len(self._readings)))
@@ -175,8 +175,8 @@ class BoxSource(LooseImages):
         """From a table's column, or else by a regular expression on the image's path."""
         groups: list[str | None] = block["group"].to_pylist()
         for row, name in enumerate(block["name"].to_pylist() if self.recipe.group_by else ()):
-            if groups[row] is None and (match := re.search(self.recipe.group_by or "", name)):
-                groups[row] = match[1 if match.re.groups else 0]
+            if groups[row] is None:
+                groups[row] = group_in(name, self.recipe.group_by)
         return groups
 
     def _class_numbers(self, evidence: Findings) -> dict[str, int]:
