@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -20,6 +21,16 @@ THRESHOLD = 0.5  # from which a multi-label class counts as present
 _MOST_CONFUSION_CLASSES = 1000
 
 
+class Watcher(Protocol):
+    """Sees every batch of an evaluation."""
+
+    def add(self, label: NDArray[Any], output: NDArray[Any], mask: NDArray[Any], /) -> None: ...
+
+
+class Tally(Watcher, Protocol):
+    def figures(self) -> Figures: ...
+
+
 class Evaluator:
     """Runs on one device, which spares a short last batch from being shared among several."""
 
@@ -33,19 +44,26 @@ class Evaluator:
 
         self._forward = tf.function(forward, autograph=False)
 
-    def __call__(self, split: str) -> Figures:
+    def outputs(self, split: str) -> Iterator[tuple[NDArray[Any], ...]]:
+        """The label, output, mask and losses of each batch, in stored order."""
         if split not in self._splits:
             self._splits[split] = self._feed.once(split)
-        batches, objective = self._splits[split], self._objective
+        batches = self._splits[split]
         forward = self._forward.get_concrete_function(*batches.element_spec)
-        tally = ValueTally(objective) if objective.task == "regress" else ClassTally(objective)
-        examples, loss = 0, 0.0
-        with explaining_failures(self._feed.folder), np.errstate(all="ignore"):
+        with explaining_failures(self._feed.folder):
             for features, label, mask in batches:
                 output, losses = forward(features, label, mask)
-                tally.add(label.numpy(), output.numpy(), mask.numpy())
+                yield label.numpy(), output.numpy(), mask.numpy(), losses.numpy()
+
+    def __call__(self, split: str, *watchers: Watcher) -> Figures:
+        tally = tally_of(self._objective)
+        examples, loss = 0, 0.0
+        with np.errstate(all="ignore"):
+            for label, output, mask, losses in self.outputs(split):
+                for watcher in (tally, *watchers):
+                    watcher.add(label, output, mask)
                 examples += len(label)
-                loss += float(losses.numpy().sum(dtype=np.float64))
+                loss += float(losses.sum(dtype=np.float64))
             figures = {"examples": examples, "loss": loss / examples} | tally.figures()
         if split == "test" and not math.isfinite(loss):
             raise DataError(
@@ -53,6 +71,10 @@ class Evaluator:
                 "is saved. Check that split's labels for NaN."
             )
         return figures
+
+
+def tally_of(objective: Objective) -> Tally:
+    return ValueTally(objective) if objective.task == "regress" else ClassTally(objective)
 
 
 def headline(figures: Figures) -> Figures:
