@@ -9,18 +9,24 @@ import matplotlib.pyplot as plt
 TITLES = {
     "photos": "36,000 photos",
     "camera": "400 camera JPEGs",
-    "big_table": "CSV, 5 million rows",
-    "mnist": "MNIST",
+    "png": "5,500 PNG files",
 }
+LEFT_OUT = ("shardwright, 3,600", "other checkout")
+
+
+def bars_of(medians: dict[str, dict[str, float]]) -> dict[str, float]:
+    """Seconds by tool. One that ran in several ways, as in "tf.data, AUTOTUNE", gets its best."""
+    bars: dict[str, float] = {}
+    for entry, found in medians.items():
+        if entry not in LEFT_OUT:
+            tool = entry.partition(",")[0]
+            bars[tool] = min(found["seconds"], bars.get(tool, found["seconds"]))
+    return bars
 
 
 def main(results: str, picture: str) -> None:
     found = json.loads(Path(results).read_text())
-    shown = {
-        title: {entry: r["seconds"] for entry, r in found[name].items() if "," not in entry}
-        for name, title in TITLES.items()
-        if name in found
-    }
+    shown = {title: bars_of(found[name]) for name, title in TITLES.items() if name in found}
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "0", "font.size": 9})
     heights = [len(bars) for bars in shown.values()]
     size = (7, 0.28 * sum(heights) + 0.35 * len(heights))

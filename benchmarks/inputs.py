@@ -1,7 +1,9 @@
 """The benchmarks' inputs, made once and kept."""
 
+import io
 import shutil
 import tarfile
+import zlib
 from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from PIL import Image
 
 
 def once(path: Path, make: Callable[[Path], object]) -> Path:
@@ -30,6 +33,33 @@ def copies(originals: list[Path], folder: Path, count: int, start: int = 0) -> N
         (folder / label / f"{number}.jpg").write_bytes(
             data[:after_first] + comment + data[after_first:]
         )
+
+
+def png_copies(originals: list[Path], folder: Path, count: int) -> None:
+    """The photos as PNG, each with its number in a text chunk."""
+    files = [(path.parent.name, _png(Image.open(path).convert("RGB"))) for path in originals]
+    for number, (label, data) in enumerate(islice(cycle(files), count)):
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        text = b"tEXt" + b"Title\0%08d" % number
+        chunk = (len(text) - 4).to_bytes(4) + text + zlib.crc32(text).to_bytes(4)
+        (folder / label / f"{number}.png").write_bytes(data[:-12] + chunk + data[-12:])
+
+
+def tiny_images(originals: list[Path], folder: Path, count: int) -> None:
+    """PNGs of 32x32, cut from the photos at random places."""
+    random = np.random.default_rng(0)
+    photos = [(p.parent.name, Image.open(p).convert("RGB").resize((160, 160))) for p in originals]
+    for number, (label, photo) in enumerate(islice(cycle(photos), count)):
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        left, top = random.integers(0, 128, 2)
+        patch = photo.crop((left, top, left + 32, top + 32))
+        (folder / label / f"{number}.png").write_bytes(_png(patch))
+
+
+def _png(image: Image.Image) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "PNG")
+    return file.getvalue()
 
 
 def tar(folder: Path, path: Path) -> None:

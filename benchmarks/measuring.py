@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -25,23 +26,29 @@ class Entry:
     reports_seconds: bool = False
 
 
+class Figures(NamedTuple):
+    seconds: float
+    megabytes: float  # of memory
+    written: float  # megabytes of output
+
+
 def compare(entries: Mapping[str, Entry], rounds: int) -> dict[str, dict[str, float]]:
-    """Each entry's median seconds and megabytes."""
-    runs: dict[str, list[tuple[float, float]]] = {name: [] for name in entries}
+    """The medians of each entry's `Figures`."""
+    runs: dict[str, list[Figures]] = {name: [] for name in entries}
     for _ in range(rounds):
         for name, entry in entries.items():
-            runs[name].append(run_once(entry))
-            print(f"  {name}: {runs[name][-1][0]:.2f} s, {runs[name][-1][1]:.0f} MB", flush=True)
+            runs[name].append(last := run_once(entry))
+            print(f"  {name}: {last.seconds:.2f} s, {last.megabytes:.0f} MB", flush=True)
     return {
         name: {
-            "seconds": round(statistics.median(seconds for seconds, _ in found), 3),
-            "megabytes": round(statistics.median(memory for _, memory in found)),
+            field: round(statistics.median(getattr(run, field) for run in found), 3)
+            for field in Figures._fields
         }
         for name, found in runs.items()
     }
 
 
-def run_once(entry: Entry) -> tuple[float, float]:
+def run_once(entry: Entry) -> Figures:
     if entry.output:
         shutil.rmtree(entry.output, ignore_errors=True)
     if entry.prepare:
@@ -63,9 +70,11 @@ def run_once(entry: Entry) -> tuple[float, float]:
             raise subprocess.CalledProcessError(process.returncode, process.args)
         if entry.reports_seconds:
             seconds = float(out.read().split()[-1])
+    written = 0
     if entry.output:
+        written = sum(file.stat().st_size for file in entry.output.rglob("*") if file.is_file())
         shutil.rmtree(entry.output, ignore_errors=True)
-    return seconds, peak / 1e6
+    return Figures(seconds, peak / 1e6, written / 1e6)
 
 
 def _warm(entry: Entry) -> None:

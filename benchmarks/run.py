@@ -5,24 +5,32 @@ import json
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
-from measuring import compare
+from measuring import Entry, compare
 from workloads import NAMES, PEERS, Workloads
 
+PINNED = ["-r", PEERS / "requirements.txt", "-c", PEERS.parents[1] / "constraints.txt"]
+DAFT = ["daft==0.7.26"]  # its requirements conflict with our pins
 
-def peers_python(work: Path) -> Path:
-    """The peers have an environment of their own, without us and at the same pinned versions."""
-    python = work / "peers/bin/python"
-    if not (work / "peers/ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", work / "peers"], check=True)
+
+def environment(folder: Path, packages: list[Path | str]) -> Path:
+    """The Python of a virtual environment for peers, without us."""
+    python = folder / "bin/python"
+    if not (folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", "uv"], check=True)
-        pins = ["-r", PEERS / "requirements.txt", "-c", PEERS.parents[1] / "constraints.txt"]
-        subprocess.run(
-            [python, "-m", "uv", "pip", "install", "-q", "--compile-bytecode", *pins], check=True
-        )
-        (work / "peers/ready").touch()
+        install = [python, "-m", "uv", "pip", "install", "-q", "--compile-bytecode"]
+        subprocess.run([*install, *packages], check=True)
+        (folder / "ready").touch()
     return python
+
+
+def run_by(checkout: Path, entry: Entry) -> Entry:
+    """The same command with another commit of Shardwright, and this Python's libraries."""
+    path = f"PYTHONPATH={checkout}/pipeline:{checkout}/transforms"
+    return replace(entry, command=["env", path, *entry.command])
 
 
 def main() -> None:
@@ -30,6 +38,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="The folder with flowers/, camera/ and mnist/.")
     parser.add_argument("workloads", nargs="*", help=f"Any of {', '.join(NAMES)}. Default: all.")
     parser.add_argument("--skip", action="append", default=[], help="A peer to leave out.")
+    parser.add_argument("--beside", type=Path, help="Also run this checkout, such as a release.")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
         "--work", type=Path, default=Path(tempfile.gettempdir(), "shardwright-bench")
@@ -37,19 +46,22 @@ def main() -> None:
     args = parser.parse_intermixed_args()
     if unknown := set(args.workloads) - set(NAMES):
         parser.error(f"{min(unknown)} is not one of {', '.join(NAMES)}")
-    args.work.mkdir(parents=True, exist_ok=True)
-    workloads = Workloads(
-        args.data.resolve(), args.work.resolve(), peers_python(args.work.resolve())
-    )
-    saved = args.work / "results.json"
+    work = args.work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    pythons = environment(work / "peers", PINNED), environment(work / "daft", DAFT)
+    workloads, saved = Workloads(args.data.resolve(), work, *pythons), work / "results.json"
     for name in args.workloads or NAMES:
         workload = getattr(workloads, name)
         print(f"\n{name}: {workload.__doc__}", flush=True)
-        medians = compare({k: v for k, v in workload().items() if k not in args.skip}, args.rounds)
+        entries = {key: entry for key, entry in workload().items() if key not in args.skip}
+        if args.beside and "shardwright" in entries:
+            entries["other checkout"] = run_by(args.beside.resolve(), entries["shardwright"])
+        medians = compare(entries, args.rounds)
         ours = next(iter(medians.values()))["seconds"]
         for entry, found in medians.items():
-            seconds, memory = found["seconds"], found["megabytes"]
-            print(f"{entry:<22}{seconds:8.2f} s{seconds / ours:7.2f}x{memory:7.0f} MB", flush=True)
+            time = f"{found['seconds']:8.2f} s{found['seconds'] / ours:7.2f}x"
+            sizes = f"{found['megabytes']:7.0f} MB of memory{found['written']:7.0f} MB written"
+            print(f"{entry:<24}{time}{sizes}", flush=True)
         results = json.loads(saved.read_text()) if saved.exists() else {}
         saved.write_text(json.dumps(results | {name: medians}, indent=1))
 

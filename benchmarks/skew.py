@@ -37,7 +37,7 @@ def append_rows(path: Path, rows: int, grouped: float, identical: float) -> None
 
 def measure(*arguments: object) -> str:
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    _, megabytes = run_once(Entry([sys.executable, "-m", "shardwright", *arguments]))
+    megabytes = run_once(Entry([sys.executable, "-m", "shardwright", *arguments])).megabytes
     seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
     return f"{arguments[0]} {megabytes:,.0f} MB, {seconds:.1f} CPU s"
 

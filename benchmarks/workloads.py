@@ -12,12 +12,16 @@ from measuring import Entry
 OURS = [sys.executable, "-m", "shardwright"]
 PEERS = Path(__file__).parent / "peers"
 PHOTO_PEERS = {
-    "tf.data script": "tfdata",
+    "tf.data, AUTOTUNE": "tfdata",
+    "tf.data, fixed threads": "threads",
     "antialiased tf.data": "antialiased",
     "Pillow process pool": "pillow",
+    "Daft": "daft",
     "TFDS builder": "tfds",
     "stock Beam": "beam",
 }
+
+FAST_PEERS = ("tf.data, AUTOTUNE", "tf.data, fixed threads", "Pillow process pool", "Daft")
 
 Entries = dict[str, Entry]
 
@@ -27,6 +31,7 @@ class Workloads:
     data: Path
     work: Path
     python: Path  # of the peers' environment
+    daft_python: Path
 
     def photos(self) -> Entries:
         """36,000 photos to 224x224 JPEG."""
@@ -43,15 +48,24 @@ class Workloads:
         """400 camera JPEGs of 8 megapixels or more, to 224x224 JPEG."""
         originals = sorted((self.data / "camera").glob("*.[jJ][pP]*"))
         source = inputs.once(self.work / "camera", partial(inputs.copies, originals, count=400))
-        return self._photos(source, "tf.data script", "Pillow process pool")
+        return self._photos(source, *FAST_PEERS)
+
+    def png(self) -> Entries:
+        """5,500 photos as PNG, to 224x224 PNG."""
+        make = partial(inputs.png_copies, self._originals, count=5500)
+        return self._photos(inputs.once(self.work / "png-5500", make), *FAST_PEERS)
+
+    def tiny(self) -> Entries:
+        """200,000 PNG files of 32x32, at their own size."""
+        make = partial(inputs.tiny_images, self._originals, count=200_000)
+        source = inputs.once(self.work / "tiny-200000", make)
+        return {"shardwright": self._build(source), "bare loop": self._bare_loop(source)}
 
     def table(self) -> Entries:
-        """A CSV of 500,000 rows and 20 columns."""
-        return self._table(500_000)
-
-    def big_table(self) -> Entries:
-        """A CSV of 5 million rows and 20 columns."""
-        return self._table(5_000_000)
+        """A CSV of 2 million rows and 20 columns."""
+        source = self._csv(2_000_000)
+        loop = self._peer("loops.py", "table", source)
+        return {"shardwright": self._build(source), "pandas loop": loop}
 
     def array(self) -> Entries:
         """A 4 GB .npy, fully shuffled, beside a plain copy of it."""
@@ -64,24 +78,6 @@ class Workloads:
         source = self.data / "mnist"
         loop = self._peer("loops.py", "mnist", source)
         return {"shardwright": self._build(source, "--split=validation=5000"), "usual loop": loop}
-
-    def refresh(self) -> Entries:
-        """Refreshing the 36,000 photos."""
-        source, built = self._flowers(36_000), self._built(self._flowers(36_000), "--size=224")
-
-        def grow(folder: Path) -> None:
-            subprocess.run(["cp", "-al", source, folder], check=True)
-            inputs.copies(self._originals[::2], folder, 360, start=36_000)
-
-        def reset() -> None:
-            subprocess.run(["cp", "-al", built, self._out], check=True)
-
-        grown, refresh = inputs.once(self.work / "grown", grow), [*OURS, "refresh", self._out]
-        return {
-            "1% new": Entry([*refresh, "--source", grown], self._out, reset),
-            "no change": Entry([*refresh, "--source", source], self._out, reset),
-            "full build": self._build(source, "--size=224"),
-        }
 
     def load_photos(self) -> Entries:
         """A shuffled epoch of 28,800 photos."""
@@ -123,15 +119,16 @@ class Workloads:
         return dataset
 
     def _peer(self, script: str, name: str, source: Path) -> Entry:
-        return Entry([self.python, PEERS / script, name, source, self._out], self._out)
+        python = self.daft_python if name == "daft" else self.python
+        return Entry([python, PEERS / script, name, source, self._out], self._out)
 
     def _photos(self, source: Path, *peers: str) -> Entries:
         others = {name: self._peer("photos.py", PHOTO_PEERS[name], source) for name in peers}
-        return {"shardwright": self._build(source, "--size=224"), **others}
+        ours, limit = self._build(source, "--size=224"), self._bare_loop(source, 224)
+        return {"shardwright": ours, "bare loop": limit, **others}
 
-    def _table(self, rows: int) -> Entries:
-        loop = self._peer("loops.py", "table", self._csv(rows))
-        return {"shardwright": self._build(self._csv(rows)), "pandas loop": loop}
+    def _bare_loop(self, source: Path, *side: int) -> Entry:
+        return Entry([sys.executable, PEERS / "bare_loop.py", source, *side])
 
     def _readers(self, kind: str, dataset: Path) -> Entries:
         readers = {

@@ -1,6 +1,8 @@
-"""Class folders to shuffled, split 224x224 JPEG records, as people write it without us.
+"""Class folders to shuffled, split 224x224 records, as people write it without us.
 
-python photos.py tfdata|antialiased|pillow|tfds|beam SOURCE OUTPUT
+python photos.py tfdata|threads|antialiased|pillow|daft|tfds|beam SOURCE OUTPUT
+
+JPEG files become JPEG, and PNG files PNG.
 """
 
 import io
@@ -14,6 +16,7 @@ from typing import Any
 
 SIZE = (224, 224)
 QUALITY = 95
+THREADS = (os.cpu_count() or 1) + 1
 
 Item = tuple[str, int]
 
@@ -45,7 +48,7 @@ def resized(path: str) -> bytes:
         image.draft("RGB", (SIZE[0] * 2, SIZE[1] * 2))  # the same scaled decoding as ours
         small = image.convert("RGB").resize(SIZE, Image.Resampling.BILINEAR)
     file = io.BytesIO()
-    small.save(file, "JPEG", quality=QUALITY)
+    small.save(file, "PNG" if path.endswith(".png") else "JPEG", quality=QUALITY)
     return file.getvalue()
 
 
@@ -75,28 +78,53 @@ def pillow_record(task: tuple[Item, int]) -> bytes:
     return checked(struct.pack("<Q", len(payload))) + checked(payload)
 
 
-def tfdata(source: Path, output: Path, exact: bool = False) -> None:
+def tfdata(source: Path, output: Path, exact: bool = False, threads: int | None = None) -> None:
     """TensorFlow's defaults are the fast DCT and no antialiasing. `exact` gives our pixels."""
     import tensorflow as tf
 
-    def convert(path: Any) -> Any:
-        method = "INTEGER_ACCURATE" if exact else ""
-        image = tf.io.decode_jpeg(tf.io.read_file(path), 3, dct_method=method)
-        image = tf.image.resize(image, SIZE, antialias=exact)
-        return tf.io.encode_jpeg(tf.cast(image, tf.uint8), quality=QUALITY)
-
     classes, splits = listing(source)
+    is_png = splits["train"][0][0].endswith(".png")
+
+    def convert(path: Any) -> Any:
+        data, method = tf.io.read_file(path), "INTEGER_ACCURATE" if exact else ""
+        image = (
+            tf.io.decode_png(data, 3) if is_png else tf.io.decode_jpeg(data, 3, dct_method=method)
+        )
+        image = tf.cast(tf.image.resize(image, SIZE, antialias=exact), tf.uint8)
+        return tf.io.encode_png(image) if is_png else tf.io.encode_jpeg(image, quality=QUALITY)
+
     for split, items in splits.items():
         paths = tf.data.Dataset.from_tensor_slices([path for path, _ in items])
-        batches = paths.map(convert, num_parallel_calls=tf.data.AUTOTUNE).batch(64).prefetch(4)
+        batches = (
+            paths.map(convert, num_parallel_calls=threads or tf.data.AUTOTUNE).batch(64).prefetch(4)
+        )
         images = (image for batch in batches.as_numpy_iterator() for image in batch)
         with tf.io.TFRecordWriter(str(output / f"{split}.tfrecord")) as writer:
             for image, item in zip(images, items, strict=True):
                 writer.write(example(tf.train, image, *item, len(classes)).SerializeToString())
 
 
+def threads(source: Path, output: Path) -> None:
+    """AUTOTUNE sometimes settles on one core."""
+    tfdata(source, output, threads=THREADS)
+
+
 def antialiased(source: Path, output: Path) -> None:
-    tfdata(source, output, exact=True)
+    tfdata(source, output, exact=True, threads=THREADS)
+
+
+def daft(source: Path, output: Path) -> None:
+    """It writes Parquet, as it has no TFRecord writer. Its JPEG quality is fixed at 75."""
+    os.environ["DO_NOT_TRACK"] = "1"  # or importing it would send telemetry
+    import daft
+    from daft.functions import decode_image, download, encode_image, resize
+
+    for split, items in listing(source)[1].items():
+        paths, labels = map(list, zip(*items, strict=True))
+        pixels = resize(decode_image(download(daft.col("source_id"))), *SIZE)
+        image = encode_image(pixels, "PNG" if paths[0].endswith(".png") else "JPEG")
+        frame = daft.from_pydict({"source_id": paths, "label": labels})
+        frame.with_column("image", image).write_parquet(str(output / split))
 
 
 def pillow(source: Path, output: Path) -> None:
@@ -173,6 +201,5 @@ def beam(source: Path, output: Path) -> None:
 if __name__ == "__main__":
     peer, source, output = sys.argv[1:]
     os.makedirs(output)
-    {"tfdata": tfdata, "antialiased": antialiased, "pillow": pillow, "tfds": tfds, "beam": beam}[
-        peer
-    ](Path(source), Path(output))
+    peers = (tfdata, threads, antialiased, pillow, daft, tfds, beam)
+    {each.__name__: each for each in peers}[peer](Path(source), Path(output))
