@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ import pytest
 
 import shardwright as sw
 from building import manifest_of, photos, put, shard_hashes
-from shardwright._cli import main
+from shardwright._cli import command_parser, main
 
 
 @pytest.fixture
@@ -128,6 +129,18 @@ def test_a_terminal_gets_a_live_bar_and_no_tensorflow_is_imported(here):
     os.close(ours)
     assert "━".encode() in shown
     assert b"WARNING" not in shown
+
+
+def test_help_begins_with_ten_options_and_h_shows_no_others(capsys):
+    def flags(text):
+        return re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE)
+
+    assert main(["build", "-h"]) == 0
+    common = flags(capsys.readouterr().out)
+    every = flags(command_parser("build").format_help())
+    assert (len(common), common[0], common[-1]) == (10, "--size", "--dry-run")
+    assert every[:10] == common
+    assert len(set(every)) == len(every) > 70
 
 
 @pytest.mark.parametrize("words", [["--help"], ["build", "--help"], ["train", "--help"]])

@@ -2,6 +2,7 @@
 
 Each subcommand is a module here with `configure(parser)` and `run(args) -> int`, imported only
 when it is used. One that sets `TAKES_BEAM_OPTIONS` finds what it did not parse in `args.beam_args`.
+One with `configure_briefly(parser)` shows only those options for `-h`.
 """
 
 import argparse
@@ -84,6 +85,11 @@ def _dispatch(argv: list[str]) -> int:
         raise UsageError(f"{name!r} is not a command. {hint}")
     configure_for_command()
     module, parser = import_module(f".{name}", __name__), command_parser(name)
+    if "-h" in rest and hasattr(module, "configure_briefly"):
+        brief = _Parser(parser.prog, description=parser.description, add_help=False)
+        module.configure_briefly(brief)
+        brief.print_help()
+        return 0
     if getattr(module, "TAKES_BEAM_OPTIONS", False):
         from .._running.host_program import preserving_host_state
         from .beam_options import parse_with_beam_options

@@ -8,12 +8,17 @@ from shardwright_transforms._model.recipe import Recipe
 from shardwright_transforms._runtime.allocation import keep_freed_memory
 
 from .._running.beam_import import hurry_local_runner, import_beam
-from .recipe_flags import add_recipe_flags, recipe_options
+from .recipe_flags import add_common_flags, add_other_flags, recipe_options
 
 TAKES_BEAM_OPTIONS = True
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    configure_briefly(parser)
+    add_flags_beyond_common(parser)
+
+
+def configure_briefly(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
         "%(prog)s SOURCE DATASET [options] [Beam options]\n"
         "       %(prog)s --source-function MODULE:FUNCTION DATASET [options] [Beam options]"
@@ -22,16 +27,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "dataset", nargs="?", metavar="DATASET", help="A new or empty folder, or a dataset."
     )
-    parser.add_argument("--recipe", metavar="FILE", help="Options in TOML. Flags override them.")
-    add_output_flags(parser)
-    add_recipe_flags(parser)
+    add_common_flags(parser)
+    parser.epilog = "What the source holds is detected. --help lists every option."
 
 
-def add_output_flags(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Beam's options, such as --runner=FlinkRunner, pass through: also after `--`."
-    parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
-    parser.add_argument("--quiet", action="store_true", help="Show no progress.")
-    parser.add_argument("--verbose", action="store_true", help="Show Beam's logs.")
+def add_flags_beyond_common(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("Recipe and messages").add_argument
+    add("--recipe", metavar="FILE", help="Options in TOML. Flags override them.")
+    add("--json", action="store_true", help="Print the result as JSON.")
+    add("--quiet", action="store_true", help="Show no progress.")
+    add("--verbose", action="store_true", help="Show Beam's logs.")
+    add_other_flags(parser)
+    parser.epilog = (
+        "Beam's options, such as --runner=FlinkRunner, pass through: also after `--`. "
+        "`shardwright build -h` shows only the common options."
+    )
 
 
 def run(args: argparse.Namespace) -> int:

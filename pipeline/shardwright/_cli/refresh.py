@@ -2,8 +2,8 @@
 
 import argparse
 
-from .build import add_output_flags, run_recipe
-from .recipe_flags import add_recipe_flags, recipe_options
+from .build import add_flags_beyond_common, run_recipe
+from .recipe_flags import add_common_flags, recipe_options
 
 TAKES_BEAM_OPTIONS = True
 
@@ -11,7 +11,6 @@ TAKES_BEAM_OPTIONS = True
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dataset", metavar="DATASET")
     parser.add_argument("--source", metavar="PATH", help="Where the source is, if it has moved.")
-    parser.add_argument("--recipe", metavar="FILE", help="Options in TOML. Flags override them.")
     parser.add_argument(
         "--unset",
         metavar="OPTION",
@@ -19,8 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="Remove an option, such as limit, from the stored recipe. Repeat for more.",
     )
-    add_output_flags(parser)
-    add_recipe_flags(parser)
+    add_common_flags(parser)
+    add_flags_beyond_common(parser)
 
 
 def run(args: argparse.Namespace) -> int:
