@@ -108,11 +108,6 @@ def test_tfds_opens_it(built):
         assert np.array_equal(mask, row["mask"])
 
 
-def test_train_says_that_it_has_no_model(built, tmp_path):
-    with pytest.raises(sw.UsageError, match="no built-in model for masks"):
-        sw.train(built.path, out=tmp_path / "run")
-
-
 @pytest.mark.parametrize(
     ("mask", "problem"),
     [

@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--epochs", type=float, metavar="N", help="The length in passes over train instead.")
     add("--batch-size", type=int, metavar="N", help="Over all devices. Default: 32 or 128.")
     add("--learning-rate", type=float, metavar="RATE", help="The highest rate. Default: 0.003.")
+    add("--class-weights", metavar="balanced", help="Make rare classes count as much as others.")
     add("--seed", type=int, metavar="N", help="Of weights, order and augmentation. Default: 0.")
     add("--schedule", metavar="cosine|step|constant", help="Of the rate. Default: cosine.")
     add("--decay-factor", type=float, metavar="F", help="Step decay's factor. Default: 0.1.")
@@ -77,14 +78,15 @@ def _summary(metrics: dict[str, Any]) -> str:
             lines.append(f"{split}: not evaluated, as there is no such split with labels")
     per_class = (metrics["test"] or {}).get("per_class", {})
     if 0 < len(per_class) <= _MOST_CLASSES:
-        names = ("precision", "recall", "f1")
+        unit, score = ("pixels", "iou") if metrics["task"] == "segment" else ("examples", "f1")
+        names = ("precision", "recall", score)
         rows = [
             [
                 name,
-                rates["examples"],
+                rates[unit],
                 *("-" if rates[n] is None else f"{rates[n]:.3f}" for n in names),
             ]
             for name, rates in per_class.items()
         ]
-        lines.append(table([["class", "examples", *names], *rows], "  "))
+        lines.append(table([["class", unit, *names], *rows], "  "))
     return "\n".join(lines)

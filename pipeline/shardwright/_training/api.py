@@ -43,6 +43,7 @@ def train(
     decay_epochs: float | None = None,
     size: Size | None = None,
     augment: str = "auto",
+    class_weights: str | None = None,
     precision: str = "auto",
     eval_every: int | None = None,
     eval_train: bool = False,
@@ -69,6 +70,7 @@ def train(
         decay_epochs: How often it does so.
         size: Resize images as they are read, to one side or to (height, width).
         augment: `auto`, `none`, `shift`, or `flip`, which also shifts.
+        class_weights: `balanced` makes each class count alike in the loss, however rare it is.
         precision: `auto`, `float32`, `mixed_float16` or `mixed_bfloat16`.
         eval_every: Steps between evaluations of `validation`.
         eval_train: Evaluate `train` then as well.
@@ -91,6 +93,7 @@ def train(
         decay_epochs=decay_epochs,
         size=size,
         augment=augment,
+        class_weights=class_weights,
         precision=precision,
         eval_every=eval_every,
         eval_train=eval_train,

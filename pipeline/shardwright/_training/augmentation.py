@@ -1,4 +1,4 @@
-"""Random changes to training images that leave their class as it is."""
+"""Random changes to training images that leave their class as it is, and move their masks too."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from shardwright_transforms._errors import UsageError
+from shardwright_transforms._model.masks.table import IGNORE
 from shardwright_transforms._model.schema import Feature, Schema
 
 from .kinds import is_photo, label_of
@@ -16,31 +17,46 @@ _TURN = 0.17  # radians
 _ZOOM = 0.1
 
 
-def augmenter(schema: Schema, settings: Settings) -> Callable[[Any, Any], Any]:
-    """From a batch's features and its step to the features to train on."""
+def augmenter(schema: Schema, settings: Settings) -> Callable[[Any, Any, Any], tuple[Any, Any]]:
+    """From a batch's features, its labels and its step to the features and labels to train on."""
     label, mode = label_of(schema), settings.augment
     if mode in ("shift", "flip") and schema.task == "regress" and label and len(label.shape) > 1:
         raise UsageError(f"--augment {mode} would move images away from their targets. Use none.")
     # A numeric target may well be a position, an angle or a size.
     off = mode == "none" or (mode == "auto" and schema.task == "regress")
 
-    def change(feature: Feature, values: Any, step: Any) -> Any:
-        if off or not is_photo(feature):
-            return values
+    def flips(feature: Feature) -> bool:
         # Grey images are often writing or scans, which mirroring would spoil.
-        flip = mode == "flip" or (mode == "auto" and feature.shape[2:] in ((3,), (4,)))
-        return jitter(values, tf.stack([tf.constant(settings.seed, tf.int64), step]), flip)
+        return mode == "flip" or (mode == "auto" and feature.shape[2:] in ((3,), (4,)))
 
-    def augment(features: Any, step: Any) -> Any:
-        if not isinstance(features, dict):
-            return change(schema.inputs[0], features, step)
-        return {each.name: change(each, features[each.name], step) for each in schema.inputs}
+    def change(feature: Feature, values: Any, labels: Any, seed: Any) -> Any:
+        if schema.task != "segment":
+            return jitter(values, seed, flips(feature)) if is_photo(feature) else values
+        # All that lies on the mask has to move as the mask does.
+        aligned = values.shape.rank in (3, 4) and values.shape[1:3] == labels.shape[1:3]
+        return jitter(values, seed, flips(schema.inputs[0])) if aligned else values
+
+    def augment(features: Any, labels: Any, step: Any) -> tuple[Any, Any]:
+        if off:
+            return features, labels
+        seed = tf.stack([tf.constant(settings.seed, tf.int64), step])
+        if isinstance(features, dict):
+            features = {f.name: change(f, features[f.name], labels, seed) for f in schema.inputs}
+        else:
+            features = change(schema.inputs[0], features, labels, seed)
+        if schema.task == "segment":
+            labels = jitter(labels, seed, flips(schema.inputs[0]), class_ids=True)
+        return features, labels
 
     return augment
 
 
-def jitter(images: Any, seed: Any, flip: bool) -> Any:
-    """Shift, turn, zoom and perhaps mirror each image of a batch, in one resampling."""
+def jitter(images: Any, seed: Any, flip: bool, class_ids: bool = False) -> Any:
+    """Shift, turn, zoom and perhaps mirror each image of a batch, in one resampling.
+
+    The same seed gives the same moves. `class_ids` are never blended, and are "ignore" where they
+    would come from outside the image.
+    """
     height, width = images.shape[1:3]
     draws = tf.random.stateless_uniform([5, tf.shape(images)[0]], seed, -1.0, 1.0)
     across, down, turn, zoom, coin = tf.unstack(draws, 5)
@@ -54,8 +70,8 @@ def jitter(images: Any, seed: Any, flip: bool) -> Any:
         images=tf.cast(images if images.shape.rank == 4 else images[..., None], tf.float32),
         transforms=tf.stack([*source_x, *source_y, 0 * cos, 0 * cos], axis=1),
         output_shape=[height, width],
-        fill_value=0.0,
-        interpolation="BILINEAR",
-        fill_mode="NEAREST",
+        fill_value=float(IGNORE),
+        interpolation="NEAREST" if class_ids else "BILINEAR",
+        fill_mode="CONSTANT" if class_ids else "NEAREST",
     )
     return tf.ensure_shape(moved if images.shape.rank == 4 else moved[..., 0], images.shape)

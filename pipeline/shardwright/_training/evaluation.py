@@ -13,6 +13,7 @@ from shardwright_transforms._errors import DataError
 
 from .feeding import Feed, explaining_failures
 from .objectives import Objective
+from .pixel_tally import PixelTally
 from .statistics import Moments
 
 Figures = dict[str, Any]
@@ -57,14 +58,15 @@ class Evaluator:
 
     def __call__(self, split: str, *watchers: Watcher) -> Figures:
         tally = tally_of(self._objective)
-        examples, loss = 0, 0.0
+        examples, scored, loss = 0, 0, 0.0
         with np.errstate(all="ignore"):
             for label, output, mask, losses in self.outputs(split):
                 for watcher in (tally, *watchers):
                     watcher.add(label, output, mask)
                 examples += len(label)
+                scored += self._objective.count_scored(label)
                 loss += float(losses.sum(dtype=np.float64))
-            figures = {"examples": examples, "loss": loss / examples} | tally.figures()
+            figures = {"examples": examples, "loss": loss / max(scored, 1)} | tally.figures()
         if split == "test" and not math.isfinite(loss):
             raise DataError(
                 "The loss on the test split is NaN or infinite, so there are no figures. The model "
@@ -74,6 +76,8 @@ class Evaluator:
 
 
 def tally_of(objective: Objective) -> Tally:
+    if objective.task == "segment":
+        return PixelTally(objective.classes)
     return ValueTally(objective) if objective.task == "regress" else ClassTally(objective)
 
 

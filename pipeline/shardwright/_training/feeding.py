@@ -23,7 +23,11 @@ _LEAST_LEG_STEPS = 2000
 
 
 class Feed:
-    """A batch is `(features, label, mask)`. The mask is 0 where a label is only padding."""
+    """A batch is `(features, label, mask)`. The mask is 0 where a label is only padding.
+
+    A label is a row with a 1 for each of its classes, a regression's target, or for `segment`
+    height x width x 1 class ids.
+    """
 
     def __init__(self, version: Version, settings: Settings) -> None:
         self.manifest = version.manifest
@@ -34,8 +38,8 @@ class Feed:
         self.label = label
         self._dataset = Dataset(version)
         self._settings = settings
-        self._classes = self.manifest.schema.task != "regress"
-        self._ragged = not self._classes and None in label.shape
+        self._classes = self.manifest.schema.task in ("classify", "multilabel")
+        self._ragged = self.manifest.schema.task == "regress" and None in label.shape
         if self._ragged and None in label.shape[1:]:
             raise DataError(
                 f"The label has the shape {label.shape}, and only its first axis may vary in "
@@ -75,7 +79,7 @@ class Feed:
 
     def _augmented(self, step: Any, batch: Any) -> Any:
         features, label, mask = batch
-        return self._augment(features, step), label, mask
+        return *self._augment(features, label, step), mask
 
     def _batches(self, split: str, batch_size: int, seed: int | None, repeat: bool) -> Any:
         load = partial(
@@ -96,7 +100,10 @@ class Feed:
     def _is_worth_keeping(self, split: str) -> bool:
         """Decoding a photograph costs more than a step, so small sets are decoded only once."""
         shapes = [self.shape(position) for position in range(len(self.inputs))]
-        shapes.append((len(self.manifest.classes),) if self._classes else self.label.shape)
+        if self.manifest.schema.task == "segment":
+            shapes.append(self._settings.size or self.label.shape)
+        else:
+            shapes.append((len(self.manifest.classes),) if self._classes else self.label.shape)
         if any(None in shape for shape in shapes):
             return False
         values = sum(math.prod(side or 0 for side in shape) for shape in shapes)

@@ -1,5 +1,6 @@
 """Cross-validation: a dataset of folds, as the `train` and `validation` splits of one run."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from shardwright_transforms._errors import UsageError
@@ -27,12 +28,25 @@ def with_fold_held_out(version: Version, fold: int | None) -> Version:
     if fold_name(fold) not in folds:
         raise UsageError(f"--fold {fold} is not valid: {version.folder} has {', '.join(folds)}.")
     validation = splits.pop(fold_name(fold))
-    others = [splits.pop(name) for name in folds if name in splits]
+    names = [name for name in folds if name in splits]
+    others = [splits.pop(name) for name in names]
     train = Split(
         sum(each.examples for each in others),
         tuple(shard for each in others for shard in each.shards),
         all(each.labelled for each in others),
-        tuple(map(sum, zip(*(each.class_counts for each in others), strict=True))),
+        _summed(each.class_counts for each in others),
     )
     splits |= {"train": train, "validation": validation}
-    return Version(version.folder, replace(version.manifest, splits=splits))
+    annotations = dict(version.manifest.annotations)
+    if pixels := annotations.get("pixels"):
+        trained_on = list(_summed(pixels[name] for name in names))
+        annotations["pixels"] = pixels | {
+            "train": trained_on,
+            "validation": pixels[fold_name(fold)],
+        }
+    manifest = replace(version.manifest, splits=splits, annotations=annotations)
+    return Version(version.folder, manifest)
+
+
+def _summed(counts: Iterable[Sequence[int]]) -> tuple[int, ...]:
+    return tuple(map(sum, zip(*counts, strict=True)))

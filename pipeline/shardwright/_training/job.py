@@ -33,7 +33,7 @@ def run_job(
 
     feed = Feed(with_fold_held_out(version, settings.fold), settings)
     statistics = learn_statistics(feed, inputs=settings.model == "auto" or has_own_units(manifest))
-    objective = objective_of(manifest, statistics.label)
+    objective = objective_of(manifest, statistics.label, settings.class_weights)
     build = partial(build_model, feed, statistics, objective, settings)
     keras.utils.set_random_seed(settings.seed)
     with devices.strategy.scope(), precision_policy(devices.precision):

@@ -17,6 +17,7 @@ from .objectives import Objective
 from .own_models import own_model
 from .settings import Settings
 from .statistics import Statistics
+from .unet import unet_on
 
 
 def _letters(name: str) -> str:
@@ -38,7 +39,9 @@ def build_model(
         raise UsageError("--weights is for a Keras application. Name one with --model.")
     if is_own:
         return keras.Model(inputs, own_model(choice, inputs, objective), name="own")
-    if choice == "auto":
+    if objective.task == "segment":
+        name, raw = "unet", unet_on(feed.inputs, named, statistics, objective.outputs)
+    elif choice == "auto":
         name, raw = _built_in(encode(feed.inputs, named, statistics), objective)
     else:
         images, white = _with_white(inputs, feed, statistics)

@@ -16,19 +16,19 @@ def image_net(images: Any, keep_places: bool) -> Any:
         x = _large_image_net(images)
         if not keep_places:
             return layers.Dropout(0.2)(layers.GlobalAveragePooling2D()(x))
-    x = _activated(layers.Dense(128, use_bias=False)(layers.Flatten()(x)))
+    x = activated(layers.Dense(128, use_bias=False)(layers.Flatten()(x)))
     return x if keep_places else layers.Dropout(0.2)(x)
 
 
 def _small_image_net(x: Any) -> Any:
     """Four convolutions, for digits and thumbnails. A 28-pixel side goes 14, 6, 4, 2."""
     stride = 2 if min(x.shape[1:3]) >= 20 else 1
-    x = _activated(layers.Conv2D(32, 5, stride, "same", use_bias=False)(x))
+    x = activated(layers.Conv2D(32, 5, stride, "same", use_bias=False)(x))
     for filters, pool in ((40, True), (64, False), (96, False)):
         padding = "valid" if min(x.shape[1:3]) > 3 else "same"
         x = layers.Conv2D(filters, 3, padding=padding, use_bias=False)(x)
         # Pooling first leaves a quarter of the values to normalise, which a CPU is slow at.
-        x = _activated(layers.MaxPooling2D(padding="same")(x) if pool else x)
+        x = activated(layers.MaxPooling2D(padding="same")(x) if pool else x)
     return x
 
 
@@ -36,16 +36,16 @@ def _large_image_net(x: Any) -> Any:
     """A residual stage for each halving, down to a side of 7 or less."""
     stride = 4 if min(x.shape[1:3]) >= 96 else 2
     filters = 8 * stride
-    x = _activated(layers.Conv2D(filters, stride + 1, stride, "same", use_bias=False)(x))
+    x = activated(layers.Conv2D(filters, stride + 1, stride, "same", use_bias=False)(x))
     while max(x.shape[1:3]) > 7:
         filters = min(2 * filters, 256)
-        x = _activated(layers.Conv2D(filters, 3, 2, "same", use_bias=False)(x))
-        change = _activated(layers.Conv2D(filters, 3, 1, "same", use_bias=False)(x))
+        x = activated(layers.Conv2D(filters, 3, 2, "same", use_bias=False)(x))
+        change = activated(layers.Conv2D(filters, 3, 1, "same", use_bias=False)(x))
         x = layers.Add()([x, change])
     return x
 
 
-def _activated(x: Any) -> Any:
+def activated(x: Any) -> Any:
     # With Keras's momentum of 0.99, a short run ends before the averages have settled.
     return layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x))
 

@@ -48,7 +48,9 @@ def own_model(choice: str | Callable[..., Any], inputs: Any, objective: Objectiv
         raise UsageError(f"--model {choice} returned a {type(network).__name__}. {_CONTRACT}")
     raw = network(inputs)
     shape = tuple(raw.shape[1:]) if isinstance(raw, keras.KerasTensor) else None
-    if shape != objective.shape:
+    if objective.task == "segment":
+        _check_pixels(choice, shape, inputs, objective.outputs)
+    elif shape != objective.shape:
         if shape is None or math.prod(side or 1 for side in shape) != objective.outputs:
             raise UsageError(
                 f"--model {choice} gives {shape or 'several outputs'} for each example, and the "
@@ -57,12 +59,23 @@ def own_model(choice: str | Callable[..., Any], inputs: Any, objective: Objectiv
         raw = keras.layers.Reshape([side or -1 for side in objective.shape])(raw)
     if objective.task == "regress":
         return keras.ops.cast(raw, "float32")
-    ending, fitting = _ending(network), "softmax" if objective.task == "classify" else "sigmoid"
+    ending, fitting = _ending(network), objective.activation
     if ending not in ("softmax", "sigmoid"):
         return objective.finish(raw)
     if ending != fitting:
         raise UsageError(f"--model {choice} ends in {ending}. Use {fitting}, or no activation.")
     return raw if raw.dtype == "float32" else keras.ops.cast(raw, "float32")
+
+
+def _check_pixels(choice: object, shape: tuple[int, ...] | None, inputs: Any, classes: int) -> None:
+    """Nothing is reshaped or resized to fit, as that could lay the answers on the wrong pixels."""
+    image = next(iter(inputs.values())) if isinstance(inputs, dict) else inputs
+    wanted = (*image.shape[1:3], classes)
+    if shape != wanted:
+        raise UsageError(
+            f"--model {choice} gives {shape or 'several outputs'} for each image, and its mask "
+            f"needs {wanted}. End it at the image's height and width, with `outputs` channels."
+        )
 
 
 def _function(name: str) -> Callable[..., Any]:

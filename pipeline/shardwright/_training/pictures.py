@@ -12,6 +12,7 @@ from .._console.terminal import plain
 
 _MOST_CLASSES = 30
 _LONGEST_NAME = 24
+_SCORES = {"regress": "mae", "segment": "mean_iou"}
 
 
 def draw(metrics: dict[str, Any]) -> Iterator[tuple[str, bytes]]:
@@ -23,7 +24,7 @@ def draw(metrics: dict[str, Any]) -> Iterator[tuple[str, bytes]]:
 
 
 def _curves(metrics: dict[str, Any]) -> Figure:
-    history, score = metrics["history"], "mae" if metrics["task"] == "regress" else "accuracy"
+    history, score = metrics["history"], _SCORES.get(metrics["task"], "accuracy")
     steps = [entry["step"] for entry in history]
     figure = Figure((13, 4), layout="constrained")
     names = ("loss", score, "learning_rate")
@@ -43,7 +44,8 @@ def _curves(metrics: dict[str, Any]) -> Figure:
 
 def _confusion(figures: dict[str, Any], split: str) -> Figure:
     names, rates = list(figures["per_class"]), list(figures["per_class"].values())
-    outcomes = np.array([[r["correct"], r["examples"], r["predicted"]] for r in rates])
+    unit = "pixels" if "mean_iou" in figures else "examples"
+    outcomes = np.array([[r["correct"], r[unit], r["predicted"]] for r in rates])
     outcomes[:, 1:] -= outcomes[:, :1]
     worst = np.sort(np.argsort(-outcomes[:, 1:].sum(axis=1), kind="stable")[:_MOST_CLASSES])
     rows = [_short(names[number]) for number in worst]
@@ -53,16 +55,20 @@ def _confusion(figures: dict[str, Any], split: str) -> Figure:
         counts, columns = outcomes[worst], ["rightly", "missed", "wrongly"]
     figure = Figure((4 + 0.4 * len(columns), 3.5 + 0.4 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    whole = outcomes[worst, :2] if "confusion" in figures else counts
+    shares = counts / np.maximum(whole.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if shares[row, column] > 0.5 else "black" if count else "silver"
-        axes.text(column, row, str(count), ha="center", va="center", color=colour, size=8)
+        # Counts of pixels have too many digits for a cell.
+        text = f"{shares[row, column]:.0%}" if unit == "pixels" else str(count)
+        axes.text(column, row, text, ha="center", va="center", color=colour, size=8)
     # Class names are the user's text, and a dollar sign in one is not mathematics.
     axes.set_xticks(range(len(columns)), columns, rotation=45, ha="right", parse_math=False)
     axes.set_yticks(range(len(rows)), rows, parse_math=False)
     some = f", the {len(rows)} classes with most errors" if len(rows) < len(names) else ""
-    axes.set(xlabel="predicted", ylabel="class", title=f"{split}{some}")
+    of_what = "\nshares of each class's pixels" if unit == "pixels" else ""
+    axes.set(xlabel="predicted", ylabel="class", title=f"{split}{some}{of_what}")
     return figure
 
 

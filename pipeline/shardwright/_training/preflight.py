@@ -50,20 +50,20 @@ def check_trainable(version: Version) -> None:
         raise DataError(
             f"{version.folder} has no examples in a split called 'train'. Build it with one."
         )
-    if manifest.schema.task == "segment":
-        raise UsageError(
-            f"{version.folder} is a segmentation dataset, and there is no built-in model for "
-            "masks. Train your own on shardwright.load, which gives (image, mask)."
-        )
     if not train.labelled or label_of(manifest.schema) is None:
         raise DataError(
             f"The train split of {version.folder} has no labels. Build it with class folders, "
             "--label-column or --label-pattern."
         )
-    if manifest.schema.task == "classify" and len(manifest.classes) < 2:
+    if manifest.schema.task in ("classify", "segment") and len(manifest.classes) < 2:
         raise DataError(
             f"{version.folder} has one class, {manifest.classes[0]!r}, so there is nothing to "
             "tell apart. Build it with two or more."
+        )
+    if manifest.schema.task == "segment" and not any(manifest.annotations["pixels"]["train"]):
+        raise DataError(
+            f'Every pixel of the training masks of {version.folder} is "ignore", so there is '
+            "nothing to learn. Build it with --mask-values that give their values classes."
         )
 
 

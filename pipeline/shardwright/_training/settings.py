@@ -18,18 +18,20 @@ from .kinds import is_photo
 CHOICES = {
     "schedule": ("cosine", "step", "constant"),
     "augment": ("auto", "none", "shift", "flip"),
+    "class_weights": ("balanced",),
     "precision": ("auto", "float32", "mixed_float16", "mixed_bfloat16"),
 }
 # Changing one of these makes it another run.
 DEFINING = (
     "model", "weights", "steps", "batch_size", "seed", "schedule", "decay_factor", "decay_epochs",
-    "size", "augment", "fold",
+    "size", "augment", "fold", "class_weights",
 )  # fmt: skip
 
 _COUNTS = ("steps", "batch_size", "eval_every", "checkpoint_every", "fold")
 _AMOUNTS = ("epochs", "learning_rate", "decay_factor", "decay_epochs")
 _USUAL_SIZE = (128, 128)
 _LARGEST_KEPT_SIDE = 256
+_MASK_SIDE = 256  # larger images with masks are shrunk to this square's area
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Settings:
     eval_train: bool = False
     checkpoint_every: int = 0
     fold: int | None = None
+    class_weights: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         model = self.model
@@ -110,6 +113,14 @@ def settle(settings: Settings, version: Version) -> Settings:
     if not photos and (settings.size or settings.augment in ("shift", "flip")):
         name = "size" if settings.size else "augment"
         raise UsageError(f"{flag(name)} is for images, and this dataset has none. Leave it out.")
+    task = version.manifest.schema.task
+    if settings.class_weights and task == "regress":
+        raise UsageError(
+            "--class-weights needs classes, and this dataset's label is a number. Leave it out, "
+            "or build the dataset with --task classify."
+        )
+    if task == "segment":
+        settings = _for_masks(settings, version)
     size = settings.size or _size(photos, version)
     side = max(size or [side or 0 for photo in photos for side in photo.shape[:2]], default=0)
     batch_size = settings.batch_size or (128 if side <= 40 and examples >= 5000 else 32)
@@ -129,6 +140,25 @@ def settle(settings: Settings, version: Version) -> Settings:
         eval_every=eval_every,
         checkpoint_every=settings.checkpoint_every or min(eval_every, 1000),
     )
+
+
+def _for_masks(settings: Settings, version: Version) -> Settings:
+    """Every pixel is a label, so masks take a finer size, and smaller and fewer batches."""
+    model = settings.model
+    if isinstance(model, str) and model != "auto" and (":" not in model or "/" in model):
+        raise UsageError(
+            f"--model {model} gives one answer for a whole image, and masks need one for each "
+            "pixel. Leave it out to train the U-Net, or give your own as package.module:function."
+        )
+    size = settings.size
+    if size is None and None in version.manifest.schema.inputs[0].shape:
+        height, width = uniform_size(version, "train") or (_MASK_SIDE, _MASK_SIDE)
+        scale = min(1, _MASK_SIDE / math.sqrt(height * width))
+        size = max(1, round(height * scale)), max(1, round(width * scale))
+    batch_size = settings.batch_size or 4
+    epoch = version.manifest.splits["train"].examples / batch_size
+    steps = settings.steps or math.ceil(settings.epochs * epoch or max(500, 10 * epoch))
+    return replace(settings, size=size, batch_size=batch_size, steps=steps)
 
 
 def _size(photos: list[Feature], version: Version) -> tuple[int, int] | None:
