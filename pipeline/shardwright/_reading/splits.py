@@ -1,6 +1,7 @@
 """Finding a split in a version, and what its files and index say about it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from statistics import median_low
 from typing import Any
 
 from shardwright_transforms import _storage as storage
@@ -14,6 +15,7 @@ __all__ = [
     "RESTORE",
     "check_shards",
     "find_split",
+    "median_size",
     "missing",
     "read_table",
     "streams_of",
@@ -55,17 +57,31 @@ def read_table(version: Version, name: str, columns: Sequence[str] | None = None
 
 def uniform_size(version: Version, *splits: str) -> tuple[int, int] | None:
     """The height and width of these splits' images, if they kept their size and it is one."""
-    options = version.manifest.detected.get("image")
-    if options is None or options["size"]:
-        return None
-    manifest = version.manifest
-    is_noted = manifest.schema.task in ANNOTATED_TASKS and "steps" in manifest.detected
-    kind = "stored" if is_noted else "source"
     sizes: set[tuple[int, int]] = set()
-    for shards in (each for name in splits for each in manifest.splits[name]._aligned()):
-        table = read_table(version, shards[0].index, [f"{kind}_height", f"{kind}_width"])
+    for table in _kept_sizes(version, splits):
         heights, widths = (column.unique().to_pylist() for column in table.columns)
         sizes.update((height, width) for height in heights[:2] for width in widths[:2])
         if len(sizes) > 1:
             return None
     return next((size for size in sizes if None not in size), None)
+
+
+def median_size(version: Version, split: str) -> tuple[int, int] | None:
+    """The median height and width in a split's first shard, if its images kept their sizes."""
+    for table in _kept_sizes(version, [split]):
+        heights, widths = (column.drop_null().to_pylist() for column in table.columns)
+        if heights:
+            return median_low(heights), median_low(widths)
+    return None
+
+
+def _kept_sizes(version: Version, splits: Sequence[str]) -> Iterator[Any]:
+    """A table of heights and widths for each shard. There is none if the images were resized."""
+    manifest = version.manifest
+    options = manifest.detected.get("image")
+    if options is None or options["size"]:
+        return
+    is_noted = manifest.schema.task in ANNOTATED_TASKS and "steps" in manifest.detected
+    kind = "stored" if is_noted else "source"
+    for shards in (each for name in splits for each in manifest.splits[name]._aligned()):
+        yield read_table(version, shards[0].index, [f"{kind}_height", f"{kind}_width"])

@@ -14,6 +14,7 @@ from shardwright_transforms._versions import Version
 from .._reading.options import as_size
 from .._reading.splits import uniform_size
 from .kinds import is_photo
+from .mask_defaults import mask_batch_size, mask_size
 
 CHOICES = {
     "schedule": ("cosine", "step", "constant"),
@@ -31,7 +32,6 @@ _COUNTS = ("steps", "batch_size", "eval_every", "checkpoint_every", "fold")
 _AMOUNTS = ("epochs", "learning_rate", "decay_factor", "decay_epochs")
 _USUAL_SIZE = (128, 128)
 _LARGEST_KEPT_SIDE = 256
-_MASK_SIDE = 256  # larger images with masks are shrunk to this square's area
 
 
 @dataclass(frozen=True)
@@ -150,13 +150,11 @@ def _for_masks(settings: Settings, version: Version) -> Settings:
             f"--model {model} gives one answer for a whole image, and masks need one for each "
             "pixel. Leave it out to train the U-Net, or give your own as package.module:function."
         )
-    size = settings.size
-    if size is None and None in version.manifest.schema.inputs[0].shape:
-        height, width = uniform_size(version, "train") or (_MASK_SIDE, _MASK_SIDE)
-        scale = min(1, _MASK_SIDE / math.sqrt(height * width))
-        size = max(1, round(height * scale)), max(1, round(width * scale))
-    batch_size = settings.batch_size or 4
-    epoch = version.manifest.splits["train"].examples / batch_size
+    size, examples = settings.size or mask_size(version), version.manifest.splits["train"].examples
+    sides = size or version.manifest.schema.inputs[0].shape[:2]
+    pixels = math.prod(side or 1 for side in sides)
+    batch_size = settings.batch_size or mask_batch_size(pixels, examples)
+    epoch = examples / batch_size
     steps = settings.steps or math.ceil(settings.epochs * epoch or max(500, 10 * epoch))
     return replace(settings, size=size, batch_size=batch_size, steps=steps)
 
