@@ -1,13 +1,10 @@
 """`shardwright train`."""
 
 import argparse
-from typing import Any
 
-from shardwright_transforms._model.wording import counted
+from shardwright_transforms import _storage as storage
 
-from .._console.terminal import plain, say, say_json, table
-
-_MOST_CLASSES = 30
+from .._console.terminal import plain, say, say_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +48,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from .._reading.dataset import as_path
     from .._training import train
+    from .._training.run_folder import PAGE, RunFolder
+    from .run_summary import summary
 
     options = {name: value for name, value in vars(args).items() if value is not None}
     as_json = options.pop("json")
@@ -59,34 +59,8 @@ def run(args: argparse.Namespace) -> int:
     if as_json:
         say_json(metrics)
     else:
-        say(_summary(metrics))
+        say("\n".join(summary(metrics)))
         say(f"The model, metrics and pictures are in {plain(args.out)}.")
+        if RunFolder(as_path(args.out)).has(PAGE):
+            say(f"Its curves and worst mistakes are in {plain(storage.join(args.out, PAGE))}.")
     return 0
-
-
-def _summary(metrics: dict[str, Any]) -> str:
-    how = "which validation chose" if metrics["validation"] else "the last"
-    lines = [
-        f"Trained for {metrics['steps']:,} steps on version {metrics['dataset']['version']}. "
-        f"Kept the weights of step {metrics['chosen_step']:,}, {how}."
-    ]
-    for split in ("validation", "test"):
-        if figures := metrics[split]:
-            told = [f"{name} {v:.4g}" for name, v in figures.items() if isinstance(v, float)]
-            lines.append(f"{split}: {', '.join(told)} ({counted(figures['examples'], 'example')})")
-        else:
-            lines.append(f"{split}: not evaluated, as there is no such split with labels")
-    per_class = (metrics["test"] or {}).get("per_class", {})
-    if 0 < len(per_class) <= _MOST_CLASSES:
-        unit, score = ("pixels", "iou") if metrics["task"] == "segment" else ("examples", "f1")
-        names = ("precision", "recall", score)
-        rows = [
-            [
-                name,
-                rates[unit],
-                *("-" if rates[n] is None else f"{rates[n]:.3f}" for n in names),
-            ]
-            for name, rates in per_class.items()
-        ]
-        lines.append(table([["class", unit, *names], *rows], "  "))
-    return "\n".join(lines)

@@ -8,7 +8,6 @@ import keras
 from shardwright_transforms._versions import Version
 
 from .._console.terminal import note
-from . import pictures
 from .checkpoints import State, restore
 from .devices import find_devices, precision_policy
 from .evaluation import Evaluator
@@ -18,7 +17,8 @@ from .kinds import has_own_units
 from .loop import make_optimizer, run_steps
 from .models import build_model
 from .objectives import objective_of
-from .run_folder import METRICS, MODEL, RunFolder
+from .results import Results
+from .run_folder import MODEL, RunFolder
 from .saving import check_savable, model_bytes
 from .settings import Settings
 from .statistics import learn_statistics
@@ -31,7 +31,8 @@ def run_job(
     devices = find_devices(settings, require_gpu)
     note(f"Dataset: {version.folder} (version {manifest.version})\nDevices: {devices}")
 
-    feed = Feed(with_fold_held_out(version, settings.fold), settings)
+    trained_on = with_fold_held_out(version, settings.fold)
+    feed = Feed(trained_on, settings)
     statistics = learn_statistics(feed, inputs=settings.model == "auto" or has_own_units(manifest))
     objective = objective_of(manifest, statistics.label, settings.class_weights)
     build = partial(build_model, feed, statistics, objective, settings)
@@ -62,7 +63,7 @@ def run_job(
         model.set_weights(chosen)
         run.write(MODEL, model_bytes(model))
 
-        test = evaluate("test") if feed.can_evaluate("test") else None
+        results = Results(trained_on, objective, evaluate)
         metrics = {
             "task": objective.task,
             "dataset": {"path": version.folder, "version": manifest.version},
@@ -73,10 +74,8 @@ def run_job(
             "seconds": round(state.seconds, 1),
             "chosen_step": state.best_step or state.step,
             "validation": state.best_figures,
-            "test": test,
+            "test": results.figures.get("test"),
             "history": state.history,
         }
-        for name, picture in pictures.draw(metrics):
-            run.write(name, picture)
-        run.write_json(METRICS, metrics)
+        results.finish(run, metrics)
     return metrics

@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 
 from .._console.terminal import plain
 
+CURVES = "learning_curves.png"
+
 _MOST_CLASSES = 30
 _LONGEST_NAME = 24
 _SCORES = {"regress": "mae", "segment": "mean_iou"}
@@ -17,7 +19,7 @@ _SCORES = {"regress": "mae", "segment": "mean_iou"}
 
 def draw(metrics: dict[str, Any]) -> Iterator[tuple[str, bytes]]:
     """Each picture's file name and PNG bytes."""
-    yield "learning_curves.png", _png(_curves(metrics))
+    yield CURVES, _png(_curves(metrics))
     split = "test" if metrics["test"] else "validation"
     if metrics[split] and "per_class" in metrics[split]:
         yield "confusion_matrix.png", _png(_confusion(metrics[split], split))
@@ -35,6 +37,8 @@ def _curves(metrics: dict[str, Any]) -> Figure:
             points = [(e["step"], e[split][name]) for e in history if name in (e[split] or {})]
             if points:
                 axes.plot(*zip(*points, strict=True), style, label=split)
+        if (trivial := (metrics["baseline"]["validation"] or {}).get(name)) is not None:
+            axes.axhline(trivial, color="C1", linestyle="--", linewidth=1, label="baseline")
         axes.axvline(metrics["chosen_step"], color="black", linestyle=":", label="weights kept")
         axes.set(xlabel="step", title=name.replace("_", " "))
         axes.grid(alpha=0.3)

@@ -21,6 +21,8 @@ CHECKPOINT = "checkpoint.npz"
 LOGS = "logs"
 EVENTS = "events.out.tfevents."
 MODEL = "model.keras"
+PAGE = "report.html"
+MISTAKES = "mistakes.csv"
 METRICS = "metrics.json"  # written last: a run is finished when this exists
 
 _KIND = "shardwright-run"
