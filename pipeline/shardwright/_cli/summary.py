@@ -223,7 +223,8 @@ def _features(schema: Schema) -> str:
     for feature in (f for f in schema.features if not (is_annotated and f.name in _DESCRIBING)):
         shape = "x".join("?" if side is None else str(side) for side in feature.shape)
         encoding = "" if feature.encoding == "list" else feature.encoding
-        texts.append(f"{feature.key} ({' '.join(filter(None, [feature.dtype, shape, encoding]))})")
+        dtype = "date" if feature.date else feature.dtype
+        texts.append(f"{feature.key} ({' '.join(filter(None, [dtype, shape, encoding]))})")
     if len(texts) > _MOST_FEATURES:
         texts[_MOST_FEATURES - 3 : -2] = [f"{len(texts) - _MOST_FEATURES + 1:,} more"]
     return plain(", ".join(texts))

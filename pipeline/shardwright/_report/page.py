@@ -12,6 +12,7 @@ import jinja2
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError
 from shardwright_transforms._foreign.finding import sniff_records
+from shardwright_transforms._model.order_values import time_text
 from shardwright_transforms._statistics.summary import read_statistics
 from shardwright_transforms._versions import Version, locate, number_of
 
@@ -160,6 +161,7 @@ def template(page: str) -> jinja2.Template:
         "text": _text,
         "whole": "{:,}".format,
         "number": number_text,
+        "time": time_text,
         "size": size_text,
         "setting": _setting,
     }

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from shardwright_transforms._model.kinds.images import decode_pixels
 from shardwright_transforms._model.manifest import Manifest
+from shardwright_transforms._model.order_values import time_text
 from shardwright_transforms._model.schema import ANNOTATED_TASKS, IMAGE_ENCODINGS, Feature, Schema
 from shardwright_transforms._steps.images import picture_options
 from shardwright_transforms._versions import Version
@@ -114,7 +115,7 @@ def label_text(manifest: Manifest, example: Example) -> str:
 
 def row_text(schema: Schema, example: Example) -> str:
     """The first few inputs, by which a reader can find the row in its table."""
-    cells = [f"{f.name[:24]} = {_cell(example[f.name])[:40]}" for f in schema.inputs[:4]]
+    cells = [f"{f.name[:24]} = {_value_text(f, example)[:40]}" for f in schema.inputs[:4]]
     return ", ".join(cells) + ", …" * (len(schema.inputs) > 4)
 
 
@@ -134,6 +135,13 @@ def _columns(manifest: Manifest, picture: Feature | None, labelled: bool) -> lis
         and feature.encoding not in IMAGE_ENCODINGS
         and not (feature.name.endswith("_missing") and feature.name[:-8] in names)
     ]
+
+
+def _value_text(feature: Feature, example: Example) -> str:
+    if not feature.date:
+        return _cell(example[feature.name])
+    is_gap = example.get(f"{feature.name}_missing")
+    return "" if is_gap else time_text(example[feature.name].item())
 
 
 def _cell(values: NDArray[Any]) -> str:
@@ -201,7 +209,7 @@ class _Column:
         return len(values)
 
     def cell(self, example: Example) -> str | None:
-        return None if self.flag and example[self.flag] else _cell(example[self.feature.name])
+        return None if self.flag and example[self.flag] else _value_text(self.feature, example)
 
     def summary(self) -> dict[str, Any]:
         values: Any = np.concatenate(self.values) if self.values else np.zeros(0)

@@ -66,9 +66,12 @@ class Split(Stage):
     def expand(self, grouped: Grouped) -> Ordered:
         build = self._join(grouped)
         steps, recipe, parent = build.steps, build.recipe, build.draft.parent
-        for name in ("split_at", "date_format"):
-            if getattr(recipe, name) and not recipe.order_by:
-                raise UsageError(f"{flag(name)} is about a column. Name it with --order-by.")
+        if recipe.split_at and not recipe.order_by:
+            raise UsageError("--split-at is about a column. Name it with --order-by.")
+        if recipe.date_format and not (recipe.order_by or "date" in recipe.types.values()):
+            raise UsageError(
+                "--date-format is about a column. Name it with --order-by or --types NAME=date."
+            )
         if parent and MANIFEST not in parent.damage.files and not recipe.resplit:
             _check_same_splits(parent.manifest, recipe)
         plan = steps.plan(grouped.totals, decide, Side(grouped.plan), frees=build.inputs)

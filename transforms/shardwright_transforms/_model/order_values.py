@@ -17,6 +17,7 @@ from .labels import is_number
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _MONTH = re.compile(r"[0-9]{4}-[0-9]{2}")
+_LONG_NUMBER = re.compile(r"[0-9]{8}(?:[0-9]|\.)")
 _LIMITS = np.iinfo(np.int64)
 
 
@@ -45,7 +46,7 @@ class Scale:
             return str(key)
         if self.kind == "number":
             return repr(_mirror_negatives(np.array([key], np.int64)).view(np.float64).item())
-        return str(np.datetime64(key, "us")).removesuffix(".000000").removesuffix("T00:00:00")
+        return time_text(key)
 
     def _key(self, text: str) -> int:
         if self.kind == "time":
@@ -68,6 +69,8 @@ def read_time(text: str, date_format: str | None) -> datetime | None:
     if date_format:
         with suppress(ValueError):
             return datetime.strptime(text, date_format)
+    if _LONG_NUMBER.match(text):  # Python would take 1701011200000 for 1701-01-12
+        return None
     with suppress(ValueError):
         return datetime.fromisoformat(f"{text}-01" if _MONTH.fullmatch(text) else text)
     return None
@@ -76,6 +79,15 @@ def read_time(text: str, date_format: str | None) -> datetime | None:
 def time_key(moment: datetime) -> int:
     """A time without a zone counts as UTC, so that the machine's zone has no say."""
     return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
+
+
+def time_of(key: int) -> datetime:
+    return _EPOCH + key * _MICROSECOND
+
+
+def time_text(key: float) -> str:
+    """In ISO's form, without the parts at its end that are zero."""
+    return str(np.datetime64(int(key), "us")).removesuffix(".000000").removesuffix("T00:00:00")
 
 
 def number_keys(values: NDArray[Any]) -> Numbers:

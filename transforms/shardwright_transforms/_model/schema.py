@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -38,6 +38,7 @@ class Feature:
         shape_key: The key of an int64 list with each example's shape, if one is stored.
         image: Whether the shape is height, width and channels of a picture.
         scale: Whether pixels are stored as floats in [0, 1].
+        date: Whether it is a date or time, as int64 microseconds since 1970 in UTC.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Feature:
     shape_key: str | None = None
     image: bool = False
     scale: bool = False
+    date: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "key", self.key or self.name)
@@ -70,6 +72,11 @@ class Feature:
     def _decode(self, keys: Keys) -> NDArray[Any]:
         """This feature's value in a parsed `Example`. Images stay encoded, as one `bytes`."""
         return self._kind.decode(self, keys)
+
+    def _to_json(self) -> dict[str, Any]:
+        """`date` is left out unless it is set, so that other datasets keep their manifests."""
+        value = asdict(self) | {"shape": list(self.shape)}
+        return {key: each for key, each in value.items() if key != "date" or each}
 
     def _error(self, problem: str) -> DataError:
         return DataError(f"feature {self.name!r}: {problem}")
@@ -141,12 +148,17 @@ class Schema:
         return values
 
     def to_json(self) -> dict[str, Any]:
-        features = [asdict(feature) | {"shape": list(feature.shape)} for feature in self.features]
-        return {"task": self.task, "record": self.record, "features": features}
+        # Earlier releases refuse a feature with a key that they do not know. Listed apart, dates
+        # are plain integers to them.
+        features = [replace(feature, date=False)._to_json() for feature in self.features]
+        dates = [feature.name for feature in self.features if feature.date]
+        value = {"task": self.task, "record": self.record, "features": features}
+        return value | ({"dates": dates} if dates else {})
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> "Schema":
-        features = tuple(Feature(**feature) for feature in value["features"])
+        dates = set(value.get("dates", ()))
+        features = tuple(Feature(**each, date=each["name"] in dates) for each in value["features"])
         return cls(features, value["task"], value["record"])
 
 

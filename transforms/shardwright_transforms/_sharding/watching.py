@@ -150,5 +150,6 @@ def _context(
         Novelty(before, now - before) if same_names == plan.draft.parent.manifest.classes else None
     )
     moving = [manifest.recipe.get(name) for name in ("order_by", "group_by", "id_column")]
+    moving += [feature.name for feature in manifest.schema if feature.date]
     label = plan.packing.sampling.measures.label_name
     return Context(label, plan.task, categories, classes, [name for name in moving if name])

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _storage as storage
 from .._model.manifest import Manifest
+from .._model.order_values import time_text
 from .._versions import Version
 from .._versions.integrity import checksum_fault
 from .sample import Sample, Values, is_text, without_gaps
@@ -30,11 +31,14 @@ _COMMONEST = 5
 
 def summarise(sample: Sample, manifest: Manifest) -> dict[str, Any]:
     labelled = sum(split.examples for split in manifest.splits.values() if split.labelled)
+    columns = {name: _column(values) for name, values in sample.columns.items()}
+    for name in (each.name for each in manifest.schema if each.date and each.name in columns):
+        columns[name]["date"] = True
     return {
         "examples": manifest.counts["written"],
         "sampled": len(sample),
         "classes": {name: n / max(1, labelled) for name, n in class_totals(manifest).items()},
-        "columns": {name: _column(values) for name, values in sample.columns.items()},
+        "columns": columns,
         "images": {n: _column(v) for n, v in sample.images.items() if len(without_gaps(v))},
     }
 
@@ -102,7 +106,10 @@ def _changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]
     if "quantiles" in before and "quantiles" in now:
         for key, name in (("median", "median"), ("least", "least"), ("most", "greatest")):
             pair = before["quantiles"][key], now["quantiles"][key]
-            if number(pair[0]) != number(pair[1]):
+            if now.get("date"):
+                if pair[0] != pair[1] and before.get("date"):
+                    yield f"the {name} was {time_text(pair[0])}, and is {time_text(pair[1])}"
+            elif number(pair[0]) != number(pair[1]):
                 yield f"the {name} {was_and_is(*pair)}"
     elif "quantiles" not in before and "quantiles" not in now:
         old, new = dict(before["commonest"]), dict(now["commonest"])

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from .. import _storage as storage
@@ -154,7 +154,7 @@ def plan_conversion(
         options = {name: value for name, value in scanned.declared.items() if name in shaping}
         identities = [(step.name, step.identity) for step in steps]
         # What a step is given also depends on how the source is read.
-        given = [asdict(feature) for feature in scanned.layout.features]
+        given = [feature._to_json() for feature in scanned.layout.features]
         identity = digest([identities, options, given, draft.libraries["resizer"]])
         plan = replace(plan, step_identity=identity)
     kept = PixelChoices.kept(scanned.recipe, draft.parent.manifest if draft.parent else None)

@@ -1,7 +1,6 @@
 """The rows that the user's steps are given, and the labels that they give back."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from numbers import Real
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from .._errors import DataError
 from .._model.hashing import fingerprint
 from .._model.labels import label_text, names_in
+from .._model.order_values import time_of
 from .._model.references import References
 from .._model.schema import ANNOTATED_TASKS, Feature, Task
 from .._model.source import Layout
@@ -20,9 +20,11 @@ UNKNOWN_CLASS = "the class {!r} is not in --classes; add it there"
 
 
 def rows_of(references: References, columns: Mapping[str, Column], layout: Layout) -> list[Row]:
-    """Python's own numbers and text, arrays that may be written to, and None for a gap."""
+    """Python's own numbers, text and times, arrays that may be written to, and None for a gap."""
     hidden = gap_flags(layout)
     values = {name: _values(column) for name, column in columns.items() if name not in hidden}
+    for name in (each.name for each in layout.features if each.date and each.name in values):
+        values[name] = [*map(time_of, values[name])]
     for name in filter(values.__contains__, layout.with_gaps):
         for row in np.flatnonzero(columns[f"{name}_missing"].values).tolist():
             values[name][row] = None
@@ -51,7 +53,7 @@ def blank_row(layout: Layout) -> Row:
 
 def layout_to_json(layout: Layout) -> dict[str, Any]:
     """As much of it as serving needs to give the steps their rows."""
-    features = [asdict(feature) for feature in layout.features]
+    features = [feature._to_json() for feature in layout.features]
     label = {"task": layout.task, "label_name": layout.label_name}
     return {"features": features, "gaps": layout.with_gaps, **label}
 

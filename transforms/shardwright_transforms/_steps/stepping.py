@@ -36,7 +36,7 @@ from .rows import (
 )
 from .stale_boxes import Before
 from .user import run_steps
-from .value_types import ValueTypes, typed, value_type
+from .value_types import DATE, ValueTypes, typed, value_type
 
 # How many bytes of decoded pixels a batched step gets at once.
 _FRAME_BYTES = 64 << 20
@@ -291,7 +291,7 @@ class Stepper:
 
     @cached_property
     def _usual_dtypes(self) -> dict[str, str]:
-        own = {each.name: each.dtype for each in self.layout.features}
+        own = {each.name: DATE if each.date else each.dtype for each in self.layout.features}
         return {"label": "float32"} | own | dict(self.dtypes)
 
 

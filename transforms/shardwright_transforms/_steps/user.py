@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._errors import BadInput, DataError
 from .._model.functions import UserFunction
 from .._model.references import PIECE_MARK
 from .examples import Example, Row
+from .value_types import DATE
 
 # A frame's index counts from here, so that one which was reset cannot pass for ours.
 _FIRST_INDEX = 1_000_000_000
@@ -123,6 +125,8 @@ def _series(values: list[Any], index: range, dtype: str) -> Any:
     import pandas as pd
 
     kinds = set(map(type, values))
+    if dtype == DATE and all(each is None or isinstance(each, datetime) for each in values):
+        return pd.Series(values, index, "datetime64[us, UTC]")
     if kinds == {type(None)} and ("int" in dtype or "float" in dtype):
         return pd.Series(None, index, "float64")  # so that arithmetic works on a batch of gaps
     if kinds == {int, type(None)}:  # pandas would make floats of them, and round the large ones

@@ -12,10 +12,13 @@ from numpy.typing import NDArray
 
 from .._errors import DataError
 from .._model.masks.handover import MASK
+from .._model.order_values import time_key
 from .._model.schema import Feature, Shape, Task, default_encoding
 from .._model.source import NO_LABEL, Layout
 
 Value = int | float | bytes | NDArray[Any] | None
+
+DATE = "date"  # stands for the dtype of a feature that is a date
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,10 @@ def typed(value: Any, usual: str | None) -> tuple[Value, str | None, Shape | Non
         return value, "bool", ()
     if isinstance(value, int | float):
         return value, _number_dtype(value, usual), ()
+    if usual == DATE and isinstance(value, datetime.date):
+        if not isinstance(value, datetime.datetime):
+            value = datetime.datetime.combine(value, datetime.time())
+        return (time_key(value), DATE, ()) if value == value else (None, None, None)  # pandas.NaT
     if isinstance(value, datetime.date | datetime.time | os.PathLike):
         value = str(value)
     if isinstance(value, str | bytes | bytearray):
@@ -130,6 +137,10 @@ def layout_after_steps(layout: Layout, found: ValueTypes, images: Sequence[Featu
 def _feature(name: str, found: ValueType, before: Feature | None) -> Feature:
     if before and (before.encoding == "original" or before == MASK):
         return before
+    if before and before.date:
+        if found.dtypes <= {DATE}:
+            return before
+        before = replace(before, date=False)
     before = before or Feature(name, "float32", role="label" if name == "label" else "input")
     shape = before.shape if found.shape is None else found.shape
     if found.has_gaps and name != "label":  # a gap is an empty array
@@ -151,6 +162,8 @@ def _feature(name: str, found: ValueType, before: Feature | None) -> Feature:
 def _merged(name: str, first: ValueType, second: ValueType) -> ValueType:
     dtypes, shapes = first.dtypes | second.dtypes, {first.shape, second.shape}
     known = [shape for shape in shapes if shape is not None]
+    if DATE in dtypes and len(dtypes) > 1:
+        raise DataError(f"The steps gave {name!r} as dates and as other values. Give it one type.")
     if "string" in dtypes and len(dtypes) > 1:
         raise DataError(f"The steps gave {name!r} as text and as numbers. Give it one type.")
     if len(set(map(len, known))) > 1:

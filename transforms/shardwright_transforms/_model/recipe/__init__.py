@@ -252,7 +252,7 @@ class SplitOptions(Options):
         None, "In place of shares, the value of that column where each begins.", "NAME=VALUE,..."
     )
     date_format: Annotated[str, AfterValidator(_date_format)] | None = option(
-        None, "How its dates are written, if not as ISO dates. Example: %d/%m/%Y.", "FORMAT"
+        None, "How dates are written, for --order-by and --types. Example: %d/%m/%Y.", "FORMAT"
     )
     folds: int | None = option(
         None, "Divide train and validation into fold1 to foldK instead.", "K", ge=2, le=100

@@ -9,10 +9,11 @@ from .fields import Names, Options, Pairs, Text, option
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _TYPES = (
-    *("string", "bool", "float32", "float64", "float16"),
+    *("string", "bool", "date", "float32", "float64", "float16"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (64, 32, 16, 8)),
 )
 _TYPE_ALIASES = {"str": "string", "text": "string", "int": "int64", "float": "float32"}
+_TYPE_ALIASES |= {"datetime": "date", "timestamp": "date"}
 
 
 def _delimiter(text: str) -> str:
@@ -37,6 +38,8 @@ def _types(types: dict[str, str]) -> dict[str, str]:
         dtype = _TYPE_ALIASES.get(scalar, scalar)
         if dtype not in _TYPES:
             raise ValueError(f"{text!r} is none of {', '.join(_TYPES)}; add [] for a list")
+        if dtype == "date" and scalar != text.lower():
+            raise ValueError("a date is one value, so leave out the []")
         result[name] = dtype + text[len(scalar) :]
     return result
 
@@ -52,7 +55,9 @@ class TableOptions(Options):
     columns: Names | None = option(None, "Store only these columns. * is a wildcard.", "A,B")
     drop_columns: Names = option((), "Leave these columns out.", "A,B")
     types: Annotated[Pairs, AfterValidator(_types)] = option(
-        {}, "Column types, instead of the inferred ones.", "NAME=TYPE,..."
+        {},
+        "Column types, such as zip=string,joined=date.",
+        "NAME=TYPE,...",
     )
     missing: Names = option((), "More spellings of a missing value.", "A,B")
     blank_as_absent: bool = option(

@@ -1,7 +1,7 @@
 """Infer each column's type from the statistics of all its cells."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from ..._errors import DataError
 from ..._model.schema import Shape
 from .column_stats import ColumnStats
+from .dates import DateReading
 from .limits import MAX_NESTING
 from .numbers import MARKS
 
@@ -19,18 +20,25 @@ class ColumnType:
     shape: Shape = ()
     mark: str = "."  # the decimal mark of its cells
     unit: str | None = None  # the currency or unit that its cells are written with
+    dates: DateReading | None = None  # for dates, which become int64
 
     def __str__(self) -> str:
+        if self.dates:
+            return "date"
         sides = "".join(f"[{'' if side is None else side}]" for side in self.shape)
         return self.dtype + sides
 
     def to_json(self) -> dict[str, Any]:
         unit = {"unit": self.unit} if self.unit else {}
-        return {"dtype": self.dtype, "shape": list(self.shape), "decimal_mark": self.mark, **unit}
+        dates = {"dates": asdict(self.dates)} if self.dates else {}
+        plain = {"dtype": self.dtype, "shape": list(self.shape), "decimal_mark": self.mark}
+        return plain | unit | dates
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> "ColumnType":
-        return cls(value["dtype"], tuple(value["shape"]), value["decimal_mark"], value.get("unit"))
+        plain = value["dtype"], tuple(value["shape"]), value["decimal_mark"]
+        dates = DateReading(**value["dates"]) if "dates" in value else None
+        return cls(*plain, value.get("unit"), dates)
 
 
 class TypeInference:

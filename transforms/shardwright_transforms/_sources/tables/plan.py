@@ -13,6 +13,7 @@ from ..._model.source import Layout, Setting
 from ..._model.wording import counted, some
 from .column_stats import ColumnStats
 from .column_types import ColumnType, TypeInference, common_dtype, shape_of
+from .date_columns import DATE, PLACEHOLDERS, date_hints, date_type
 from .doubts import column_doubts, unit_of, unread_cell_doubts
 from .labels import Labelling, choose_labelling, splits_by_cell
 from .names import find, select
@@ -90,13 +91,17 @@ def make_layout(evidence: TableStats, setting: Setting, image: str | None, has_i
     )
     splits = splits_by_cell(evidence, setting)
     is_ordered = recipe.order_by and not setting.predicting
-    order = choose_order(evidence, recipe, inference, warnings) if is_ordered else None
+    order = choose_order(evidence, recipe, inference, warnings, types) if is_ordered else None
     plan = TablePlan(spellings, roles, types, frozenset(flags), labelling, *packings, splits, order)
     if not inputs and not image:
         raise DataError(
             f"No column of {recipe.source} is left to store beside the label. It has "
             f"{some(list(evidence.columns), 20)}. Check --columns and --delimiter."
         )
+    declared = _declared(evidence, setting, roles)
+    if not setting.predicting:
+        singles = (key for key in roles.features if key in inputs and key not in declared)
+        warnings += date_hints(evidence, [n for n in singles if inputs[n] == ColumnType("string")])
     detected = {
         "roles": roles.to_json(),
         "columns": {name: column_type.to_json() for name, column_type in types.items()},
@@ -115,7 +120,7 @@ def make_layout(evidence: TableStats, setting: Setting, image: str | None, has_i
         plan,
         unread
         + labelling.doubts
-        + column_doubts(evidence, setting, inputs | target, _declared(evidence, setting, roles))
+        + column_doubts(evidence, setting, inputs | target, declared)
         + tuple(passed_over_split_column(evidence, setting, roles)),
         order=order.scale if order else None,
         with_gaps=tuple(key for key in flags if key not in roles.packed),
@@ -147,8 +152,11 @@ def _column_types(
             raise DataError(
                 f"The column {name!r} holds lists, so it cannot identify or place a row."
             )
-        if name in earlier:
-            was = ColumnType.from_json(earlier[name])
+        was = ColumnType.from_json(earlier[name]) if name in earlier else None
+        if was.dates if was else declared.get(name) == DATE:
+            _check_date_role(name, roles)
+            types[name] = date_type(name, stats, setting, was and was.dates, inference.warnings)
+        elif was:
             if roles.label == [name] and was_classes:  # any value may be a new class
                 types[name] = replace(was, dtype="string") if "word" in stats.first_cells else was
             elif setting.predicting:
@@ -178,6 +186,16 @@ def _column_types(
     return types
 
 
+def _check_date_role(name: str, roles: Roles) -> None:
+    is_packed = any(name in roles.features[key] for key in roles.packed)
+    if is_packed or name in (*roles.label, roles.image):
+        role = "packed with others" if is_packed else "the label or the images"
+        raise UsageError(
+            f"--types makes dates of the column {name!r}, so it cannot be {role}. Give it another "
+            "type, or make a number of it in a step."
+        )
+
+
 def _has_classes(setting: Setting) -> bool:
     recipe = setting.recipe
     return bool(recipe.task or recipe.classes or recipe.label_separator)
@@ -195,6 +213,11 @@ def _declared(evidence: TableStats, setting: Setting, roles: Roles) -> dict[str,
         regress = key == "label" and (recipe.task == "regress" or options.dtype == "float64")
         for name in roles.label if regress else roles.features.get(key, ()):
             dtype = options.dtype
+            if declared.get(name) == DATE and key == name and (dtype or options.shape is not None):
+                raise UsageError(
+                    f"A date is stored as one int64, so [features.{key}] takes no `dtype` or "
+                    "`shape`. Leave them out."
+                )
             if dtype and not dtype.startswith("complex"):
                 lists = "[]" if declared.get(name, "").endswith("[]") else ""
                 declared[name] = dtype + lists
@@ -247,6 +270,7 @@ def _flags(
         for name in names if key not in roles.keys else ():
             counts, column_type = evidence.columns[name].counts, types[name]
             na = counts["na"] if column_type.dtype != "string" and not column_type.shape else 0
+            na = counts[PLACEHOLDERS] if column_type.dates else na
             gaps[key] += evidence.counts["rows"] - counts["present"] + na
     options = setting.recipe.features
     gaps = {key: n for key, n in gaps.items() if n and not (key in options and options[key].drop)}
@@ -284,7 +308,7 @@ def _features(plan: TablePlan, setting: Setting) -> list[Feature]:
             )
         varies = None in shape and not column_type.dtype.endswith(("float64", "float16"))
         encoding = "list" if varies else default_encoding(column_type.dtype, shape)
-        return Feature(key, column_type.dtype, shape, encoding, role)
+        return Feature(key, column_type.dtype, shape, encoding, role, date=bool(column_type.dates))
 
     for key, names in roles.features.items():
         role: Role = "id" if key == roles.id else "meta" if key in carried else "input"

@@ -97,9 +97,10 @@ class ReferenceBuilder:
             cells = trimmed(cells)
         values = convert(cells, column_type)
         fix = "give it even sides and no gaps" if column_type.shape else "mend it, or see --missing"
-        self.reject(
-            values.bad & among, reason, f"in the column {name!r} is not {column_type}; {fix}", cells
-        )
+        problem = f"is not {column_type}; {fix}"
+        if column_type.dates:
+            problem = f"is no date as the column has them; {fix} and --date-format"
+        self.reject(values.bad & among, reason, f"in the column {name!r} {problem}", cells)
         return values
 
     def _refuse_unmarked_gaps(self, values: dict[str, Values]) -> None:

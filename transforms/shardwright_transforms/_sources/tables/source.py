@@ -18,6 +18,7 @@ from ..._storage import Entry
 from ..listing import entries, printable
 from . import segments
 from .column_stats import ColumnStats, SampleCell
+from .date_columns import DATE, date_stats
 from .files import is_table, is_workbook, split_by_name, split_in, table_split
 from .label_cells import count_rows, label_tags
 from .names import find
@@ -170,6 +171,8 @@ class Tables(Source):
 
     def _gather(self, rows: Rows, segment: Segment) -> TableStats:
         evidence = gather(rows, segment, self.recipe)
+        if DATE in self.recipe.types.values():
+            evidence += date_stats(rows, segment.file, self.recipe)
         if self.recipe.order_by and not self.setting.predicting:
             evidence += order_stats(rows, self.recipe)
         tags = {("root", str(segment.root)), *label_tags(rows, segment.split, self.recipe)}

@@ -90,6 +90,8 @@ def _scalars(cells: Any, column_type: ColumnType) -> Values:
         cells.type == pa.large_binary() and column_type.dtype != "string"
     ):
         return _scalars(pa.nulls(len(cells)), column_type)._replace(gaps=gaps, bad=~gaps)
+    if column_type.dates:
+        return Values(*column_type.dates.times(as_names(cells))[:3])
     if column_type.dtype == "string":
         texts = cells if cells.type == pa.large_binary() else cells.cast(pa.string())
         return Values(texts.cast(pa.binary()).fill_null(b""), gaps, fine)
