@@ -56,8 +56,8 @@ class Front(ThreadingHTTPServer):
         self.rules.append(Rule(pattern, action, times))
         return self.rules[-1]
 
-    def new_bucket(self):
-        name = f"bucket-{next(_NUMBERS)}"
+    def new_bucket(self, name=None):
+        name = name or f"bucket-{next(_NUMBERS)}"
         if self.scheme == "s3":
             status = self.forward("PUT", f"/{name}")[0]
         else:

@@ -27,7 +27,7 @@ def pack(path, files, method=zipfile.ZIP_DEFLATED):
             for name, data in files.items():
                 archive.writestr(name, data)
         return path
-    mode = "w" if path.suffix in (".tar", ".zst") else f"w:{path.suffix[1:]}"
+    mode = {".tar": "w", ".zst": "w", ".tgz": "w:gz"}.get(path.suffix, f"w:{path.suffix[1:]}")
     with tarfile.open(path, mode) as archive:
         for name, data in files.items():
             info = tarfile.TarInfo(name) if isinstance(name, str) else name

@@ -44,4 +44,5 @@ class Plan:
     annotations: Mapping[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
+        """What `build --dry-run --json` prints."""
         return asdict(self) | {"schema": self.schema.to_json()}

@@ -19,11 +19,13 @@ class Validation:
 
     @property
     def ok(self) -> bool:
+        """Whether there is no problem. Warnings do not count."""
         return not self.problems
 
     def __bool__(self) -> bool:
         return self.ok
 
     def to_json(self) -> dict[str, Any]:
+        """What `validate --json` prints."""
         lists = {"problems": [asdict(p) for p in self.problems], "warnings": list(self.warnings)}
         return {"ok": self.ok} | asdict(self) | lists
