@@ -46,7 +46,7 @@ def versions(request):
     """Each version of one scenario: as it is built now, and as the release built it."""
     name = request.param
     may_skip = name in USE_CODECS and os.environ.get("CI") != "true"
-    if may_skip and installed_libraries() != RECORDED["libraries"]:
+    if may_skip and not installed_libraries().items() >= RECORDED["libraries"].items():
         pytest.skip(f"Recorded with {RECORDED['libraries']}, not {installed_libraries()}")
     data = request.getfixturevalue("data") if name in USE_REAL_DATA else None
     return list(zip(released_builds.run(name, data), RECORDED["builds"][name], strict=True))

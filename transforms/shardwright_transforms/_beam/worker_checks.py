@@ -12,7 +12,7 @@ from .._runtime.scratch import Scratch
 
 # The same pixels could be compressed otherwise by another zlib, but no pin reaches that one.
 _HEIF = "pillow-heif"
-_DECODERS = ("pillow", "simplejpeg", _HEIF)
+_CODECS = ("pillow", "simplejpeg", "kornia-rs", _HEIF)
 _RESIZERS = ("resizer", "cykooz.resizer")
 
 
@@ -38,7 +38,7 @@ class WorkerCheck:
                 "submits the job, or remove it from the workers."
             )
         names = ["shardwright", *(_RESIZERS if self.resizes else ())]
-        names += _DECODERS if self.resizes or self.reads_files else ()
+        names += _CODECS if self.resizes or self.reads_files else ()
         for name in names:
             wanted, found = self.libraries.get(name), _installed().get(name)
             if wanted is not None and wanted != found:

@@ -62,6 +62,12 @@ def with_channels(pixels: NDArray[Any], channels: int) -> NDArray[Any]:
     if have == channels:
         return pixels
     result = np.empty((*pixels.shape[:2], channels), pixels.dtype)
+    if (have, channels) == (3, 4) and pixels.dtype == np.uint8 and pixels.flags.c_contiguous:
+        # Read four bytes at each pixel, and set the last. The final pixel has only three to read.
+        words = np.ndarray(pixels.size // 3 - 1, "<u4", pixels, strides=3)
+        np.bitwise_or(words, 0xFF000000, out=result.reshape(-1).view("<u4")[:-1])
+        result[-1, -1] = *pixels[-1, -1], 255
+        return result
     # Channel by channel is several times faster than copying three values at a time.
     for channel in range(3):
         result[..., channel] = pixels[..., min(channel, have - 1)]

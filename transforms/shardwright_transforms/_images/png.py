@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 
-from . import budget, losses, rejects
-from .colour import copy_rows, scale_to_bytes, to_pixels
+from . import budget, losses, png_writer, rejects
+from .colour import copy_rows, from_bands, scale_to_bytes, to_pixels, with_channels
 from .options import ImageOptions
 from .orientation import read_orientation
-from .picture import Observed, Picture, Samples, Trait
+from .picture import Observed, Picture, Pixels, Samples, Trait
 from .pillow_settings import own_pillow_settings
 from .silence import silenced
 
@@ -37,6 +38,8 @@ _LIBPNG_LONGEST_SIDE = 1_000_000
 # Deflate expands at most about a thousandfold, so this bounds the memory of a check.
 _INFLATE_STEP = 1 << 14
 _LARGEST_PROFILE = 1 << 24
+# The quick way holds four copies of the samples, so images of more pixels go through Pillow.
+_LARGEST_PLAIN = 1 << 22
 
 
 class Png(NamedTuple):
@@ -48,48 +51,103 @@ class Png(NamedTuple):
     # The first chunk of each type, and the picture data.
     chunks: dict[bytes, memoryview]
     compressed: list[memoryview]
-    # The file without its metadata, in which Pillow finds faults that do not concern the pixels.
-    bare: bytes
+    essentials: list[memoryview]  # the signature, and the whole chunks that decide the pixels
     flawless: bool
+
+    @property
+    def bare(self) -> bytes:
+        """Without its metadata, in which Pillow finds faults that do not concern the pixels."""
+        return b"".join(self.essentials)
 
 
 def decode(data: bytes, options: ImageOptions) -> Picture:
     png = parse(data, options.max_pixels)
-    image = load(png)
     keepable = (
         options.size is None
         and options.encoding in ("png", "original")
         and png.flawless
         and _needs_no_conversion(png, options)
     )
+    samples = _plain_samples(png, keepable)
+    observed, bands = Observed(), _SAMPLES[png.colour]
+    if samples is not None and png.colour == _GREY:
+        pixels = samples
+    elif samples is not None and png.colour == _RGB and options.channels != 1:
+        pixels = with_channels(samples, 4)
+    else:
+        if samples is None:
+            image, keepable = _load_checked(png, keepable)
+        else:
+            image = from_bands(samples)
+        observed = observed.adding(Trait.DEEP, png.depth == 16)
+        if options.channels != 4:
+            observed = observed.adding(Trait.BAND_AS_ALPHA, losses.has_band_as_alpha(image, "png"))
+        image = with_key_colour(image, png)
+        pixels = to_pixels(image, options.channels)
+        bands = (1 if png.colour in (_GREY, _GREY_ALPHA) else 3) + image.has_transparency_data
+    return Picture(
+        pixels,
+        png.height,
+        png.width,
+        orientation_of(png),
+        keepable=keepable,
+        bands=bands,
+        profile=_profile(png),
+        observed=observed,
+    )
+
+
+def _plain_samples(png: Png, keepable: bool) -> Pixels | None:
+    """The samples of an ordinary 8-bit file, in half of Pillow's time. None for any other file.
+
+    Inflating is most of the work, and libdeflate does it twice as fast as libpng's zlib. So libpng
+    gets the inflated rows in stored blocks, and only undoes their filters.
+    """
+    if (
+        png.depth != 8
+        or png.colour == _PALETTE
+        or png.interlaced
+        or not png.flawless
+        or b"tRNS" in png.chunks
+        or png.height * png.width > _LARGEST_PLAIN
+        or max(png.height, png.width) > _LIBPNG_LONGEST_SIDE
+    ):
+        return None
+    channels, compressed = _SAMPLES[png.colour], b"".join(png.compressed)
+    size = png.height * (1 + png.width * channels)
+    try:
+        if keepable:  # TensorFlow will inflate this very file with zlib, which is the stricter
+            inflater = zlib.decompressobj()
+            rows: bytes | bytearray = inflater.decompress(compressed, size + 1)
+            if not inflater.eof or inflater.unused_data:
+                return None
+        else:
+            rows = imagecodecs.deflate_decode(compressed, out=size)
+        if len(rows) != size:
+            return None
+        stored = imagecodecs.deflate_encode(rows, level=0)
+        file = png_writer.file_of(png.height, png.width, 8, channels, stored)
+        return imagecodecs.png_decode(file).reshape(png.height, png.width, channels)
+    except (zlib.error, imagecodecs.DeflateError, imagecodecs.PngError):
+        return None
+
+
+def _load_checked(png: Png, keepable: bool) -> tuple[Image.Image, bool]:
+    """Any file in 8 bits, and whether it can still be kept."""
+    image = load(png)
     # Counting rows means inflating twice. A last row that was written to proves they all came.
     last_row = copy_rows(image, png.height - 1, 1).tobytes()
     if keepable or png.interlaced or not any(last_row):
         keepable &= check_rows(png)
     if image.mode == "I;16":
         image = Image.fromarray(scale_to_bytes(np.asarray(image), 0, 65535))
-    observed = Observed().adding(Trait.DEEP, png.depth == 16)
-    if options.channels != 4:
-        observed = observed.adding(Trait.BAND_AS_ALPHA, losses.has_band_as_alpha(image, "png"))
-    image = with_key_colour(image, png)
-    return Picture(
-        to_pixels(image, options.channels),
-        png.height,
-        png.width,
-        orientation_of(png),
-        keepable=keepable,
-        bands=(1 if png.colour in (_GREY, _GREY_ALPHA) else 3) + image.has_transparency_data,
-        profile=_profile(png),
-        observed=observed,
-    )
+    return image, keepable
 
 
 def read_samples(png: Png) -> Samples | None:
     """None unless it has 16 bits. Of those, Pillow keeps only 8 in colour."""
     if png.depth < 16:
         return None
-    import imagecodecs
-
     check_rows(png)
     try:
         with silenced:
@@ -119,7 +177,7 @@ def parse(data: bytes, max_pixels: int) -> Png:
     bare, flawless, previous = [memoryview(data)[:8]], True, b""
     for name, whole in _chunks(data):
         content = whole[8:-4]
-        intact = zlib.crc32(whole[4:-4]) == int.from_bytes(whole[-4:])
+        intact = png_writer.crc32(whole[4:-4]) == int.from_bytes(whole[-4:])
         if name in _PIXEL_CHUNKS:
             if not intact:
                 raise rejects.corrupt("png", f"wrong checksum in its {name.decode()} chunk")
@@ -149,9 +207,7 @@ def parse(data: bytes, max_pixels: int) -> Png:
         raise rejects.corrupt("png", "it has no picture data")
     if colour == _PALETTE and not chunks.get(b"PLTE"):
         raise rejects.corrupt("png", "it has no palette")
-    return Png(
-        height, width, depth, colour, interlace == 1, chunks, compressed, b"".join(bare), flawless
-    )
+    return Png(height, width, depth, colour, interlace == 1, chunks, compressed, bare, flawless)
 
 
 def check_rows(png: Png) -> bool:
@@ -209,7 +265,7 @@ def with_key_colour(image: Image.Image, png: Png) -> Image.Image:
 
 
 def orientation_of(png: Png) -> int:
-    return read_orientation(bytes(png.chunks.get(b"eXIf", b"")))
+    return read_orientation(bytes(png.chunks[b"eXIf"])) if b"eXIf" in png.chunks else 1
 
 
 def _profile(png: Png) -> bytes:

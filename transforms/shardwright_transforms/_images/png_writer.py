@@ -1,22 +1,37 @@
-"""Encode PNG outside the GIL, which Pillow holds for as long as it compresses."""
+"""Encode PNG. Pillow is slow at it, and holds the GIL for as long as it compresses."""
 
 import struct
 import zlib
 from typing import Any
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
 from .picture import Pixels
 
-_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
+_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _PAETH = 4
 # Rows are filtered about this many bytes at a time, to keep the temporaries in the cache.
 _BAND_BYTES = 1 << 15
+# Kornia's encoder has one fixed Huffman table, made for photos. That is four times as fast as zlib,
+# and 6% larger. On thumbnails, and on drawings that shrink to less than this share, it wastes more.
+_FIXED_TABLE_BYTES = range(1 << 14, 1 << 24)  # it also holds the GIL, and a copy of the pixels
+_FIXED_TABLE_LEAST_SHARE = 0.4
 
 
 def encode(pixels: NDArray[Any]) -> bytes:
-    """From uint8 or uint16."""
+    """From uint8 or uint16. The bytes depend on the pixels alone, and not on the processor."""
+    if pixels.dtype == np.uint8 and pixels.nbytes in _FIXED_TABLE_BYTES:
+        from kornia_rs import image
+
+        file = image.Image(np.ascontiguousarray(pixels)).encode("png", compress_level=1)
+        if len(file) >= _FIXED_TABLE_LEAST_SHARE * pixels.nbytes:
+            return file
+    return _with_zlib(pixels)
+
+
+def _with_zlib(pixels: NDArray[Any]) -> bytes:
     height, width, channels = pixels.shape
     size = pixels.itemsize
     rows = np.ascontiguousarray(pixels, f">u{size}").view(np.uint8).reshape(height, -1)
@@ -27,7 +42,7 @@ def encode(pixels: NDArray[Any]) -> bytes:
         deflater.compress(_filtered(rows, top, step, channels * size).data)
         for top in range(0, height, step)
     ]
-    return _file(height, width, 8 * size, channels, b"".join([*pieces, deflater.flush()]))
+    return file_of(height, width, 8 * size, channels, b"".join([*pieces, deflater.flush()]))
 
 
 def encode_flat(ids: NDArray[np.uint8]) -> bytes:
@@ -35,10 +50,12 @@ def encode_flat(ids: NDArray[np.uint8]) -> bytes:
     rows = np.zeros((len(ids), ids.shape[1] + 1), np.uint8)
     rows[:, 1:] = ids
     deflater = zlib.compressobj(strategy=zlib.Z_RLE)
-    return _file(len(ids), ids.shape[1], 8, 1, deflater.compress(rows.data) + deflater.flush())
+    return file_of(len(ids), ids.shape[1], 8, 1, deflater.compress(rows.data) + deflater.flush())
 
 
-def _file(height: int, width: int, bits: int, channels: int, compressed: bytes) -> bytes:
+def file_of(
+    height: int, width: int, bits: int, channels: int, compressed: bytes | bytearray
+) -> bytes:
     header = struct.pack(">IIBBBBB", width, height, bits, _COLOUR_TYPES[channels], 0, 0, 0)
     return b"".join(
         [
@@ -68,6 +85,10 @@ def _filtered(rows: Pixels, top: int, count: int, channels: int) -> Pixels:
     return result
 
 
-def _chunk(name: bytes, content: bytes) -> tuple[bytes, ...]:
-    checksum = zlib.crc32(content, zlib.crc32(name))
-    return len(content).to_bytes(4), name, content, checksum.to_bytes(4)
+def _chunk(name: bytes, content: bytes | bytearray) -> tuple[bytes | bytearray, ...]:
+    return len(content).to_bytes(4), name, content, crc32(content, crc32(name)).to_bytes(4)
+
+
+def crc32(data: bytes | bytearray | memoryview, start: int = 0) -> int:
+    """libdeflate's is eight times as fast, but lets go of the GIL even for a few bytes."""
+    return zlib.crc32(data, start) if len(data) < 4096 else imagecodecs.deflate_crc32(data, start)

@@ -16,6 +16,7 @@ def libraries() -> dict[str, str]:
     found = {
         "pillow": PIL.__version__,
         "simplejpeg": simplejpeg.__version__,
+        "kornia-rs": version("kornia-rs"),
         "zlib": zlib.ZLIB_RUNTIME_VERSION,
         "resizer": resize.RESIZER,
     }
