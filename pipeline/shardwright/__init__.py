@@ -20,7 +20,7 @@ if _TYPE_CHECKING:
     from ._reading.validating import validate
     from ._reading.validation import Validation
     from ._report import diff, report
-    from ._training import predict, train
+    from ._training import export, predict, train
 
 __all__ = [
     "BadInput",
@@ -37,6 +37,7 @@ __all__ = [
     "__version__",
     "build",
     "diff",
+    "export",
     "inspect",
     "load",
     "open",
@@ -65,7 +66,7 @@ _HOMES = {
     "shardwright._building.undoing": ("rollback", "tag"),
     "shardwright._reading": ("Dataset", "load", "open"),
     "shardwright._report": ("diff", "report"),
-    "shardwright._training": ("predict", "train"),
+    "shardwright._training": ("export", "predict", "train"),
     "shardwright._reading.validating": ("validate",),
     "shardwright._reading.validation": ("Validation",),
 }

@@ -31,6 +31,7 @@ COMMANDS = {
     "prune": "Remove old versions and what crashed runs left.",
     "train": "Train and test a model on a dataset.",
     "predict": "Apply a trained model to image files, a table or a split.",
+    "export": "Write a trained model, with its preprocessing, as a SavedModel or for TFLite.",
 }
 _INTERRUPTED = 130
 

@@ -20,7 +20,7 @@ from .._running.tensorflow_import import import_tensorflow, in_command
 from . import preflight
 from .folds import with_fold_held_out
 from .host_program import preserving_host_state
-from .run_folder import CHECKPOINT, METRICS, MODEL, RunFolder
+from .run_folder import CHECKPOINT, METRICS, MODEL, Record, RunFolder
 from .settings import checked, settle
 
 Path = str | os.PathLike[str]
@@ -121,7 +121,7 @@ def train(
         note(f"{run.folder} is already finished. To train again, give --out a new folder.")
         return run.metrics()
     preflight.check_files(pinned, validate)
-    _start_tensorflow()
+    start_tensorflow()
     for name in ("matplotlib", "tensorboard"):
         if find_spec(name) is None:
             raise ShardwrightError(
@@ -164,13 +164,7 @@ def stream_predictions(
     all_scores: bool,
     steps: Steps | None = None,
 ) -> Iterator[dict[str, Any]]:
-    folder = RunFolder(as_path(run))
-    record = folder.record()
-    if record is None:
-        state = "is not a training run" if storage.is_dir(folder.folder) else "is not a folder"
-        raise DataError(f"{folder.folder} {state}. Give the --out of `shardwright train`.")
-    if not folder.has(MODEL):
-        raise DataError(f"{folder.path(MODEL)} is missing. Repeat the train command to finish.")
+    folder, record = finished_run(run)
     paths = _paths(inputs)
     if not paths and not is_version(record.dataset):
         raise DataError(
@@ -181,11 +175,22 @@ def stream_predictions(
         raise UsageError("--all-scores needs classes, and this model has none. Leave it out.")
     for path in paths:
         as_path(path)
-    _start_tensorflow()
+    start_tensorflow()
     from .prediction import predictions
 
     named = [os.fspath(path) for path in paths] or [record.dataset]
     return predictions(folder, record, named, split, all_scores, steps)
+
+
+def finished_run(run: Path) -> tuple[RunFolder, Record]:
+    folder = RunFolder(as_path(run))
+    record = folder.record()
+    if record is None:
+        state = "is not a training run" if storage.is_dir(folder.folder) else "is not a folder"
+        raise DataError(f"{folder.folder} {state}. Give the --out of `shardwright train`.")
+    if not folder.has(MODEL):
+        raise DataError(f"{folder.path(MODEL)} is missing. Repeat the train command to finish.")
+    return folder, record
 
 
 def _paths(inputs: Any) -> list[Path]:
@@ -202,7 +207,7 @@ def _paths(inputs: Any) -> list[Path]:
     return paths
 
 
-def _start_tensorflow() -> None:
+def start_tensorflow() -> None:
     # TensorFlow turns oneDNN on by itself only for the newest x86 processors, though it speeds up
     # the gradients of convolutions on the others too.
     if in_command() and "tensorflow" not in sys.modules and platform.machine() == "x86_64":

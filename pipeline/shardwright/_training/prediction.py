@@ -34,7 +34,7 @@ def predictions(
     all_scores: bool,
     steps: Steps | None,
 ) -> Iterator[dict[str, Any]]:
-    model = _load(run, record)
+    model = load_model(run, record)
     unused = unused_inputs(model)
     manifest = without_inputs(record.manifest, unused)
     items = items_of(paths, replace(record, manifest=manifest), split, steps, run.folder)
@@ -47,7 +47,7 @@ def predictions(
             yield _row(item, output, manifest, all_scores)
 
 
-def _load(run: RunFolder, record: Record) -> Any:
+def load_model(run: RunFolder, record: Record) -> Any:
     data, module = storage.read(run.path(MODEL)), record.settings["model"].rpartition(":")[0]
     with run.reading(MODEL, BadZipFile, OSError):
         try:
