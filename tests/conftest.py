@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -9,6 +10,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+# With Beam and TensorFlow loaded, a full collection walks millions of objects.
+gc.set_threshold(50_000, 20, 20)
 
 settings.register_profile(
     "seeded",
