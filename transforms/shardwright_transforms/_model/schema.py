@@ -148,6 +148,7 @@ class Schema:
         return values
 
     def to_json(self) -> dict[str, Any]:
+        """The schema as a manifest stores it."""
         # Earlier releases refuse a feature with a key that they do not know. Listed apart, dates
         # are plain integers to them.
         features = [replace(feature, date=False)._to_json() for feature in self.features]
