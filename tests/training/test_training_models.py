@@ -84,12 +84,12 @@ def test_an_application_starts_from_a_file_of_weights(tmp_path):
 def test_an_application_gets_the_pixels_that_it_expects(family, channels):
     import keras
 
-    from shardwright._training.applications import _prepared
+    from shardwright._training.applications import prepared
 
     prepare = getattr(keras.applications, family).preprocess_input
     images = np.random.default_rng(0).integers(0, 256, (2, 3, 3, channels)).astype("float32")
     colours = np.repeat(images, 3, -1) if channels == 1 else images[..., :3].copy()
-    np.testing.assert_allclose(_prepared(images, prepare, 1.0), prepare(colours), atol=1e-3)
+    np.testing.assert_allclose(prepared(images, prepare, 1.0), prepare(colours), atol=1e-3)
 
 
 @pytest.mark.parametrize("flip", [False, True])

@@ -21,7 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="Print metrics.json instead of a summary.")
 
     add = parser.add_argument_group("Model").add_argument
-    add("--model", metavar="NAME", help="package.module:function, or a Keras application.")
+    add(
+        "--model",
+        metavar="NAME",
+        help="A KerasHub preset, such as hf://timm/resnet18.a1_in1k or a folder; a Keras "
+        "application; or package.module:function.",
+    )
+    add("--freeze", action="store_true", help="Train only the head of a pretrained model.")
     add("--weights", metavar="imagenet|FILE", help="An application's first weights.")
     add("--size", metavar="N|HxW", help="Resize images as they are read.")
     add("--augment", metavar="auto|none|shift|flip", help="Random changes to training images.")

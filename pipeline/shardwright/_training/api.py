@@ -20,8 +20,10 @@ from .._running.tensorflow_import import import_tensorflow, in_command
 from . import preflight
 from .folds import with_fold_held_out
 from .host_program import preserving_host_state
+from .model_choice import is_built_in_preset
+from .preset_settings import settle_with_preset
 from .run_folder import CHECKPOINT, METRICS, MODEL, Record, RunFolder
-from .settings import checked, settle
+from .settings import checked
 
 Path = str | os.PathLike[str]
 
@@ -31,8 +33,9 @@ def train(
     dataset: Path,
     out: Path,
     *,
-    model: str | Callable[..., Any] = "auto",
+    model: Path | Callable[..., Any] = "auto",
     weights: Path | None = None,
+    freeze: bool = False,
     steps: int | None = None,
     epochs: float | None = None,
     batch_size: int | None = None,
@@ -57,10 +60,13 @@ def train(
 
     Args:
         dataset: A dataset or one version. A TFDS folder is first built into `OUT-dataset`.
-        model: `package.module:function`, such a function itself, or a Keras application's name.
+        model: A KerasHub preset, such as `hf://timm/resnet18.a1_in1k` or a folder that holds one;
+            a Keras application's name; `package.module:function`, or such a function itself.
             The default is a model that suits the schema.
         weights: An application's first weights: `imagenet`, or a file.
-        steps: The run's length. The default is 10 epochs, and at least 1,000 steps.
+        freeze: Train only a pretrained model's last layer, on features that are computed once.
+        steps: The run's length. The default is 10 epochs, and at least 1,000 steps. To fine-tune
+            a preset it is 5 epochs, and at least 100 steps.
         epochs: Its length in passes over `train` instead.
         batch_size: Examples in a step, over all devices.
         learning_rate: The highest rate.
@@ -83,6 +89,7 @@ def train(
     settings = checked(
         model=model,
         weights=weights and os.fspath(weights),
+        freeze=freeze,
         steps=steps,
         epochs=epochs,
         batch_size=batch_size,
@@ -114,7 +121,9 @@ def train(
     )
     trained_on = with_fold_held_out(pinned, settings.fold)
     preflight.check_trainable(trained_on)
-    settings = settle(settings, trained_on)
+    if is_built_in_preset(settings.model) and not finished:
+        start_tensorflow()  # only KerasHub knows its own names
+    settings, preset = settle_with_preset(settings, trained_on, begun if finished else None)
     if begun:
         preflight.check_same_run(run, begun, settings.to_json(), finished)
     if finished:
@@ -129,7 +138,7 @@ def train(
             )
     from .job import run_job
 
-    return run_job(pinned, settings, run, require_gpu)
+    return run_job(pinned, settings, run, require_gpu, preset)
 
 
 @preserving_host_state()

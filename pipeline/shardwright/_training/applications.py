@@ -14,7 +14,7 @@ from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
 from shardwright_transforms._model.schema import Feature
 
-from .kinds import is_photo
+from .model_choice import check_takes
 
 
 def application(
@@ -22,16 +22,7 @@ def application(
 ) -> tuple[str, Any]:
     """The application's proper name, and its pooled features of the images."""
     name, make = _find(name)
-    feature = features[0]
-    if len(features) > 1 or not is_photo(feature):
-        raise UsageError(f"--model {name} takes one image, and this dataset has other inputs.")
-    if feature.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise UsageError(
-            f"--model {name} takes 1, 3 or 4 channels, and {feature.name!r} has the shape "
-            f"{feature.shape}. Leave out --model: the built-in one takes any number."
-        )
-    if len(feature.shape) == 2:
-        images = keras.ops.expand_dims(images, -1)
+    check_takes(name, features)
     shape = (*images.shape[1:3], 3)
     with tempfile.TemporaryDirectory() as folder:
         if weights not in (None, "imagenet"):
@@ -49,7 +40,7 @@ def application(
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.9  # theirs suit runs of a million steps
     prepare = sys.modules[make.__module__].preprocess_input
-    return name, body(_prepared(images, prepare, 255 / white))
+    return name, body(prepared(images, prepare, 255 / white))
 
 
 def _find(name: str) -> tuple[str, Callable[..., Any]]:
@@ -63,8 +54,13 @@ def _find(name: str) -> tuple[str, Callable[..., Any]]:
     return names[name.lower()], getattr(keras.applications, names[name.lower()])
 
 
-def _prepared(images: Any, preprocess_input: Callable[[Any], Any], scale: float) -> Any:
-    """Each family's `preprocess_input` is affine, so a fixed layer can carry it in the model."""
+def prepared(images: Any, preprocess_input: Callable[[Any], Any], scale: float) -> Any:
+    """Each family's `preprocess_input` is affine, so a fixed layer can carry it in the model.
+
+    The same layer makes three channels of one, or of four.
+    """
+    if len(images.shape) == 3:
+        images = keras.ops.expand_dims(images, -1)
     colours = np.array([[0, 0, 0], *np.eye(3) * 255], np.float32)
     black, *primaries = np.asarray(preprocess_input(colours[None, None]))[0, 0]
     kernel = (np.array(primaries) - black) / 255 * scale

@@ -17,6 +17,7 @@ from .checkpoints import State
 from .devices import Devices
 from .evaluation import Evaluator, headline
 from .feeding import Feed, explaining_failures
+from .model_choice import is_preset
 from .objectives import Objective
 from .progress import log_entry, showing_steps
 from .run_folder import RunFolder
@@ -48,14 +49,22 @@ def make_optimizer(model: Any, settings: Settings, precision: str) -> Any:
 
 
 def make_step(
-    model: Any, optimizer: Any, objective: Objective, strategy: Any, batch_size: int
+    model: Any,
+    optimizer: Any,
+    objective: Objective,
+    strategy: Any,
+    batch_size: int,
+    training: bool = True,
 ) -> Callable[[Any], Any]:
-    """A function that learns from one batch, and returns its loss."""
+    """A function that learns from one batch, and returns its loss.
+
+    Without `training`, batch normalisation keeps its statistics and nothing is dropped out.
+    """
     scales_loss = isinstance(optimizer, keras.optimizers.LossScaleOptimizer)
 
     def on_replica(features: Any, label: Any, mask: Any) -> Any:
         with tf.GradientTape() as tape:
-            output = model(features, training=True)
+            output = model(features, training=training)
             # The optimiser adds up the replicas' gradients, so each gives only its share.
             loss = tf.reduce_sum(objective.losses(label, output, mask)) / batch_size
             for penalty in model.losses:
@@ -104,7 +113,9 @@ def run_steps(
     state: State,
 ) -> None:
     """Train from `state.step` to the end, and keep `state` up to date."""
-    step = make_step(model, optimizer, objective, devices.strategy, settings.batch_size)
+    # A preset's statistics come from a million images, and its warmed-up head relies on them.
+    training = settings.freeze or not is_preset(settings.model)
+    step = make_step(model, optimizer, objective, devices.strategy, settings.batch_size, training)
     schedule, traced, saved = make_schedule(settings), None, state.step
     began = time.monotonic() - state.seconds
 

@@ -10,11 +10,14 @@ from shardwright_transforms._steps.images import picture_options
 
 from . import networks
 from .applications import application
+from .backbones import preset_body
 from .encoding import Encoded, encode
 from .feeding import Feed
 from .kinds import has_own_units
+from .model_choice import is_own
 from .objectives import Objective
 from .own_models import own_model
+from .presets import Preset
 from .settings import Settings
 from .statistics import Statistics
 from .unet import unet_on
@@ -29,20 +32,26 @@ _PHOTO_MEAN, _PHOTO_DEVIATION = 0.45, 0.225  # ImageNet's, from 0 to 1
 
 
 def build_model(
-    feed: Feed, statistics: Statistics, objective: Objective, settings: Settings
+    feed: Feed,
+    statistics: Statistics,
+    objective: Objective,
+    settings: Settings,
+    preset: Preset | None = None,
 ) -> Any:
     named = {each.name: _input(feed, position) for position, each in enumerate(feed.inputs)}
     inputs = named if len(named) > 1 else next(iter(named.values()))
     choice = settings.model
-    is_own = not isinstance(choice, str) or ":" in choice
-    if settings.weights and (is_own or choice == "auto"):
+    if settings.weights and (is_own(choice) or choice == "auto"):
         raise UsageError("--weights is for a Keras application. Name one with --model.")
-    if is_own:
+    if is_own(choice):
         return keras.Model(inputs, own_model(choice, inputs, objective), name="own")
     if objective.task == "segment":
         name, raw = "unet", unet_on(feed.inputs, named, statistics, objective.outputs)
     elif choice == "auto":
         name, raw = _built_in(encode(feed.inputs, named, statistics), objective)
+    elif preset:
+        name, summary = preset_body(preset, *_with_white(inputs, feed, statistics))
+        raw = _head(summary, objective)
     else:
         images, white = _with_white(inputs, feed, statistics)
         name, summary = application(str(choice), settings.weights, feed.inputs, images, white)

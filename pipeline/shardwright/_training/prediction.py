@@ -17,6 +17,7 @@ from shardwright_transforms._model.manifest import Manifest
 from .._reading.dataset import Steps
 from .evaluation import THRESHOLD
 from .kinds import label_of
+from .model_choice import is_own
 from .own_models import import_own
 from .raw_inputs import Item, items_of
 from .run_folder import MODEL, Record, RunFolder
@@ -48,14 +49,14 @@ def predictions(
 
 
 def load_model(run: RunFolder, record: Record) -> Any:
-    data, module = storage.read(run.path(MODEL)), record.settings["model"].rpartition(":")[0]
+    data, choice = storage.read(run.path(MODEL)), record.settings["model"]
     with run.reading(MODEL, BadZipFile, OSError):
         try:
             return model_from(data)
         except TypeError:  # it has layers that only its own module knows
-            if not module:
+            if not is_own(choice):
                 raise
-            return model_from(data, import_own(module))
+            return model_from(data, import_own(choice.rpartition(":")[0]))
 
 
 def features_of(

@@ -10,7 +10,7 @@ from .._console.terminal import note
 from .._reading.splits import check_shards
 from .kinds import label_of
 from .run_folder import Record, RunFolder
-from .settings import DEFINING, flag
+from .settings import DEFINING, Settings, flag
 
 
 def pinned_version(dataset: str, number: int | None, run: RunFolder, begun: Record) -> Version:
@@ -81,7 +81,7 @@ def check_files(version: Version, everything: bool) -> None:
 def check_same_run(run: RunFolder, begun: Record, settings: dict[str, Any], finished: bool) -> None:
     """An unfinished run may take another learning rate: that is the way on after a NaN."""
     for name in (*DEFINING, "learning_rate"):
-        before, now = begun.settings.get(name), settings[name]
+        before, now = begun.settings.get(name, getattr(Settings, name)), settings[name]
         if before == now:
             continue
         if name == "learning_rate" and not finished:

@@ -1,5 +1,6 @@
 """`model.keras` as bytes, so that it can go to any store."""
 
+import io
 import sys
 import tempfile
 import warnings
@@ -7,12 +8,15 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from zipfile import ZipFile
 
 import keras
 
 from shardwright_transforms._errors import UsageError
 
+from .model_choice import is_own
 from .own_models import import_own
+from .preset_files import import_keras_hub
 from .run_folder import MODEL
 
 
@@ -24,6 +28,9 @@ def model_bytes(model: Any) -> bytes:
 
 def model_from(data: bytes, module: ModuleType | None = None) -> Any:
     """`module` is where a user's own layers are defined."""
+    with ZipFile(io.BytesIO(data)) as archive:
+        if b'"module": "keras_hub.' in archive.read("config.json"):
+            import_keras_hub(f"in {MODEL}")
     own = {name: item for name, item in vars(module).items() if callable(item)} if module else {}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, MODEL).write_bytes(data)
@@ -33,7 +40,7 @@ def model_from(data: bytes, module: ModuleType | None = None) -> Any:
 
 def check_savable(model: Any, choice: str | Callable[..., Any]) -> None:
     """Learn before training, rather than after, that a user's model will not load again."""
-    if isinstance(choice, str) and ":" not in choice:
+    if not is_own(choice):
         return
     if isinstance(choice, str):
         module = import_own(choice.rpartition(":")[0])

@@ -15,6 +15,7 @@ from .._reading.options import as_size
 from .._reading.splits import uniform_size
 from .kinds import is_photo
 from .mask_defaults import mask_batch_size, mask_size
+from .model_choice import is_own, is_preset, spelled_out
 
 CHOICES = {
     "schedule": ("cosine", "step", "constant"),
@@ -25,7 +26,7 @@ CHOICES = {
 # Changing one of these makes it another run.
 DEFINING = (
     "model", "weights", "steps", "batch_size", "seed", "schedule", "decay_factor", "decay_epochs",
-    "size", "augment", "fold", "class_weights",
+    "size", "augment", "fold", "class_weights", "freeze",
 )  # fmt: skip
 
 _COUNTS = ("steps", "batch_size", "eval_every", "checkpoint_every", "fold")
@@ -56,6 +57,7 @@ class Settings:
     checkpoint_every: int = 0
     fold: int | None = None
     class_weights: str | None = None
+    freeze: bool = False
 
     def to_json(self) -> dict[str, Any]:
         model = self.model
@@ -76,6 +78,7 @@ def checked(**options: Any) -> Settings:
         for name, value in options.items()
         if value is not None
     }
+    given["model"] = spelled_out(given.get("model", "auto"))
     for name, value in given.items():
         if wanted := _lack(name, value):
             raise UsageError(f"{flag(name)} {value!r} is not valid. Give {wanted}.")
@@ -85,7 +88,28 @@ def checked(**options: Any) -> Settings:
     if given.setdefault("schedule", "step" if decays else "cosine") != "step" and decays:
         raise UsageError(f"{flag(decays[0])} is for --schedule step. Leave out one of them.")
     given["size"] = as_size(given.get("size"))
-    return Settings(**given)
+    return _with_pretraining_checked(Settings(**given))
+
+
+def _with_pretraining_checked(settings: Settings) -> Settings:
+    if settings.weights and is_preset(settings.model):
+        raise UsageError(
+            "--weights is for a Keras application. A preset has its own: leave it out."
+        )
+    if not settings.freeze:
+        return settings
+    is_application = settings.model != "auto" and not is_own(settings.model)
+    if not (is_preset(settings.model) or (is_application and settings.weights)):
+        raise UsageError(
+            "--freeze needs pretrained weights to keep. Give --model a preset, such as "
+            "hf://timm/resnet18.a1_in1k, or a Keras application together with --weights."
+        )
+    if settings.augment in ("shift", "flip"):
+        raise UsageError(
+            f"--augment {settings.augment} changes the images in every epoch, and --freeze "
+            "computes their features only once. Leave out one of them."
+        )
+    return replace(settings, augment="none")
 
 
 def _lack(name: str, value: Any) -> str | None:
@@ -102,7 +126,9 @@ def _lack(name: str, value: Any) -> str | None:
     if name in CHOICES and value not in CHOICES[name]:
         return f"one of {', '.join(CHOICES[name])}"
     if name == "model" and not (isinstance(value, str) or callable(value)):
-        return "package.module:function, or the name of a Keras application"
+        return "a KerasHub preset, the name of a Keras application, or package.module:function"
+    if name == "freeze" and not isinstance(value, bool):
+        return "True or False"
     return None
 
 
@@ -128,13 +154,14 @@ def settle(settings: Settings, version: Version) -> Settings:
     steps = settings.steps or math.ceil(settings.epochs * epoch or max(1000, 10 * epoch))
     eval_every = settings.eval_every or max(25, math.ceil(steps / 20))
     stepped = settings.schedule == "step"
+    fine_tuned = settings.weights and not settings.freeze
     return replace(
         settings,
         size=size,
         steps=steps,
         epochs=steps / epoch,
         batch_size=batch_size,
-        learning_rate=settings.learning_rate or (3e-4 if settings.weights else 3e-3),
+        learning_rate=settings.learning_rate or (3e-4 if fine_tuned else 3e-3),
         decay_factor=settings.decay_factor or 0.1 * stepped,
         decay_epochs=settings.decay_epochs or steps / epoch / 3 * stepped,
         eval_every=eval_every,
@@ -145,7 +172,7 @@ def settle(settings: Settings, version: Version) -> Settings:
 def _for_masks(settings: Settings, version: Version) -> Settings:
     """Every pixel is a label, so masks take a finer size, and smaller and fewer batches."""
     model = settings.model
-    if isinstance(model, str) and model != "auto" and (":" not in model or "/" in model):
+    if model != "auto" and not is_own(model):
         raise UsageError(
             f"--model {model} gives one answer for a whole image, and masks need one for each "
             "pixel. Leave it out to train the U-Net, or give your own as package.module:function."
