@@ -83,17 +83,22 @@ def drawings(version: Version, census: Census) -> dict[str, Any]:
     for place, example in fetch(version, chosen):
         if picture := thumbnails.make(example, place, _IMAGE_BYTES):
             try:
-                made[place] = _drawing(manifest, example, picture, palette)
+                made[place] = drawing(manifest, example, picture, palette)
             except DataError as error:
                 raise DataError(f"{place.shard}, at byte {place.offset}: {error}.") from None
-    aspects = [each.picture.size[0] / each.picture.size[1] for each in made.values()]
     return {
         "pictures": [made[place] for place in chosen if place in made],
-        "aspect": round(float(np.clip(np.median(aspects or [1]), 1, 2)), 3),  # of their frames
+        "aspect": frame_aspect(list(made.values())),
         "empty": list(
             Thumbnails(manifest, _EMPTY_SIDE).of(version, census.without_objects).values()
         ),
     }
+
+
+def frame_aspect(pictures: Sequence[Drawing]) -> float:
+    """The width over the height of a frame that suits most of them."""
+    aspects = [each.picture.size[0] / each.picture.size[1] for each in pictures]
+    return round(float(np.clip(np.median(aspects or [1]), 1, 2)), 3)
 
 
 def _chosen(manifest: Manifest, census: Census) -> list[Place]:
@@ -104,13 +109,13 @@ def _chosen(manifest: Manifest, census: Census) -> list[Place]:
     return [place for place in places if place not in census.without_objects][:_PICTURES]
 
 
-def _drawing(manifest: Manifest, example: Example, picture: Thumbnail, palette: Palette) -> Drawing:
+def drawing(manifest: Manifest, example: Example, picture: Thumbnail, palette: Palette) -> Drawing:
     scale = min(1.0, _SIDE / max(picture.size))
     size = (max(1, round(picture.size[0] * scale)), max(1, round(picture.size[1] * scale)))
     if manifest.schema.task == "segment":
         feature = manifest.schema["mask"]
         ids = _resized(feature._kind.expand(feature, example["mask"]), size)
-        return Drawing(picture, [], 0, _url(_class_layer(ids, manifest.classes, palette)))
+        return Drawing(picture, [], 0, mask_url(ids, manifest.classes, palette))
     objects = objects_in(manifest, example)
     # The largest first, so that the small ones lie on top.
     corners = np.nan_to_num(objects.boxes).clip(0, 1)
@@ -142,9 +147,7 @@ def _resized(mask: NDArray[Any], size: tuple[int, int]) -> NDArray[np.uint8]:
     return np.asarray(image.resize(size, Image.Resampling.NEAREST))
 
 
-def _class_layer(
-    ids: NDArray[np.uint8], classes: Sequence[str], palette: Palette
-) -> NDArray[np.uint8]:
+def mask_url(ids: NDArray[np.uint8], classes: Sequence[str], palette: Palette) -> str:
     """The background stays clear, and pixels to ignore are striped."""
     colours = np.zeros((256, 4), np.uint8)
     for number, name in enumerate(classes[:IGNORE]):
@@ -154,7 +157,7 @@ def _class_layer(
     is_light = np.add(*np.indices(ids.shape)) // 4 % 2 == 0
     layer[ids == IGNORE] = (60, 60, 60, 200)
     layer[(ids == IGNORE) & is_light] = (200, 200, 200, 200)
-    return layer
+    return _url(layer)
 
 
 def _paint_object(layer: NDArray[np.uint8], mask: NDArray[np.bool_], rgb: tuple[int, ...]) -> None:

@@ -67,7 +67,7 @@ def report(
             build(source, built, **_AS_IT_IS)
             return report(built, output, version=version)
     found = locate(source, as_version(version))
-    default = f"{_name(found)}-v{found.manifest.version:04d}-report.html"
+    default = f"{name_of(found)}-v{found.manifest.version:04d}-report.html"
     target = output_path(default if output is None else output, "-o", folder=False)
     damage: list[str] = []
     storage.write(target, template("page.html").render(_sections(found, damage)).encode())
@@ -80,7 +80,7 @@ def _is_record_file(path: str) -> bool:
     return not storage.is_dir(path) and bool(storage.stat(path)) and sniff_records(path)[1]
 
 
-def _name(version: Version) -> str:
+def name_of(version: Version) -> str:
     name = storage.basename(version.folder)
     return name if number_of(name) is None else storage.basename(storage.parent(version.folder))
 
@@ -112,7 +112,7 @@ def _sections(version: Version, damage: list[str]) -> dict[str, Any]:
     filtered = attempt(lists.filtered)
     shards = [shard for split in manifest.splits.values() for shard in split.shards]
     return {
-        "name": _name(version),
+        "name": name_of(version),
         "manifest": manifest,
         "verdict": judge(with_box_warnings(manifest, boxes), damage),
         "checked": leak_checks(manifest),

@@ -63,7 +63,7 @@ def measure(version: Version, census: Census) -> Measures:
     manifest = version.manifest
     schema, result = manifest.schema, Measures(main_split(manifest))
     labelled, picture = manifest.splits[result.split].labelled, picture_of(manifest)
-    features = _columns(manifest, picture, labelled)
+    features = column_features(manifest, picture, labelled)
     result.more_columns = max(0, len(features) - _COLUMNS)
     flags = {f.name for f in schema if f.shape == () and f.name.endswith("_missing")}
     allowance = max(1, _KEPT_VALUES // max(1, len(features[:_COLUMNS]) * len(census.sample)))
@@ -92,7 +92,7 @@ def measure(version: Version, census: Census) -> Measures:
         result.headings = ["class"] * named + [column.feature.name for column in shown]
         for _, row in sorted(fetch(version, first), key=lambda pair: first.index(pair[0])):
             label = [label_text(manifest, row)] if named else []
-            result.rows.append([*label, *(column.cell(row) for column in shown)])
+            result.rows.append([*label, *(cell_text(column.feature, row) for column in shown)])
     return result
 
 
@@ -125,7 +125,7 @@ def number_text(value: Any) -> str:
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
-def _columns(manifest: Manifest, picture: Feature | None, labelled: bool) -> list[Feature]:
+def column_features(manifest: Manifest, picture: Feature | None, labelled: bool) -> list[Feature]:
     names = {feature.name for feature in manifest.schema}
     target = manifest.schema._with_role("label") if labelled and not manifest.classes else None
     return ([target] if target else []) + [
@@ -142,6 +142,13 @@ def _value_text(feature: Feature, example: Example) -> str:
         return _cell(example[feature.name])
     is_gap = example.get(f"{feature.name}_missing")
     return "" if is_gap else time_text(example[feature.name].item())
+
+
+def cell_text(feature: Feature, example: Example) -> str | None:
+    """None where the table had no value."""
+    flag = example.get(f"{feature.name}_missing")
+    is_gap = flag is not None and flag.ndim == 0 and flag
+    return None if is_gap else _value_text(feature, example)
 
 
 def _cell(values: NDArray[Any]) -> str:
@@ -207,9 +214,6 @@ class _Column:
         else:
             self.values.append(values)
         return len(values)
-
-    def cell(self, example: Example) -> str | None:
-        return None if self.flag and example[self.flag] else _value_text(self.feature, example)
 
     def summary(self) -> dict[str, Any]:
         values: Any = np.concatenate(self.values) if self.values else np.zeros(0)

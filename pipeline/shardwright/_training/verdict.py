@@ -11,7 +11,10 @@ from .baseline import Comparison
 Metrics = Mapping[str, Any]
 
 _PROMISING_GAIN = 0.1  # from here on, a lead that is not clear may only lack examples
+_FEW_EXAMPLES = 20  # on fewer, a good model may well fail to lead
+_FEW_OF_A_CLASS = 5
 _UNEVEN = 0.7  # the commonest class's share of `train`
+_SHIFTED_R2 = -1  # the baseline's, where train's mean is a standard deviation from the split's
 _SHORT_STEPS = 1000
 _SCORES = {
     "classify": "accuracy",
@@ -46,16 +49,33 @@ def judge(
 
 
 def _outcome(metrics: Metrics, split: str, comparison: Comparison) -> str:
-    leads, classes = comparison.leads, metrics[split].get("per_class", {}).values()
-    if metrics["task"] == "regress":
-        # On skewed targets any answer near the median has less absolute error than the mean.
+    task, leads = metrics["task"], comparison.leads
+    gain, is_clear = max(lead.gain for lead in leads), any(lead.is_clear for lead in leads)
+    if task == "regress":
+        # On skewed targets, any answer near the median is usually closer than the mean. No
+        # answer that ignores the input has an r2 above 0.
         gain = leads[0].gain
         is_clear = leads[0].is_clear or (leads[1].is_clear and gain >= _PROMISING_GAIN)
-    elif metrics["task"] != "multilabel" and sum(each["predicted"] > 0 for each in classes) < 2:
-        return "no_better"  # another constant wins where the split's commonest class is another
-    else:
-        gain, is_clear = max(lead.gain for lead in leads), any(lead.is_clear for lead in leads)
-    return "better" if is_clear else "unclear" if gain >= _PROMISING_GAIN else "no_better"
+        is_clear &= (metrics[split]["r2"] or 0) > 0
+    elif task != "multilabel":
+        # One answer for everything wins too, where the split's commonest class is not train's.
+        if _count_classes(metrics[split], _size_of(metrics)) < 2:
+            return "unclear"
+        if _count_classes(metrics[split], "predicted") < 2:
+            return "no_better"
+    if is_clear:
+        return "better"
+    is_tiny = leads[0].examples < _FEW_EXAMPLES and task != "segment"
+    return "unclear" if is_tiny or gain >= _PROMISING_GAIN else "no_better"
+
+
+def _count_classes(figures: Mapping[str, Any], count: str) -> int:
+    return sum(rates[count] > 0 for rates in figures["per_class"].values())
+
+
+def _size_of(metrics: Metrics) -> str:
+    """The key of a class's size in `per_class`."""
+    return "pixels" if metrics["task"] == "segment" else "examples"
 
 
 def _message(metrics: Metrics, split: str, comparison: Comparison, outcome: str) -> str:
@@ -70,8 +90,8 @@ def _message(metrics: Metrics, split: str, comparison: Comparison, outcome: str)
         return f"The model learnt nothing useful: it does not beat the trivial baseline. {scores}"
     if outcome == "unclear":
         return (
-            f"The model is not clearly better than the trivial baseline. {scores} With only "
-            f"{counted(plain.examples, 'example')}, any lead may be chance."
+            f"The model is not clearly better than the trivial baseline. {scores} On "
+            f"{counted(plain.examples, 'example')}, that could be chance."
         )
     if task in ("classify", "multilabel") and plain.gain <= 0:
         return (
@@ -84,6 +104,10 @@ def _message(metrics: Metrics, split: str, comparison: Comparison, outcome: str)
 def _causes(
     metrics: Metrics, split: str, comparisons: Mapping[str, Comparison], manifest: Manifest
 ) -> Iterator[str]:
+    has_one_each = metrics["task"] in ("classify", "segment")
+    if has_one_each and _count_classes(metrics[split], _size_of(metrics)) < 2:
+        yield f"{split} has only one class, so it cannot tell. Build it with examples of each."
+        return
     outcomes = {name: _outcome(metrics, name, each) for name, each in comparisons.items()}
     if outcomes.get("validation") == "better":
         yield (
@@ -93,6 +117,8 @@ def _causes(
         return
     if outcomes[split] == "unclear":
         yield f"{split} may be too small to tell. Give it more with --split, or build with --folds."
+    if metrics["task"] == "regress" and (metrics["baseline"][split]["r2"] or 0) < _SHIFTED_R2:
+        yield f"The targets of {split} lie far from those of train, and models extrapolate badly."
     train, history, steps = manifest.splits["train"], metrics["history"], metrics["steps"]
     if metrics["chosen_step"] <= steps / 2 and history[-1]["loss"] < 0.9 * history[0]["loss"]:
         yield (
@@ -117,19 +143,21 @@ def _never_predicted(metrics: Metrics, manifest: Manifest) -> Iterator[str]:
     """Classes that the evaluated splits have, and that no answer in any of them names."""
     splits = [name for name in ("validation", "test") if "per_class" in (metrics[name] or {})]
     rates = {c: [metrics[name]["per_class"][c] for name in splits] for c in manifest.classes}
-    unit = "pixel" if metrics["task"] == "segment" else "example"
+    size = _size_of(metrics)
     missed = {
         name: count
         for name, each in rates.items()
-        if (count := sum(r[f"{unit}s"] for r in each)) and not any(r["predicted"] for r in each)
+        if (count := sum(r[size] for r in each)) and not any(r["predicted"] for r in each)
     }
     if missed:
         largest = sorted(missed, key=missed.__getitem__, reverse=True)
-        names = some(largest, shown=lambda name: f"{name[:60]!r} ({counted(missed[name], unit)})")
-        yield (
-            f"On {' and '.join(splits)}, the model never predicts {names}. train may have too "
-            f"little of {'them' if len(missed) > 1 else 'it'}.{_weights_hint(metrics)}"
+        names = some(
+            largest, shown=lambda name: f"{name[:60]!r} ({counted(missed[name], size[:-1])})"
         )
+        cause = f"Such a class is often too rare in train.{_weights_hint(metrics)}"
+        if missed[largest[0]] < _FEW_OF_A_CLASS:
+            cause = "On so few, that could be chance."
+        yield f"On {' and '.join(splits)}, the model never predicts {names}. {cause}"
 
 
 def _weights_hint(metrics: Metrics) -> str:
