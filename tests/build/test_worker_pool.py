@@ -120,6 +120,7 @@ def test_changing_to_processes_within_a_step_gives_the_same_bytes(tmp_path, monk
 
         monkeypatch.setattr(kind, "process", process)
     monkeypatch.setattr(pool, "_MOST_ROWS", 50)
+    monkeypatch.setattr(pool, "_MOST_THREADS_FOR_ROWS", 1)
     assert shard_hashes(sw.build(tmp_path / "in", tmp_path / "two", workers=2)) == expected
     assert all("read_references" in seen for seen in steps.values())
     assert "write_shard" in steps[workers.ProcessWorker] - steps[workers.ThreadWorker]

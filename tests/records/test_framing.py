@@ -3,6 +3,7 @@ import io
 import struct
 import zlib
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -67,3 +68,24 @@ def test_records_across_read_borders_and_joined_gzip_streams():
 def test_a_plain_file_that_starts_like_a_compressed_one(signature):
     payload = bytes(struct.unpack("<I", signature)[0])
     assert read(framing.frame(payload)) == [payload]
+
+
+@given(st.lists(st.binary(max_size=9), min_size=1, max_size=6), st.data())
+def test_one_call_checks_the_data_of_every_record(payloads, data):
+    frames = [bytearray(framing.frame(payload)) for payload in payloads]
+    bounds = np.cumsum([0, *map(len, frames)])
+    spans = bounds[:-1] + framing.HEADER_BYTES, bounds[1:] - framing.FOOTER_BYTES
+    assert framing._data_crcs_hold(b"".join(frames), *spans)
+    # The same damage in several records must not cancel out.
+    place, bit = data.draw(st.integers(12, 15)), data.draw(st.integers(0, 7))
+    for victim in data.draw(st.sets(st.integers(0, len(frames) - 1), min_size=1)):
+        frames[victim][place] ^= 1 << bit
+    assert not framing._data_crcs_hold(b"".join(frames), *spans)
+
+
+@given(payload_lists, st.integers(0, 8), st.lists(st.integers(-(2**63), 2**63 - 1), max_size=2))
+def test_a_wrong_guess_at_the_lengths_changes_nothing(payloads, right, wrong):
+    frames = [framing.frame(payload) for payload in payloads]
+    guess = np.array([*map(len, frames[:right]), *wrong], np.int64)
+    batches = framing.read_batches(io.BytesIO(b"".join(frames)), "f", guess=lambda: guess)
+    assert [payload for batch in batches for payload in batch] == payloads

@@ -1,7 +1,7 @@
 """Fingerprints, checksums and seeded order. Stored datasets depend on every value made here."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from .._records.columns import Column, spans, unspan
+from .._records.slicing import slices
 from .._runtime.arrays import Hashes
 
 FINGERPRINT = pa.binary(16)
@@ -22,7 +23,7 @@ def fingerprint(data: bytes | memoryview) -> bytes:
 
 def fingerprint_spans(data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> Any:
     """A fingerprint for each run of bytes."""
-    digests = b"".join(map(xxhash.xxh3_128_digest, _slices(data, offsets)))
+    digests = b"".join(map(xxhash.xxh3_128_digest, slices(data.data, offsets)))
     return pa.Array.from_buffers(FINGERPRINT, len(offsets) - 1, [None, pa.py_buffer(digests)])
 
 
@@ -66,7 +67,8 @@ def hash_text(texts: Any) -> Hashes:
         texts = texts.combine_chunks()
     if texts.null_count == len(texts):
         return np.zeros(len(texts), np.uint64)
-    pieces = _slices(*unspan(texts.cast(pa.large_binary())))
+    data, offsets = unspan(texts.cast(pa.large_binary()))
+    pieces = slices(data.data, offsets)
     hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, pieces), np.uint64, len(texts))
     if texts.null_count:
         hashes[texts.is_null().to_numpy(zero_copy_only=False)] = 0
@@ -95,8 +97,3 @@ def mix(hashes: Hashes, salt: int | Hashes = 0) -> Hashes:
 def digest(value: Any) -> str:
     """A short name for a JSON value."""
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
-
-
-def _slices(data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> Iterator[memoryview]:
-    bounds = offsets.tolist()
-    return map(data.data.__getitem__, map(slice, bounds, bounds[1:]))

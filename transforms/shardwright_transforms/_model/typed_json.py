@@ -36,6 +36,8 @@ def loads(data: bytes, classes: Iterable[type]) -> Any:
 def _tagged(value: Any) -> Any:
     if type(value) in _PLAIN:
         return value
+    if type(value) is tuple and _PLAIN.issuperset(map(type, value)):  # most of a table's evidence
+        return {"tuple": value}
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, dict):

@@ -28,6 +28,8 @@ class Column:
     @property
     def offsets(self) -> NDArray[np.int64]:
         """Where each example starts in `values`, and where the last one ends."""
+        if not self.shapes.shape[1]:
+            return np.arange(len(self) + 1, dtype=np.int64)
         return offsets_of(self.shapes.prod(axis=1))
 
     @classmethod

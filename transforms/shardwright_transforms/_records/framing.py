@@ -2,8 +2,9 @@
 
 import io
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import BinaryIO
 
 import google_crc32c
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from .._errors import DataError
 from .memory import enough_memory
+from .slicing import SMALL_VALUE_BYTES, slices
 
 HEADER_BYTES = 12
 FOOTER_BYTES = 4
@@ -19,6 +21,7 @@ FRAMING_BYTES = HEADER_BYTES + FOOTER_BYTES
 MAX_RECORD_BYTES = 2**31 - 1  # protocol buffers parse nothing larger
 
 _MASK_DELTA = 0xA282EAD8
+_ONES = 0xFFFFFFFF
 _READ_BYTES = 4 << 20
 _LENGTH = struct.Struct("<Q")
 _CRC = struct.Struct("<I")
@@ -72,8 +75,10 @@ def masked_crc(data: bytes | memoryview) -> int:
 def masked_crcs(
     buffer: bytes | memoryview, starts: Positions, stops: Positions
 ) -> NDArray[np.uint32]:
-    crc, bounds = google_crc32c.value, zip(starts.tolist(), stops.tolist(), strict=True)
-    crcs = np.array([crc(buffer[start:stop]) for start, stop in bounds], np.uint32)
+    """The ranges ascend, and do not overlap."""
+    with_gaps = slices(buffer, np.stack([starts, stops], axis=1).reshape(-1))
+    payloads = islice(with_gaps, 0, None, 2)
+    crcs = np.fromiter(map(google_crc32c.value, payloads), np.uint32, len(starts))
     return (crcs >> 15 | crcs << 17) + np.uint32(_MASK_DELTA)
 
 
@@ -100,9 +105,10 @@ def is_whole_record(framed: memoryview) -> bool:
 
 
 def are_whole_records(buffer: bytes, offsets: Positions, lengths: Positions) -> bool:
-    """`is_whole_record` for many ranges of one buffer."""
+    """`is_whole_record` for many ascending ranges of one buffer."""
     ends = offsets + lengths
-    if ends.max() > len(buffer) or lengths.min() < FRAMING_BYTES:
+    overlap = (ends[:-1] > offsets[1:]).any()
+    if overlap or ends.max() > len(buffer) or lengths.min() < FRAMING_BYTES:
         return False
     has_lengths = (at_every_byte(buffer, "<u8")[offsets] == lengths - FRAMING_BYTES).all()
     return (
@@ -129,11 +135,16 @@ def at_every_byte(buffer: bytes | memoryview, dtype: str) -> NDArray[np.unsigned
 
 
 def read_batches(
-    stream: BinaryIO, file: str, size: int | None = None, least_bytes: int = 0
+    stream: BinaryIO,
+    file: str,
+    size: int | None = None,
+    least_bytes: int = 0,
+    guess: Callable[[], Positions] | None = None,
 ) -> Iterator[RecordBatch]:
     """Every record of an uncompressed stream of `size` bytes, up to the first damage.
 
-    A batch has about `least_bytes`, or a few megabytes if that is more.
+    A batch has about `least_bytes`, or a few megabytes if that is more. `guess` gives the likely
+    lengths of some of the next records, with their framing. A wrong one only costs time.
     """
     record = offset = 0
     buffer = b""
@@ -146,7 +157,7 @@ def read_batches(
                 problem = failure or f"the file ends {len(buffer)} bytes into this record"
                 raise DamagedRecord(file, record, offset, problem)
             return
-        bounds = _bounds(buffer)
+        bounds = _bounds(buffer, guess() if guess else np.zeros(0, np.int64))
         starts, stops = bounds[:-1] + HEADER_BYTES, bounds[1:] - FOOTER_BYTES
         good, problem = _first_damage(buffer, starts, stops)
         if good:
@@ -184,21 +195,56 @@ def _extend(stream: BinaryIO, buffer: bytes, wanted: int) -> tuple[bytes, str]:
     return held.getvalue(), failure
 
 
-def _bounds(buffer: bytes) -> Positions:
-    bounds, at, end, unpack = [0], 0, len(buffer), _LENGTH.unpack_from
+def _bounds(buffer: bytes, guessed: Positions) -> Positions:
+    """Where each whole record starts, and where the last one ends."""
+    known = _confirmed(buffer, guessed)
+    bounds, at, end, unpack = [], int(known[-1]), len(buffer), _LENGTH.unpack_from
     last = end - FRAMING_BYTES
     while at <= last and (at := at + unpack(buffer, at)[0] + FRAMING_BYTES) <= end:
         bounds.append(at)
-    return np.array(bounds, np.int64)
+    return np.concatenate([known, np.array(bounds, np.int64)])
+
+
+def _confirmed(buffer: bytes, lengths: Positions) -> Positions:
+    """The bounds of those records of these lengths that fit, if their headers all agree."""
+    if len(lengths) and lengths.min() >= FRAMING_BYTES and lengths.max() <= MAX_RECORD_BYTES:
+        ends = lengths.cumsum()
+        bounds = np.concatenate([[0], ends[: np.searchsorted(ends, len(buffer), side="right")]])
+        stored = at_every_byte(buffer, "<u8")[bounds[:-1]].view(np.int64)
+        if (stored == np.diff(bounds) - FRAMING_BYTES).all():
+            return bounds
+    return np.zeros(1, np.int64)
 
 
 def _first_damage(buffer: bytes, starts: Positions, stops: Positions) -> tuple[int, str]:
     words = at_every_byte(buffer, "<u4")
-    lengths, which = np.unique(stops - starts, return_inverse=True)
+    lengths = np.unique(stops - starts)
     expected = np.array([masked_crc(_LENGTH.pack(n)) for n in lengths.tolist()], np.uint32)
-    bad_length = words[starts - 4] != expected[which]
+    bad_length = words[starts - 4] != expected[np.searchsorted(lengths, stops - starts)]
+    is_small = len(buffer) < SMALL_VALUE_BYTES * len(starts)
+    if is_small and not bad_length.any() and _data_crcs_hold(buffer, starts, stops):
+        return len(starts), ""
     bad = bad_length | (words[stops] != masked_crcs(buffer, starts, stops))
     if not bad.any():
         return len(starts), ""
     first = int(bad.argmax())
     return first, f"the {'length' if bad_length[first] else 'data'} does not match its CRC"
+
+
+def _data_crcs_hold(buffer: bytes, starts: Positions, stops: Positions) -> bool:
+    """Check the payloads of many records with one call. False if other bytes lie between them.
+
+    A CRC is the remainder of a division, so a payload followed by its CRC leaves none, and neither
+    do any number of such pairs in a row. For that the headers are blanked, and each CRC is freed
+    of TFRecord's mask and of the two inversions that CRC32C adds.
+    """
+    if (starts[1:] != stops[:-1] + FRAMING_BYTES).any():
+        return False
+    plain = bytearray(buffer)
+    words = at_every_byte(memoryview(plain), "<u4")
+    at_every_byte(memoryview(plain), f"V{HEADER_BYTES}")[starts - HEADER_BYTES] = b""
+    rotated = words[stops] - np.uint32(_MASK_DELTA)
+    words[stops] = ~(rotated >> 17 | rotated << 15)
+    words[starts] ^= np.uint32(_ONES)
+    pairs = memoryview(plain)[starts[0] : stops[-1] + FOOTER_BYTES]
+    return bool(google_crc32c.extend(_ONES, pairs) == _ONES)  # it too inverts on both sides

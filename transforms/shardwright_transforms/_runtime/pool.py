@@ -24,6 +24,8 @@ _MOST_THREADS = 4
 _SMALL_JOB_SECONDS = 5.0
 # Hashing and checking rows holds the GIL. Past this many for a thread, processes repay their start.
 _MOST_ROWS = 400_000
+# It is a small part of the work, though, so this many threads seldom wait for each other.
+_MOST_THREADS_FOR_ROWS = 2
 
 _BUNDLES = itertools.count()
 
@@ -81,7 +83,7 @@ class WorkerPool:
 
     def _processes_would_pay(self, worker: Worker) -> bool:
         if isinstance(worker, ThreadWorker) and worker.most_rows > _MOST_ROWS:
-            return True
+            return self.size > _MOST_THREADS_FOR_ROWS
         return self.size > _MOST_THREADS and self._cpu_seconds > _SMALL_JOB_SECONDS
 
 

@@ -5,8 +5,9 @@ order and compares each header with what that writer would put there. The scan c
 batch that it does not recognise goes to the protocol buffer parser, which has the last word.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -33,6 +34,15 @@ class _Unrecognised(Exception):
     pass
 
 
+class _Form(NamedTuple):
+    """Of a map entry. See `entry_header`."""
+
+    key: str
+    kind: str
+    tagged: bool
+    is_one_integer: bool  # which is then checked with the header
+
+
 def scannable(feature: Feature) -> bool:
     """Whether the scan checks it completely."""
     # A label's lists of text are short. Long ones are quicker in the parser.
@@ -51,7 +61,7 @@ def scan(batch: RecordBatch, schema: Schema, wanted: set[str]) -> dict[str, Colu
     reader = _Reader(batch.buffer + bytes(padding), batch.stops)
     columns = {}
     try:
-        length, size, _ = reader.field_length(batch.starts)
+        length, size = reader.field_length(batch.starts)
         cursor = batch.starts + size
         _expect((cursor + length == batch.stops).all())
         layouts: list[tuple[bytes, bytes]] = []  # of a run of entries alike in every record
@@ -62,8 +72,9 @@ def scan(batch: RecordBatch, schema: Schema, wanted: set[str]) -> dict[str, Colu
             cursor, layouts = reader.skip(cursor, layouts), []
             kind = feature._list_kind if feature else "int64_list"
             tagged = kind == "bytes_list" and feature is not None and _is_text_list(feature)
-            starts, cursor = reader.entry(cursor, key, kind, tagged)
-            if feature and scannable(feature):
+            is_one_integer = bool(feature and feature.name not in wanted and _is_one_int64(feature))
+            starts, cursor = reader.entry(cursor, _Form(key, kind, tagged, is_one_integer))
+            if feature and scannable(feature) and not is_one_integer:
                 found = reader.values(feature, starts, cursor - starts, feature.name in wanted)
                 columns[feature.name] = found
         _expect((reader.skip(cursor, layouts) == batch.stops).all())
@@ -82,6 +93,11 @@ def _fixed_layout(feature: Feature) -> tuple[bytes, bytes] | None:
     return head + values, b"\xff" * len(head) + values
 
 
+def _is_one_int64(feature: Feature) -> bool:
+    is_list = feature._list_kind == "int64_list" and scannable(feature)
+    return is_list and feature.dtype == "int64" and feature._size == 1
+
+
 def _is_text_list(feature: Feature) -> bool:
     return feature.encoding == "list" and feature._size != 1
 
@@ -92,6 +108,22 @@ def _expect(condition: Any) -> None:
 
 
 @lru_cache(maxsize=1 << 14)
+def _pattern(form: _Form, length: int) -> tuple[bytes, bytes, int]:
+    """How an entry of this length starts, a mask for the bits that count, and its header's size."""
+    head = _header(form.key, form.kind, form.tagged, length)
+    expected, mask = head, b"\xff" * len(head)
+    if form.is_one_integer:  # each of its bytes but the last says that another follows
+        digits = 1 + len(varint(length)) + length - len(head)
+        _expect(1 <= digits <= _MAX_VARINT_BYTES)
+        expected, mask = expected + b"\x80" * (digits - 1) + b"\0", mask + b"\x80" * digits
+    return expected, mask, len(head)
+
+
+def _as_words(patterns: Iterable[bytes], width: int) -> NDArray[np.uint64]:
+    padded = b"".join(pattern.ljust(width, b"\0") for pattern in patterns)
+    return np.frombuffer(padded, "<u8").reshape(-1, width // 8)
+
+
 def _header(key: str, kind: str, tagged: bool, length: int) -> bytes:
     """The header of the map entry whose own length is `length`."""
     whole = 1 + len(varint(length)) + length
@@ -109,8 +141,8 @@ class _Reader:
         self._words = at_every_byte(buffer, "<u8")
         self._stops = stops
 
-    def field_length(self, cursor: Numbers) -> tuple[Numbers, Any, Any]:
-        """The length of field 1 at each cursor, the size of its tag and length, and 8 bytes."""
+    def field_length(self, cursor: Numbers) -> tuple[Numbers, Any]:
+        """The length of field 1 at each cursor, and the size of its tag and length."""
         words = self._words[cursor].view(np.int64)
         _expect(((words & 0xFF) == 0x0A).all())
         size: Any = 2
@@ -120,7 +152,7 @@ class _Reader:
                 break
             length = length | (words >> 8 * (place + 1) & 0x7F) * more << 7 * place
             size, more = size + more, more & words >> 8 * (place + 1) + 7
-        return length, size, words.view(np.uint64)
+        return length, size
 
     def skip(self, cursor: Numbers, layouts: list[tuple[bytes, bytes]]) -> Numbers:
         expected, mask = (b"".join(layout[part] for layout in layouts) for part in (0, 1))
@@ -132,31 +164,28 @@ class _Reader:
             _expect((found == np.frombuffer(expected + padding, "<u8")).all())
         return cursor + len(expected)
 
-    def entry(self, cursor: Numbers, key: str, kind: str, tagged: bool) -> tuple[Numbers, Numbers]:
+    def entry(self, cursor: Numbers, form: _Form) -> tuple[Numbers, Numbers]:
         """Where the payload of the entry at each cursor starts and stops."""
-        lengths, size, first = self.field_length(cursor)
+        size: Any = 2
+        lengths = self._bytes[1:].take(cursor).astype(np.int64)
+        if lengths.max() >= 0x80:
+            lengths, size = self.field_length(cursor)
         stops = cursor + size + lengths
         _expect((stops <= self._stops).all())
         low, high = int(lengths.min()), int(lengths.max())
-        which: Any
         if high - low < 32:
-            distinct, which = list(range(low, high + 1)), lengths - low if high > low else 0
-            used = np.bincount(lengths - low).tolist() if high > low else [1]
-            distinct = [n if count else low for n, count in zip(distinct, used, strict=True)]
+            which = lengths - low
+            distinct = [low + n * bool(used) for n, used in enumerate(np.bincount(which).tolist())]
         else:
             found, which = np.unique(lengths, return_inverse=True)
             distinct = found.tolist()
-        heads = [_header(key, kind, tagged, length) for length in distinct]
-        width = -(-max(map(len, heads)) // 8) * 8
-        expected = np.frombuffer(b"".join(h.ljust(width, b"\0") for h in heads), "<u8")
-        masks = np.frombuffer(
-            b"".join((b"\xff" * len(h)).ljust(width, b"\0") for h in heads), "<u8"
-        )
-        for word in range(width // 8):
-            words = self._words[cursor + 8 * word] if word else first
-            here = slice(word, None, width // 8)
-            _expect(not ((words ^ expected[here].take(which)) & masks[here].take(which)).any())
-        return cursor + np.array([len(head) for head in heads])[which], stops
+        expected, masks, sizes = zip(*(_pattern(form, length) for length in distinct), strict=True)
+        width = -(-max(map(len, expected)) // 8) * 8
+        words = at_every_byte(self._bytes.data, f"V{width}")[cursor].view("<u8")
+        words ^= _as_words(expected, width).take(which, axis=0).reshape(-1)
+        words &= _as_words(masks, width).take(which, axis=0).reshape(-1)
+        _expect(not words.max())
+        return cursor + np.array(sizes).take(which), stops
 
     def values(
         self, feature: Feature, starts: Numbers, lengths: Numbers, wanted: bool
@@ -196,7 +225,7 @@ class _Reader:
         owners, cursor = np.arange(len(starts)), starts
         while (more := cursor < stops[owners]).any():
             owners, cursor = owners[more], cursor[more]
-            lengths, size, _ = self.field_length(cursor)
+            lengths, size = self.field_length(cursor)
             found.append(np.stack([owners, cursor + size, lengths]))
             cursor = cursor + size + lengths
             _expect((cursor <= stops[owners]).all())

@@ -2,7 +2,8 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, tee
 from typing import BinaryIO, NamedTuple, cast
 
@@ -15,6 +16,7 @@ from .._model.problems import Problem
 from .._model.references import References
 from .._records.files import inflate
 from .._records.framing import FRAMING_BYTES, DamagedRecord, RecordBatch, read_batches
+from .._runtime.arrays import Numbers
 from .._runtime.batching import batch_bytes
 from .._runtime.flow import Routed, Tally
 from .._runtime.scratch import Scratch
@@ -94,13 +96,14 @@ def _check_file(
 ) -> Iterator[Routed | Tally]:
     manifest = version.manifest
     checker, findings, records = RecordChecker(manifest, shard.stream, deep), Findings(), 0
+    guess = partial(index.ahead, "length" + end) if index else None
     try:
         with storage.open_read(version.path(shard.file)) as file:
             size = file.seek(0, io.SEEK_END)
             file.seek(0)
             hashed = _Hashed(file)
             try:
-                for batch in _batches(hashed, shard, version, size):
+                for batch in _batches(hashed, shard, version, size, guess):
                     rows = index.take(len(batch)) if index else None
                     faults = checker.check(batch, rows) or _misplaced(batch, rows, end)
                     findings += Findings.of(*(_problem(shard, batch, *fault) for fault in faults))
@@ -124,12 +127,14 @@ def _check_file(
     yield Tally(findings + Findings(seen=seen))
 
 
-def _batches(file: "_Hashed", shard: Shard, version: Version, size: int) -> Iterator[RecordBatch]:
+def _batches(
+    file: "_Hashed", shard: Shard, version: Version, size: int, guess: Callable[[], Numbers] | None
+) -> Iterator[RecordBatch]:
     stream, compression = cast(BinaryIO, file), version.manifest.compression
     least = batch_bytes(0, len(version.manifest.schema)) if shard.stream is None else 0
     if compression:
-        return read_batches(inflate(stream, compression), shard.file, least_bytes=least)
-    return read_batches(stream, shard.file, size, least_bytes=least)
+        return read_batches(inflate(stream, compression), shard.file, None, least, guess)
+    return read_batches(stream, shard.file, size, least, guess)
 
 
 def _misplaced(batch: RecordBatch, rows: References | None, end: str) -> list[tuple[int, str]]:

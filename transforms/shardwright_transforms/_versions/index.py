@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -11,6 +12,7 @@ from .. import _storage as storage
 from .._errors import DataError
 from .._model.references import References
 from .._model.schema import ANNOTATED_TASKS, Schema
+from .._runtime.arrays import Numbers, numbers
 from . import Version
 
 REJECTED = "index/_rejected.parquet"
@@ -111,6 +113,10 @@ class IndexRows:
     def __init__(self, source: Iterator[References], names: list[str]) -> None:
         self._source = (block.select(names) for block in source)
         self._held: list[References] = []
+
+    def ahead(self, name: str) -> Numbers:
+        """A column of the next rows, as far as they have been read."""
+        return numbers(self._held[0].column(name)) if self._held else np.zeros(0, np.int64)
 
     def take(self, count: int) -> References | None:
         try:

@@ -148,6 +148,9 @@ class _Cells:
         if pc.is_in(self.values[:1], numbers.BOOLEANS)[0].as_py():
             counts["booleans"] += pc.sum(pc.is_in(self.values, numbers.BOOLEANS)).as_py()
         likely = numbers.may_be_numbers(self.values)
+        if not likely.any():  # the patterns below take long to compile
+            self._note_first(~likely, "text.", "text,", "word")
+            return
         candidates = self._only(likely)
         # One pass rules out dates and the like.
         likely[likely] = mask_of(_matching(numbers.EITHER)(candidates.values))

@@ -77,8 +77,12 @@ def sample_of(
         floats = convert(cells, ColumnType("float64", mark=marks[0])).flat
         return _of_numbers(floats, stats, file, position)
     declared, cells = cells.type != pa.string(), cells.cast(pa.string())
-    texts, likely = _texts(cells), mask_of(units.are_amounts(cells))
-    if not likely.any():
+    distinct = _distinct(cells)
+    texts = None if distinct is None else frozenset(_short(distinct).to_pylist())
+    # In a column of categories, each is tried once.
+    if distinct is not None and not mask_of(units.are_amounts(distinct)).any():
+        return ColumnSample(texts=texts)
+    if not (likely := mask_of(units.are_amounts(cells))).any():
         return ColumnSample(texts=texts)
     cells, lines = cells.filter(likely), lines[likely]
     number, unit = units.split(cells)
@@ -103,7 +107,7 @@ def _of_numbers(
 ) -> ColumnSample:
     # Skip whole numbers: they are checked elsewhere, and another segment may parse them as
     # integers.
-    values = values[(np.abs(values) < 2**53) & (values != np.floor(values))]
+    values = values[np.floor(values) < values]
     ambiguous = ambiguous_cells(stats, file)
     if not len(values):
         return ColumnSample(ambiguous=ambiguous)
@@ -126,13 +130,18 @@ def _floats(values: NDArray[np.float64]) -> dict[int, tuple[float, float]]:
     return dict(zip(keys.tolist(), zip(lows.tolist(), highs.tolist(), strict=True), strict=True))
 
 
-def _texts(cells: Any) -> frozenset[str] | None:
+def _distinct(cells: Any) -> Any:
+    """The different cells, or None if too many of them are short to be categories."""
     # Try the first cells alone, which rules out free text quickly.
     for some in (cells.slice(0, 4 * _MAX_TEXTS), cells):
-        found = some.filter(pc.less_equal(pc.binary_length(some), _MAX_TEXT_BYTES)).unique()
-        if len(found) > _MAX_TEXTS:
+        found = some.unique()
+        if len(_short(found)) > _MAX_TEXTS:
             return None
-    return frozenset(found.to_pylist())
+    return found
+
+
+def _short(cells: Any) -> Any:
+    return cells.filter(pc.less_equal(pc.binary_length(cells), _MAX_TEXT_BYTES))
 
 
 def ambiguous_cells(stats: ColumnStats, file: str) -> dict[tuple[str, str], SampleCell]:
