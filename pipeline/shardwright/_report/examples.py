@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from shardwright_transforms._model.schema import Feature
 from shardwright_transforms._versions import Version
 
 from .census import Place
@@ -39,6 +40,12 @@ def examples(version: Version, places: Sequence[Place], side: int) -> dict[str, 
         "shown": shown,
         "has_pictures": thumbnails.feature is not None,
         "aspect": frame_aspect([each.drawing for each in shown.values() if each.drawing]),
-        "headings": [feature.name for feature in features[:_MOST_COLUMNS]],
+        "headings": [_heading(feature) for feature in features[:_MOST_COLUMNS]],
         "more_columns": len(features[_MOST_COLUMNS:]),
     }
+
+
+def _heading(feature: Feature) -> str:
+    """Only an array's first values are shown, so its shape is too."""
+    sides = ", ".join("?" if side is None else str(side) for side in feature.shape)
+    return f"{feature.name} ({sides})" if sides else feature.name

@@ -13,7 +13,7 @@ from .examples import examples
 from .overlays import Palette, is_annotated
 from .page import name_of, template
 
-_CLASSES = 12
+_CLASSES = 20
 _EXAMPLES, _SIDE = 8, 160
 _ANNOTATED, _ANNOTATED_SIDE = 4, 320
 _CANDIDATES = 256
