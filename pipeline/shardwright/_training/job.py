@@ -38,7 +38,7 @@ def run_job(
     trained_on = with_fold_held_out(version, settings.fold)
     feed = Feed(trained_on, settings)
     statistics = learn_statistics(feed, inputs=settings.model == "auto" or has_own_units(manifest))
-    objective = objective_of(manifest, statistics.label, settings.class_weights)
+    objective = objective_of(feed.manifest, statistics.label, settings.class_weights)
     build: Callable[[], Any] = partial(build_model, feed, statistics, objective, settings, preset)
     keras.utils.set_random_seed(settings.seed)
     probe = None
@@ -57,6 +57,8 @@ def run_job(
         f"Model: {whole.name}, {whole.count_params():,} parameters. {settings.steps:,} steps of "
         f"{settings.batch_size:,} examples ({settings.epochs:,.1f} epochs)."
     )
+    if objective.task == "segment" and settings.size:
+        note("Masks are learnt and scored at {}x{}. --size changes that.".format(*settings.size))
     if hint := pretraining_hint(settings.model, settings.weights, feed.manifest):
         note(hint)
 
