@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import layers, ops
 
-from shardwright_transforms._errors import DataError
 from shardwright_transforms._model.schema import Feature
 
-from .._console.terminal import note
+from .input_roles import check_something_is_left, describe
 from .kinds import kind_of
 from .statistics import Moments, Statistics
 
@@ -27,14 +26,23 @@ def encode(
     features: Sequence[Feature], inputs: Mapping[str, Any], statistics: Statistics
 ) -> Encoded:
     encoded, columns = Encoded([], [], []), []
+    left_out: list[Feature] = []
     for feature in features:
         kind, values = kind_of(feature), inputs[feature.name]
+        if calendar := statistics.calendars.get(feature.name):
+            if calendar.varies:
+                gaps = inputs.get(f"{feature.name}_missing")
+                encoded.vectors.append(calendar.encode(values, gaps))
+            else:
+                left_out.append(feature)
+            continue
+        if (column := statistics.texts.get(feature.name)) and column.kind == "free text":
+            encoded.vectors.append(column.free_text.encode(values))
+            continue
         if kind in ("tokens", "category"):
             tokens = statistics.vocabularies[feature.name].tokens
             if (embedded := _embedded(feature, values, tokens)) is None:
-                has_flag = f"{feature.name}_missing" in inputs
-                outcome = "only whether it is empty is used" if has_flag else "it is not used"
-                note(f"warning: no value of {feature.name!r} repeats in train, so {outcome}.")
+                left_out.append(feature)
             elif kind == "tokens":
                 encoded.sequences.append((embedded[0], _mask(feature, embedded[1])))
             else:
@@ -57,8 +65,8 @@ def encode(
         # All at once: a table may have thousands of columns.
         table = ops.stack([inputs[name] for name in columns], axis=1)
         encoded.vectors.append(_normalised(table, [statistics.moments[name] for name in columns]))
-    if not any(encoded):
-        raise DataError("No input is left to learn from. For free text, give your own --model.")
+    check_something_is_left(features, left_out, statistics)
+    describe(features, left_out, statistics)
     return encoded
 
 

@@ -16,6 +16,8 @@ from shardwright_transforms._storage.local import is_draft
 from shardwright_transforms._versions import Version, is_version
 
 FORMAT_VERSION = 1
+# Of the built-in models. A checkpoint fits only the revision that began it. 2 splits free text.
+MODEL_REVISION = 2
 RECORD = "run.json"
 CHECKPOINT = "checkpoint.npz"
 LOGS = "logs"
@@ -35,6 +37,7 @@ class Record:
     dataset: str  # the version's folder
     manifest: Manifest
     settings: dict[str, Any]
+    model_revision: int = 1
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ class RunFolder:
 
     def write_record(self, version: Version, settings: dict[str, Any]) -> None:
         head = {"format": _KIND, "format_version": FORMAT_VERSION, "shardwright": RELEASE}
-        body = {"dataset": version.folder, "settings": settings}
+        body: dict[str, Any] = {"dataset": version.folder, "settings": settings}
+        body |= {"model_revision": self.model_revision()}
         self.write_json(RECORD, head | body | {"manifest": version.manifest.to_json()})
 
     def record(self) -> Record | None:
@@ -71,7 +75,13 @@ class RunFolder:
                     f"up to {FORMAT_VERSION}. Upgrade shardwright."
                 )
             manifest = Manifest.from_bytes(json.dumps(value["manifest"]).encode(), path)
-            return Record(value["dataset"], manifest, dict(value["settings"]))
+            revision = int(value.get("model_revision", 1))
+            return Record(value["dataset"], manifest, dict(value["settings"]), revision)
+
+    def model_revision(self) -> int:
+        """The one that the checkpoint was made with, or else the newest."""
+        record = self.record() if self.has(CHECKPOINT) else None
+        return record.model_revision if record else MODEL_REVISION
 
     def metrics(self) -> dict[str, Any]:
         with self.reading(METRICS):

@@ -1,15 +1,18 @@
-"""Means, variances and vocabularies, learnt from `train` alone."""
+"""Means, variances, vocabularies and calendars, learnt from `train` alone."""
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .calendars import Calendar
 from .feeding import Feed, explaining_failures
 from .kinds import is_photo, kind_of
+from .run_folder import MODEL_REVISION
+from .text_columns import TextColumn
 
 # A larger split is judged by a shuffled sample of this many examples or values.
 _MOST_EXAMPLES = 200_000
@@ -46,8 +49,8 @@ class Moments:
 
 
 class Vocabulary:
-    def __init__(self) -> None:
-        self._counts: Counter[Any] = Counter()
+    def __init__(self, counts: Counter[Any] | None = None) -> None:
+        self._counts: Counter[Any] = counts or Counter()
 
     def add(self, values: NDArray[Any]) -> None:
         self._counts.update(values.reshape(-1).tolist())
@@ -65,14 +68,21 @@ class Statistics:
     moments: dict[str, Moments]
     vocabularies: dict[str, Vocabulary]
     label: Moments | None  # for regression
+    texts: dict[str, TextColumn] = field(default_factory=dict)
+    calendars: dict[str, Calendar] = field(default_factory=dict)
+    revision: int = MODEL_REVISION
 
 
-def learn_statistics(feed: Feed, inputs: bool) -> Statistics:
+def learn_statistics(feed: Feed, inputs: bool, revision: int = MODEL_REVISION) -> Statistics:
     """Those of the inputs only if asked, as only the built-in models use them."""
-    moments, vocabularies = {}, {}
+    moments, vocabularies, texts, calendars = {}, {}, {}, {}
     for feature in feed.inputs if inputs else ():
         kind, shape = kind_of(feature), [side or 1 for side in feature.shape]
-        if kind in ("tokens", "category"):
+        if feature.date:
+            calendars[feature.name] = Calendar()
+        elif kind == "category" and revision > 1:
+            texts[feature.name] = TextColumn()
+        elif kind in ("tokens", "category"):
             vocabularies[feature.name] = Vocabulary()
         elif kind == "numbers":
             moments[feature.name] = Moments(math.prod(shape))
@@ -83,10 +93,12 @@ def learn_statistics(feed: Feed, inputs: bool) -> Statistics:
         # The values of a vector, or the channels of a map, may each have a unit of their own.
         last = feed.label.shape[-1] if feed.label.shape else None
         label = Moments(last if last and (len(feed.label.shape) != 2 or last < 8) else 1)
-    statistics = Statistics(moments, vocabularies, label)
+    statistics = Statistics(moments, vocabularies, label, texts, calendars, revision)
     if inputs or label:
         with explaining_failures(feed.folder):
             _gather(feed, statistics)
+    for name, column in texts.items():
+        vocabularies[name] = Vocabulary(column.repeated if column.kind == "category" else None)
     return statistics
 
 
@@ -94,11 +106,16 @@ def _gather(feed: Feed, statistics: Statistics) -> None:
     width = sum(math.prod(n or 256 for n in feed.shape(i)) for i in range(len(feed.inputs)))
     batch_size = max(1, min(1024, 1_000_000 // max(1, width)))
     features_by_name = {feature.name: feature for feature in feed.inputs}
+    learners = (
+        statistics.moments | statistics.vocabularies | statistics.texts | statistics.calendars
+    )
     examples = values = 0
     for features, label, mask in feed.once("train", batch_size=batch_size, shuffle=True):
         named = features if isinstance(features, dict) else {feed.inputs[0].name: features}
-        for name, learner in (statistics.moments | statistics.vocabularies).items():
+        for name, learner in learners.items():
             batch, feature = named[name].numpy(), features_by_name[name]
+            if feature.date and f"{name}_missing" in named:
+                batch = batch[named[f"{name}_missing"].numpy() == 0]
             if feature.shape[:1] == (None,) and not is_photo(feature):
                 batch = _without_padding(batch)
             learner.add(batch)
