@@ -37,7 +37,8 @@ def run_job(
 
     trained_on = with_fold_held_out(version, settings.fold)
     feed = Feed(trained_on, settings)
-    statistics = learn_statistics(feed, inputs=settings.model == "auto" or has_own_units(manifest))
+    of_inputs = settings.model == "auto" or has_own_units(manifest)
+    statistics = learn_statistics(feed, of_inputs, run.model_revision())
     objective = objective_of(feed.manifest, statistics.label, settings.class_weights)
     build: Callable[[], Any] = partial(build_model, feed, statistics, objective, settings, preset)
     keras.utils.set_random_seed(settings.seed)

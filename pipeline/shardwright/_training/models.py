@@ -72,10 +72,10 @@ def _with_white(images: Any, feed: Feed, statistics: Statistics) -> tuple[Any, f
 
 
 def _input(feed: Feed, position: int) -> Any:
-    """Keras casts what it is given to these types. Whole numbers in lists may be token ids."""
+    """Keras casts what it is given to these types. float32 would spoil dates and token ids."""
     feature = feed.inputs[position]
     ids = feature.shape == (None,) and "int" in feature.dtype
-    kept = feature.dtype == "string" or feature.dtype.startswith("complex")
+    kept = feature.date or feature.dtype == "string" or feature.dtype.startswith("complex")
     dtype = feature.dtype if kept else "int64" if ids else "float32"
     name = feature.name if _suits_a_layer(feature.name) else f"input_{position}"
     return keras.Input(feed.shape(position), dtype=dtype, name=name)
