@@ -33,9 +33,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--augment", metavar="auto|none|shift|flip", help="Random changes to training images.")
 
     add = parser.add_argument_group("Optimisation").add_argument
-    add("--steps", type=int, metavar="N", help="Default: 10 epochs, and at least 1,000 steps.")
+    add(
+        "--steps",
+        type=int,
+        metavar="N",
+        help="Default: 10 epochs; at least 1,000, or 500 for masks.",
+    )
     add("--epochs", type=float, metavar="N", help="The length in passes over train instead.")
-    add("--batch-size", type=int, metavar="N", help="Over all devices. Default: 32 or 128.")
+    add(
+        "--batch-size",
+        type=int,
+        metavar="N",
+        help="Over all devices. Default: 32 or 128; 2 to 32 for masks.",
+    )
     add("--learning-rate", type=float, metavar="RATE", help="The highest rate. Default: 0.003.")
     add("--class-weights", metavar="balanced", help="Make rare classes count as much as others.")
     add("--seed", type=int, metavar="N", help="Of weights, order and augmentation. Default: 0.")

@@ -66,7 +66,7 @@ def train(
         weights: An application's first weights: `imagenet`, or a file.
         freeze: Train only a pretrained model's last layer, on features that are computed once.
         steps: The run's length. The default is 10 epochs, and at least 1,000 steps. To fine-tune
-            a preset it is 5 epochs, and at least 100 steps.
+            a preset it is 5 epochs, and at least 100 steps. For masks the least is 500 steps.
         epochs: Its length in passes over `train` instead.
         batch_size: Examples in a step, over all devices.
         learning_rate: The highest rate.
