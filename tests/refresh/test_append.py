@@ -141,7 +141,7 @@ def test_readers_get_every_example_and_load_spreads_a_new_class(tmp_path, monkey
     import tensorflow as tf
     import tensorflow_datasets as tfds
 
-    from shardwright._reading import stream
+    from shardwright._reading import shares
 
     source = write_days(tmp_path / "in", range(10), rows=400)
     sw.build(source, tmp_path / "out", append=True, one_hot=False, shards=10, split="none")
@@ -157,7 +157,7 @@ def test_readers_get_every_example_and_load_spreads_a_new_class(tmp_path, monkey
     halves = (builder.as_dataset(split=s, batch_size=-1) for s in ("train[:95%]", "train[95%:]"))
     assert sorted(n for half in halves for n in half["n"].numpy()) == wanted
 
-    monkeypatch.setattr(stream, "_SHUFFLE_RECORDS", 16)  # as with a dataset far past the buffer
+    monkeypatch.setattr(shares, "_SHUFFLE_RECORDS", 16)  # as with a dataset far past the buffer
     epochs = list(sw.load(dataset, batch_size=4400, as_dict=True, repeat=2))
     assert not np.array_equal(epochs[0]["n"] // 64, epochs[1]["n"] // 64)
     for epoch in epochs:

@@ -104,12 +104,19 @@ class Dataset:
         """A pandas DataFrame of the inputs that were left out: `id`, `reason` and `detail`."""
         return read_table(self._version, _REJECTED, ["id", "reason", "detail"]).to_pandas()
 
-    def records(self, split: str | None = None) -> Sequence[dict[str, Any]]:
+    def records(
+        self, split: str | None = None, *, transform: Callable[[dict[str, Any]], Any] | None = None
+    ) -> Sequence[Any]:
         """A split's examples by position, each a dict of NumPy values. It needs no TensorFlow.
 
-        `split` is whatever `load` takes, such as "fold1+fold2" or "train[:10%]".
+        The sequence can be pickled, so it serves as a dataset for PyTorch and a source for Grain.
+
+        Args:
+            split: Whatever `load` takes, such as "fold1+fold2" or "train[:10%]".
+            transform: It is called with an example's dict each time that is read, and what it
+                returns is given instead.
         """
-        return Records(self._version, split)
+        return Records(self._version, split, transform)
 
     def load(self, split: str | None = None, **options: Any) -> Any:
         """`shardwright.load` on this version, with the same keywords."""

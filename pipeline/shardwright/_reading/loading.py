@@ -13,7 +13,7 @@ from shardwright_transforms._versions.selections import Stretch, select
 
 from . import options as checked
 from .dataset import Dataset, as_path, as_version
-from .options import LoadOptions, Size
+from .options import Caching, LoadOptions, Size
 from .splits import check_shards, uniform_size
 
 Path = str | os.PathLike[str]
@@ -37,6 +37,8 @@ def load(
     ragged: bool = False,
     schema: Any = None,
     box_format: str = checked.USUAL_BOX_FORMAT,
+    cache: Caching = False,
+    balance: bool = False,
 ) -> Any:
     """A split as a `tf.data.Dataset` of `(features, label)`, or of features if it has no labels.
 
@@ -63,6 +65,11 @@ def load(
         ragged: Batch what varies in length as ragged tensors, instead of padding it.
         schema: What someone else's files hold. Without it, that is inferred.
         box_format: The form of a detection dataset's boxes, by Keras's name for it.
+        cache: True decodes every example once, before the first is given, and keeps them in
+            memory. The order stays as it would be without. Data that would not fit is refused.
+            "auto" keeps them if they need decoding, and take at most a quarter of free memory.
+        balance: Give each class equally often, by repeating the examples of rare ones. An epoch
+            keeps its length, and a class repeats none of its examples before it has given all.
     """
     options = LoadOptions(
         split=split,
@@ -78,7 +85,9 @@ def load(
         as_dict=checked.as_flag("as_dict", as_dict),
         ragged=checked.as_flag("ragged", ragged),
         box_format=checked.as_box_format(box_format),
+        cache=checked.as_caching(cache),
     )
+    balance = checked.as_flag("balance", balance)
     if options.drop_remainder and options.batch_size is None:
         raise UsageError("drop_remainder=True is about batches. Give a batch_size too.")
     found = _our_version(path, as_version(version))
@@ -89,6 +98,11 @@ def load(
             f"box_format= is for a detection dataset, and {path} is none. Leave it out, or build "
             "one with --task detect."
         )
+    if found is None and balance:
+        raise UsageError(
+            f"balance=True finds the classes in a dataset's index, and {path} has none. Build a "
+            "dataset from these files first."
+        )
     if found is None:
         from .foreign.load import load_files
 
@@ -98,7 +112,7 @@ def load(
     stretches = select(found, split)
     if shuffle is None:
         options = replace(options, shuffle=all(each.split == "train" for each in stretches))
-    return _load_stretches(found, stretches, options)
+    return _load_stretches(found, stretches, options, balance)
 
 
 def _our_version(path: Any, version: int | str | None) -> Version | None:
@@ -111,11 +125,15 @@ def _our_version(path: Any, version: int | str | None) -> Version | None:
     return None
 
 
-def _load_stretches(version: Version, stretches: list[Stretch], options: LoadOptions) -> Any:
+def _load_stretches(
+    version: Version, stretches: list[Stretch], options: LoadOptions, balance: bool
+) -> Any:
+    from .balancing import BalancedRecords
     from .objects import detection_parser
     from .parsing import schema_parser
     from .pixels import has_photographs
-    from .stream import AlignedFiles, read_dataset
+    from .shares import AlignedFiles
+    from .stream import read_dataset
 
     manifest = version.manifest
     names = list(dict.fromkeys(each.split for each in stretches))
@@ -146,7 +164,15 @@ def _load_stretches(version: Version, stretches: list[Stretch], options: LoadOpt
         )
         for _, shards, start, stop in stretches
     ]
-    return read_dataset(files, manifest.compression, parser, options)
+    balancer = BalancedRecords(version, stretches, options) if balance else None
+    # All but the options of order and batching may change what is decoded.
+    decoding = replace(
+        options, batch_size=None, drop_remainder=False, shuffle=False, seed=0, epochs=1, cache=True
+    )
+    key = version.folder, tuple(stretches), schema, decoding, balance
+    return read_dataset(
+        files, manifest.compression, parser, options, balancer=balancer, cache_key=key
+    )
 
 
 def _with_fixed_images(version: Version, splits: list[str], schema: Schema) -> Schema:

@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from shardwright_transforms._model.box_formats import BoxFormat
 USUAL_BOX_FORMAT = "rel_yxyx"
 
 Size = int | str | Sequence[int]
+Caching = bool | Literal["auto"]
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,20 @@ class LoadOptions:
     as_dict: bool = False
     ragged: bool = False
     box_format: str = USUAL_BOX_FORMAT
+    cache: Caching = False
 
 
 def as_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise UsageError(f"{name}={value!r} is not valid. Give True or False.")
+    return bool(value)
+
+
+def as_caching(value: Any) -> Caching:
+    if isinstance(value, str) and value == "auto":
+        return "auto"
+    if not isinstance(value, bool | np.bool_):
+        raise UsageError(f"cache={value!r} is not valid. Give True, False or 'auto'.")
     return bool(value)
 
 

@@ -1,8 +1,9 @@
 """A split as a Python sequence, without TensorFlow."""
 
 import operator
+import pickle
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, SupportsIndex, overload
 
@@ -20,12 +21,21 @@ from shardwright_transforms._versions.selections import select
 from .splits import RESTORE, missing, read_table
 
 Example = dict[str, Any]
+Transform = Callable[[Example], Any]
 
 
-class Records(Sequence[Example]):
+class Records(Sequence[Any]):
     """Holds no open file, so that threads and forked or spawned workers can all share it."""
 
-    def __init__(self, version: Version, split: str | None) -> None:
+    def __init__(
+        self, version: Version, split: str | None, transform: Transform | None = None
+    ) -> None:
+        if transform is not None and not callable(transform):
+            raise UsageError(
+                f"transform= is of the type {type(transform).__name__}, which cannot be called. "
+                "Give a function that takes one example's dict."
+            )
+        self._transform = transform
         self._version = version
         self._stretches = select(version, split)
         self._split = split or self._stretches[0].split
@@ -36,7 +46,9 @@ class Records(Sequence[Example]):
         self._bounds: dict[str, NDArray[np.int64]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Records, (self._version, self._split)
+        if self._transform is None:
+            return Records, (self._version, self._split)
+        return _with_transform, (self._version, self._split, _pickled(self._transform))
 
     def __repr__(self) -> str:
         # Grain compares this text when it restores a checkpoint.
@@ -46,10 +58,10 @@ class Records(Sequence[Example]):
         return self._starts[-1]
 
     @overload
-    def __getitem__(self, position: SupportsIndex) -> Example: ...
+    def __getitem__(self, position: SupportsIndex) -> Any: ...
     @overload
-    def __getitem__(self, position: slice) -> list[Example]: ...
-    def __getitem__(self, position: SupportsIndex | slice) -> Example | list[Example]:
+    def __getitem__(self, position: slice) -> list[Any]: ...
+    def __getitem__(self, position: SupportsIndex | slice) -> Any:
         if isinstance(position, slice):
             return [self[each] for each in range(len(self))[position]]
         number = operator.index(position)
@@ -61,15 +73,24 @@ class Records(Sequence[Example]):
                 "be read in order. Iterate over them, or build without --compression."
             )
         number %= len(self)
+        shards, record = self._place(number)
+        return self._given(decode_example(self._version, self._payloads(number), shards[0], record))
+
+    def __iter__(self) -> Iterator[Any]:
+        for _, shards, start, stop in self._stretches:
+            # Not `map`, which would end quietly if the transform raised StopIteration.
+            for values in read_examples(self._version, shards, start, stop):
+                yield self._given(values)
+
+    def _place(self, number: int) -> tuple[Sequence[Shard], int]:
+        """The aligned shards that hold an example, and its record's number in them."""
         group = bisect_right(self._starts, number) - 1
         _, shards, start, _ = self._stretches[group]
-        record = start + number - self._starts[group]
-        payloads = [self._payload(shard, record) for shard in shards]
-        return self._visible(decode_example(self._version, payloads, shards[0], record))
+        return shards, start + number - self._starts[group]
 
-    def __iter__(self) -> Iterator[Example]:
-        for _, shards, start, stop in self._stretches:
-            yield from map(self._visible, read_examples(self._version, shards, start, stop))
+    def _payloads(self, number: int) -> list[bytes]:
+        shards, record = self._place(number)
+        return [self._payload(shard, record) for shard in shards]
 
     def _payload(self, shard: Shard, record: int) -> bytes:
         if shard.file not in self._bounds:
@@ -92,8 +113,23 @@ class Records(Sequence[Example]):
             raise DataError(f"{path} does not describe {shard.file}. {RESTORE}")
         return bounds
 
-    def _visible(self, values: Example) -> Example:
-        return {name: _owned(values[name]) for name in self._names}
+    def _given(self, values: Example) -> Any:
+        example = {name: _owned(values[name]) for name in self._names}
+        return example if self._transform is None else self._transform(example)
+
+
+def _pickled(transform: Transform) -> bytes:
+    """By name where that works, so that it sees the globals which a worker sets for itself."""
+    try:
+        return pickle.dumps(transform)
+    except (pickle.PicklingError, AttributeError):  # a lambda, or a function inside another
+        import cloudpickle
+
+        return bytes(cloudpickle.dumps(transform))
+
+
+def _with_transform(version: Version, split: str, transform: bytes) -> Records:
+    return Records(version, split, pickle.loads(transform))
 
 
 def _owned(array: NDArray[Any]) -> Any:

@@ -1,43 +1,30 @@
 """The `tf.data` pipeline, whatever the records hold: read, shuffle, parse, batch."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import UsageError
-from shardwright_transforms._records.files import Compression, read_file
+from shardwright_transforms._records.files import Compression
 
 from .._running.tensorflow_import import import_tensorflow
+from .balancing import BalancedRecords, Positions
+from .caching import TENSOR_BYTES, Cache, decoded_bytes, in_use, lack_of_room
+from .mapping import as_written, mapped
 from .options import LoadOptions
+from .shares import SHUFFLE_BYTES, AlignedFiles, Share
 
 tf = import_tensorflow()
 
 Tensors = dict[str, Any]
 
-_SHUFFLE_BYTES = 256 << 20
-_SHUFFLE_RECORDS = 1 << 16
 _BLOCK_BYTES = 1 << 20
 _BLOCK_RECORDS = 1024
-_OPEN_FILES = 8
-_MIXED_RECORDS = 64  # every stretch of so many has each generation's share
-
-
-class AlignedFiles(NamedTuple):
-    """Files whose records belong together by position: one file, unless records are tensors."""
-
-    paths: tuple[str, ...]
-    examples: int
-    bytes: int  # of all the files, as stored
-    # Other people's sets may be sharded and compressed unlike each other.
-    starts: tuple[int, ...] = ()  # the first of these records in each file
-    compressions: tuple[Compression | None, ...] = ()
-    generation: int = 0  # with --append, files of one generation were shuffled together
-    stops_early: bool = False  # the files hold further records, which are not wanted
+_MOST_REPLAYED_FILES = 32
+# Of the free memory. A cache that nobody insisted on leaves most of it to the model.
+_ROOM_IF_ASKED, _ROOM_IF_AUTO = 0.8, 0.25
 
 
 @dataclass(frozen=True)
@@ -58,76 +45,106 @@ class Parser:
     padding: Mapping[str, int] = field(default_factory=dict)
 
 
-class _Run(NamedTuple):
-    """Consecutive records of one set of aligned files."""
-
-    files: AlignedFiles
-    skip: int
-    take: int
-
-
 def read_dataset(
     files: Sequence[AlignedFiles],
     compression: Compression | None,
     parser: Parser,
     options: LoadOptions,
+    *,
+    balancer: BalancedRecords | None = None,
+    cache_key: Hashable = None,
 ) -> Any:
-    """The `tf.data.Dataset` of these files. There is at least one set, though it may be empty."""
-    runs = _share(files, *options.shard)
-    examples = sum(run.take for run in runs)
-    if not examples and options.epochs is None:
+    """The `tf.data.Dataset` of these files. There is at least one set, though it may be empty.
+
+    Calls with one `cache_key` decode the same examples alike, and so can share a cache.
+    """
+    share = Share(files, compression, options.shard)
+    if not share.examples and options.epochs is None:
         raise UsageError(
             f"repeat=True has nothing to repeat: shard={options.shard} of "
             f"{sum(each.examples for each in files):,} examples is empty. Use fewer workers."
         )
-    width = len(files[0].paths) if files else 1
-    record_bytes = _record_bytes(files, compression)
-    block = max(1, min(_BLOCK_RECORDS, _BLOCK_BYTES // record_bytes))
-    records = _mixed_records(runs, width, compression, options)
-    if options.shuffle:
-        held = min(_SHUFFLE_RECORDS, _SHUFFLE_BYTES // record_bytes, examples)
-        records = records.shuffle(max(1, held), options.seed)
-    if options.epochs != 1:
-        records = records.repeat(options.epochs)
-    if parser.each or options.batch_size is None:
-        dataset = _by_example(records, block, parser, options)
+    block = max(1, min(_BLOCK_RECORDS, _BLOCK_BYTES // share.record_bytes))
+    balancer = balancer if share.examples else None
+    cache = in_use.get(cache_key) if options.cache else None
+    if cache is None and share.examples and (options.cache or balancer):
+        # A balancer deals the examples to the workers class by class, from all the files.
+        pool = Share(files, compression, (0, 1)) if balancer else share
+        cache = _new_cache(pool, balancer, block, parser, options, bool(compression))
+        if cache and cache_key and cache.is_decoded:
+            in_use[cache_key] = cache
+    if balancer:
+        elements = _balanced(balancer, share, block, cache)
+    elif cache and cache.at_random:
+        elements = cache.at(share.positions(options).batch(block))
+    elif cache:
+        elements = cache.replay(lambda stored: share.arranged(stored, options))
     else:
-        dataset = _by_batch(records, parser, options)
-    dataset = dataset.apply(tf.data.experimental.assert_cardinality(_elements(examples, options)))
-    return dataset.prefetch(tf.data.AUTOTUNE)
+        elements = share.records(options)
+    if cache and cache.is_decoded:
+        dataset = _finished(elements, parser, options)
+    elif parser.each or options.batch_size is None:
+        dataset = _by_example(_rows(elements, block, parser), parser, options)
+    else:
+        dataset = _by_batch(elements, parser, options)
+    cardinality = tf.data.experimental.assert_cardinality(_elements(share.examples, options))
+    return dataset.apply(cardinality).prefetch(tf.data.AUTOTUNE)
 
 
-def _share(files: Sequence[AlignedFiles], index: int, count: int) -> list[_Run]:
-    """One of `count` shares of the examples, which differ in length by one at most.
+def _new_cache(
+    pool: Share,
+    balancer: BalancedRecords | None,
+    block: int,
+    parser: Parser,
+    options: LoadOptions,
+    compressed: bool,
+) -> Cache | None:
+    """Of decoded examples, or of records where whole batches of them are parsed at once."""
+    records, count = pool.records(LoadOptions()), pool.examples
+    if balancer and len(balancer.chosen) < count:
+        is_own = tf.constant(np.isin(np.arange(count), balancer.chosen))
+        records = records.enumerate().filter(as_written(lambda number, _: is_own[number]))
+        records, count = mapped(records, lambda _, record: record), len(balancer.chosen)
+    examples, size = records, pool.record_bytes + TENSOR_BYTES * pool.width * (not balancer)
+    at_random = bool(balancer) or pool.files > _MOST_REPLAYED_FILES
+    if options.cache and parser.each:
+        examples = mapped(_rows(records, block, parser), parser.each)
+        size = decoded_bytes(examples)
+    if options.cache is True:
+        if lack := lack_of_room(count * size, _ROOM_IF_ASKED):
+            raise UsageError(
+                f"cache=True would keep {count:,} examples in {lack}. Leave it out, or keep less "
+                "with size=, shard= or a slice such as 'train[:25%]'."
+            )
+        return Cache(examples, count, at_random)
+    if options.cache and parser.each and not lack_of_room(count * size, _ROOM_IF_AUTO):
+        return Cache(examples, count, at_random)
+    # Balancing reads at random. That is slow for small records, and impossible for compressed ones.
+    if not balancer or (not compressed and count * pool.record_bytes > SHUFFLE_BYTES):
+        return None
+    if lack := lack_of_room(count * pool.record_bytes, _ROOM_IF_ASKED):
+        raise UsageError(
+            f"balance=True has to keep compressed records in memory, and these take {lack}. "
+            "Build the dataset without --compression."
+        )
+    return Cache(records, count, at_random)
 
-    It is a consecutive range of each generation.
-    """
-    generations = [list(group) for _, group in groupby(files, lambda each: each.generation)]
-    sizes = [sum(each.examples for each in generation) for generation in generations]
-    if len(sizes) == 1:
-        return _range(files, sizes[0] * index // count, sizes[0] * (index + 1) // count)
 
-    def dealt(examples: int, workers: int) -> int:
-        """How many of so many examples the first workers get, if they are dealt in turn."""
-        return examples // count * workers + min(examples % count, workers)
+def _balanced(balancer: BalancedRecords, share: Share, block: int, cache: Cache | None) -> Any:
+    def blocks() -> Iterator[Positions]:
+        for epoch in balancer.epochs(share.examples):
+            yield from (epoch[start : start + block] for start in range(0, len(epoch), block))
 
-    runs = []
-    for generation, (first, end) in zip(
-        generations, pairwise([0, *accumulate(sizes)]), strict=True
-    ):
-        start, stop = (dealt(end, n) - dealt(first, n) for n in (index, index + 1))
-        runs += _range(generation, start, stop)
-    return runs
+    def records() -> Iterator[Any]:
+        for rows in map(balancer.read, blocks()):
+            yield tuple(rows.T) if share.width > 1 else rows[:, 0]
 
-
-def _range(files: Sequence[AlignedFiles], start: int, stop: int) -> list[_Run]:
-    runs, first = [], 0
-    for each in files:
-        skip, end = max(0, start - first), min(each.examples, stop - first)
-        if skip < end:
-            runs.append(_Run(each, skip, end - skip))
-        first += each.examples
-    return runs
+    generated = tf.data.Dataset.from_generator
+    if cache:
+        return cache.at(generated(blocks, output_signature=tf.TensorSpec([None], tf.int64)))
+    spec = tf.TensorSpec([None], tf.string)
+    signature = (spec,) * share.width if share.width > 1 else spec
+    return generated(records, output_signature=signature).prefetch(1).unbatch()
 
 
 def _elements(examples: int, options: LoadOptions) -> int:
@@ -137,95 +154,6 @@ def _elements(examples: int, options: LoadOptions) -> int:
     return whole + (rest > 0 and not options.drop_remainder)
 
 
-def _record_bytes(files: Sequence[AlignedFiles], compression: Compression | None) -> int:
-    """About how much memory one example's records take."""
-    stored = sum(each.bytes for each in files) // max(1, sum(each.examples for each in files))
-    sampled = 0
-    if compression or any(any(each.compressions) for each in files):
-        for path in next((each.paths for each in files if each.examples), ()):
-            for batch in read_file(path):
-                sampled += int((batch.stops - batch.starts).mean())
-                break
-    return max(1, stored, sampled)
-
-
-def _mixed_records(
-    runs: Sequence[_Run], width: int, compression: Compression | None, options: LoadOptions
-) -> Any:
-    """When shuffling, take from each generation at the pace that makes it last the epoch."""
-    generations = [list(group) for _, group in groupby(runs, lambda run: run.files.generation)]
-    if not options.shuffle or len(generations) < 2:
-        return _records(runs, width, compression, options, _OPEN_FILES)
-    sizes = np.array([sum(run.take for run in each) for each in generations], np.int64)
-    steps = -(-int(sizes.sum()) // _MIXED_RECORDS)
-    # Without these offsets, the smallest generations would all come at the same steps.
-    phases = (2 * np.arange(len(sizes)) + 1) * steps // (2 * len(sizes))
-
-    def choices(step: Any) -> Any:
-        before, after = ((n * sizes + phases) // steps for n in (step, step + 1))
-        return tf.repeat(tf.range(len(sizes), dtype=tf.int64), after - before)
-
-    open_files = (-(-_OPEN_FILES * sizes // sizes.sum())).tolist()
-    sources = [
-        _records(each, width, compression, options, count)
-        for each, count in zip(generations, open_files, strict=True)
-    ]
-    chosen = tf.data.Dataset.range(steps).map(_as_written(choices)).unbatch()
-    return tf.data.Dataset.choose_from_datasets(sources, chosen)
-
-
-def _records(
-    runs: Sequence[_Run],
-    width: int,
-    compression: Compression | None,
-    options: LoadOptions,
-    open_files: int,
-) -> Any:
-    """Tuples of one record from each aligned file."""
-    shape = (len(runs), width)
-    paths = tf.constant([run.files.paths for run in runs], tf.string, shape)
-    kinds = [run.files.compressions or [compression] * width for run in runs]
-    types = tf.constant([[(k or "").upper() for k in each] for each in kinds], tf.string, shape)
-    firsts = [[run.skip + start for start in run.files.starts or [0] * width] for run in runs]
-    skips = tf.constant(firsts, tf.int64, shape)
-    takes = tf.constant([run.take for run in runs], tf.int64)
-    remote = any(storage.is_remote(path) for run in runs for path in run.files.paths)
-    whole = options.shard[1] == 1 and not any(map(any, firsts))
-    whole = whole and not any(run.files.stops_early for run in runs)
-
-    def read(paths: Any, types: Any, skips: Any, take: Any) -> Any:
-        streams = [_file(paths[stream], types[stream], remote) for stream in range(width)]
-        if not whole:
-            streams = [each.skip(skips[stream]).take(take) for stream, each in enumerate(streams)]
-        return streams[0] if width == 1 else tf.data.Dataset.zip(*streams)
-
-    work = tf.data.Dataset.from_tensor_slices((paths, types, skips, takes))
-    if not options.shuffle or len(runs) < 2:
-        return work.flat_map(_as_written(read))
-    # A fixed cycle, so that the order does not follow the number of cores.
-    return work.shuffle(len(runs), options.seed).interleave(
-        _as_written(read),
-        cycle_length=min(open_files, len(runs)),
-        block_length=16,
-        num_parallel_calls=tf.data.AUTOTUNE,
-        deterministic=True,
-    )
-
-
-def _file(path: Any, compression: Any, remote: bool) -> Any:
-    if not remote:
-        return tf.data.TFRecordDataset(path, compression)
-    blocks = tf.data.Dataset.from_generator(
-        _fetch, args=(path,), output_signature=tf.TensorSpec([None], tf.string)
-    )
-    return blocks.prefetch(1).unbatch()
-
-
-def _fetch(path: bytes) -> Iterator[NDArray[Any]]:
-    for batch in read_file(path.decode()):
-        yield np.array(list(batch), object)
-
-
 def _by_batch(records: Any, parser: Parser, options: LoadOptions) -> Any:
     def parse(*streams: Any) -> Any:
         columns = parser.batch(*streams)
@@ -233,19 +161,28 @@ def _by_batch(records: Any, parser: Parser, options: LoadOptions) -> Any:
             columns = {name: _padded(v, parser.padding.get(name)) for name, v in columns.items()}
         return parser.finish(columns)
 
-    return _map(records.batch(options.batch_size, options.drop_remainder), parse)
+    return mapped(records.batch(options.batch_size, options.drop_remainder), parse)
 
 
 def _padded(column: Any, padding: int | None) -> Any:
     return column.to_tensor(padding) if isinstance(column, tf.RaggedTensor) else column
 
 
-def _by_example(records: Any, block: int, parser: Parser, options: LoadOptions) -> Any:
+def _rows(records: Any, block: int, parser: Parser) -> Any:
+    return mapped(records.batch(block), parser.batch).unbatch()
+
+
+def _by_example(rows: Any, parser: Parser, options: LoadOptions) -> Any:
     each = parser.each or dict
-    rows = _map(records.batch(block), parser.batch).unbatch()
     if options.batch_size is None:
-        return _map(rows, lambda row: parser.finish(each(row)))
-    rows = _map(rows, each)
+        return mapped(rows, lambda row: parser.finish(each(row)))
+    return _finished(mapped(rows, each), parser, options)
+
+
+def _finished(rows: Any, parser: Parser, options: LoadOptions) -> Any:
+    """From decoded examples."""
+    if options.batch_size is None:
+        return rows.map(as_written(parser.finish))
     specs = rows.element_spec
     if all(spec.shape.is_fully_defined() for spec in specs.values()):
         batches = rows.batch(options.batch_size, options.drop_remainder)
@@ -257,15 +194,4 @@ def _by_example(records: Any, block: int, parser: Parser, options: LoadOptions) 
             for name, spec in specs.items()
         }
         batches = rows.padded_batch(options.batch_size, None, padding, options.drop_remainder)
-    return _map(batches, parser.finish)
-
-
-def _map(dataset: Any, function: Callable[..., Any]) -> Any:
-    return dataset.map(
-        _as_written(function), num_parallel_calls=tf.data.AUTOTUNE, deterministic=True
-    )
-
-
-def _as_written(function: Callable[..., Any]) -> Any:
-    """No function here branches on a tensor, so AutoGraph would only cost time."""
-    return tf.autograph.experimental.do_not_convert(lambda *values: function(*values))
+    return mapped(batches, parser.finish)

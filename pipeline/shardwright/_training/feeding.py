@@ -4,13 +4,11 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
 from shardwright_transforms._errors import DataError, ShardwrightError
-from shardwright_transforms._model.schema import IMAGE_ENCODINGS
 from shardwright_transforms._versions import Version
 
 from .._reading import Dataset
@@ -18,7 +16,6 @@ from .augmentation import augmenter
 from .kinds import is_photo, label_of
 from .settings import Settings
 
-_CACHE_BYTES = 512 << 20
 _LEAST_LEG_STEPS = 2000
 
 
@@ -46,7 +43,7 @@ class Feed:
                 "training. Build the dataset from targets of one size."
             )
         self._augment = augmenter(self.manifest.schema, settings)
-        self._decoded: dict[str, Any] = {}
+        self._cached: dict[str, Any] = {}  # a cache lasts as long as some dataset reads it
 
     def can_evaluate(self, name: str) -> bool:
         split = self.manifest.splits.get(name)
@@ -82,33 +79,23 @@ class Feed:
         return *self._augment(features, label, step), mask
 
     def _batches(self, split: str, batch_size: int, seed: int | None, repeat: bool) -> Any:
-        load = partial(
-            self._dataset.load, split, size=self._settings.size, one_hot=self._classes or None
+        # What is read again and again is decoded only once, if it fits in memory.
+        is_reread = split == "validation" or split in self._cached
+        is_reread |= repeat and self._settings.epochs > 1
+        batches = self._dataset.load(
+            split,
+            batch_size=batch_size,
+            shuffle=seed is not None,
+            seed=seed,
+            repeat=repeat,
+            size=self._settings.size,
+            one_hot=self._classes or None,
+            ragged=self._ragged,
+            cache="auto" if is_reread else False,
         )
-        if self._is_worth_keeping(split):
-            if split not in self._decoded:
-                self._decoded[split] = load(shuffle=False).cache()
-            examples = self._decoded[split]
-            if seed is not None:
-                examples = examples.shuffle(self.manifest.splits[split].examples, seed)
-            batches = (examples.repeat() if repeat else examples).batch(batch_size)
-        else:
-            order = {"shuffle": seed is not None, "seed": seed, "repeat": repeat}
-            batches = load(batch_size=batch_size, ragged=self._ragged, **order)
+        if is_reread:
+            self._cached[split] = batches
         return _mapped(batches, self._with_mask)
-
-    def _is_worth_keeping(self, split: str) -> bool:
-        """Decoding a photograph costs more than a step, so small sets are decoded only once."""
-        shapes = [self.shape(position) for position in range(len(self.inputs))]
-        if self.manifest.schema.task == "segment":
-            shapes.append(self._settings.size or self.label.shape)
-        else:
-            shapes.append((len(self.manifest.classes),) if self._classes else self.label.shape)
-        if any(None in shape for shape in shapes):
-            return False
-        values = sum(math.prod(side or 0 for side in shape) for shape in shapes)
-        encoded = any(feature.encoding in IMAGE_ENCODINGS for feature in self.inputs)
-        return encoded and values * self.manifest.splits[split].examples <= _CACHE_BYTES
 
     def _with_mask(self, features: Any, label: Any) -> Any:
         label = tf.cast(label, tf.float32)

@@ -15,7 +15,8 @@ from shardwright_transforms._model.schema import Schema
 
 from ..dataset import as_path
 from ..options import LoadOptions
-from ..stream import AlignedFiles, Parser, read_dataset
+from ..shares import AlignedFiles
+from ..stream import Parser, read_dataset
 from .parsers import given_parser, layout_parser, pictured, zipped
 from .scanning import scan
 
