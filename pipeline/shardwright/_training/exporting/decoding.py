@@ -14,8 +14,8 @@ from .jpeg_headers import orientation_of
 
 _SHRINKS = (1, 2, 4, 8)
 _LUMA = (19595 / 65536, 38470 / 65536, 7471 / 65536)  # Pillow's weights for red, green and blue
-_PNG_DEPTH_AT = 24
-_BMP_DEPTH_AT = 28
+_PNG_DEPTH_AT, _PNG_COLOUR_AT = 24, 25
+_BMP_HEADER_AT, _BMP_DEPTH_AT, _BMP_COMPRESSION_AT = 14, 28, 30
 
 
 class Decoded(NamedTuple):
@@ -25,6 +25,7 @@ class Decoded(NamedTuple):
     source: Any  # the file's upright height and width
     shrink: Any  # by which the decoder divided those
     margin: Any  # rows and columns of `pixels` before the picture, from rounding its size up
+    is_turned_late: Any  # a build resizes such an image first, and then swaps its axes
     is_plain_jpeg: Any  # without --size, a build keeps such a file's bytes
 
 
@@ -47,7 +48,8 @@ def from_array(values: Any, options: ImageOptions) -> Decoded:
 
 
 def _as_it_is(pixels: Any) -> Decoded:
-    return Decoded(pixels, tf.shape(pixels)[:2], tf.constant(1.0), tf.zeros(2), tf.constant(False))
+    no = tf.constant(False)
+    return Decoded(pixels, tf.shape(pixels)[:2], tf.constant(1.0), tf.zeros(2), no, no)
 
 
 def _jpeg(data: Any, options: ImageOptions) -> Decoded:
@@ -80,6 +82,7 @@ def _jpeg(data: Any, options: ImageOptions) -> Decoded:
         source,
         shrink,
         tf.where(swaps, tf.reverse(margin, [0]), margin),
+        swaps & (choice > 0),
         (components == options.channels) & (orientation == 1),
     )
 
@@ -95,32 +98,54 @@ def _choose_shrink(source: Any, options: ImageOptions) -> Any:
 
 
 def _other_format(data: Any, options: ImageOptions) -> Decoded:
-    def read(channels: int, dtype: Any) -> Any:
-        image = tf.io.decode_image(data, channels, dtype, expand_animations=False)
-        return tf.cast(tf.ensure_shape(image, [None, None, channels]), tf.float32)
-
-    def with_alpha(values: Any, white: int) -> Any:
-        return _with_channels(values[..., :3], values[..., 3:] / white, white, options)
-
-    def deep() -> Any:
-        values = read(4, tf.uint16)
+    def png_16() -> Any:
+        values = _read(data, 4, tf.uint16)
         if options.depth != 8 or options.pixel_range:
-            return with_alpha(values, 65535)
+            return _with_channels(values[..., :3], values[..., 3:] / 65535, 65535, options)
         # A build's decoder scales 16-bit grey, and keeps the high byte of anything else.
-        is_grey = _byte(data, _PNG_DEPTH_AT + 1) == b"\0"
-        return with_alpha(tf.where(is_grey, tf.round(values / 257), values // 256), 255)
+        is_grey = _number(data, _PNG_COLOUR_AT, 1) == 0
+        return finished(tf.where(is_grey, tf.round(values / 257), values // 256))
 
-    def opaque() -> Any:
-        # TensorFlow would take the indices of a palette for shades of grey.
-        has_palette = is_bmp & (_byte(data, _BMP_DEPTH_AT) == b"\x08")
-        message = "A BMP file with a palette cannot be decoded. Convert it to PNG."
-        with tf.control_dependencies([tf.debugging.Assert(~has_palette, [message])]):
-            return _with_channels(read(3, tf.uint8), None, 255, options)
+    def finished(rgba: Any) -> Any:
+        return _with_channels(rgba[..., :3], rgba[..., 3:] / 255, 255, options)
 
-    is_bmp = _starts_with(data, b"BM")
-    is_deep = _starts_with(data, b"\x89PNG") & (_byte(data, _PNG_DEPTH_AT) == b"\x10")
-    cases = [(is_deep, deep), (is_bmp | _starts_with(data, b"GIF8"), opaque)]
-    return _as_it_is(tf.case(cases, lambda: with_alpha(read(4, tf.uint8), 255)))
+    def eight_bits() -> Any:
+        cases = [(is_png, partial(_png, data)), (_starts_with(data, b"BM"), partial(_bmp, data))]
+        values = tf.case(cases, partial(_read, data, 0))  # WebP and GIF
+        opaque = tf.fill(tf.shape(values[..., :1]), 255.0)
+        return finished(tf.ensure_shape(tf.concat([values, opaque], -1)[..., :4], [None, None, 4]))
+
+    is_png = _starts_with(data, b"\x89PNG")
+    is_deep = is_png & (_number(data, _PNG_DEPTH_AT, 1) == 16)
+    return _as_it_is(tf.cond(is_deep, png_16, eight_bits))
+
+
+def _read(data: Any, channels: int, dtype: Any = tf.uint8) -> Any:
+    image = tf.io.decode_image(data, channels, dtype, expand_animations=False)
+    return tf.cast(tf.ensure_shape(image, [None, None, channels or None]), tf.float32)
+
+
+def _png(data: Any) -> Any:
+    """Where a file of 1, 2 or 4 bits has no alpha, TensorFlow adds one of 1, 3 or 15, not 255."""
+    values = _read(data, 4)
+    added = tf.cast(2 ** _number(data, _PNG_DEPTH_AT, 1) - 1, tf.float32)
+    return tf.cond(tf.reduce_all(values[..., 3] == added), lambda: values[..., :3], lambda: values)
+
+
+def _bmp(data: Any) -> Any:
+    """TensorFlow ignores a file's palette and its compression, and would return noise."""
+
+    def from_palette() -> Any:
+        table = tf.strings.substr(data, _BMP_HEADER_AT + _number(data, _BMP_HEADER_AT, 2), 1024)
+        colours = tf.reshape(tf.io.decode_raw(table, tf.uint8, fixed_length=1024), [256, 4])
+        colours = tf.cast(tf.reverse(colours[:, :3], [1]), tf.float32)
+        return tf.gather(colours, tf.cast(_read(data, 1)[..., 0], tf.int32))
+
+    depth = _number(data, _BMP_DEPTH_AT, 2)
+    is_plain = tf.reduce_any(depth == [8, 24, 32]) & (_number(data, _BMP_COMPRESSION_AT, 1) == 0)
+    message = "TensorFlow cannot decode this kind of BMP file. Convert it to PNG."
+    with tf.control_dependencies([tf.debugging.Assert(is_plain, [message])]):
+        return tf.cond(depth == 8, from_palette, partial(_read, data, 3))
 
 
 def _with_channels(colours: Any, opacity: Any, white: float, options: ImageOptions) -> Any:
@@ -157,5 +182,7 @@ def _starts_with(data: Any, magic: bytes) -> Any:
     return tf.strings.substr(data, 0, len(magic)) == magic
 
 
-def _byte(data: Any, offset: int) -> Any:
-    return tf.strings.substr(data, tf.minimum(offset, tf.strings.length(data)), 1)
+def _number(data: Any, offset: int, width: int) -> Any:
+    """A little-endian number in a header. It is 0 past the end of the file."""
+    digits = tf.strings.substr(data, tf.minimum(offset, tf.strings.length(data)), width)
+    return tf.io.decode_raw(digits, tf.int32, fixed_length=4)[0]

@@ -101,12 +101,13 @@ def _filtered(image: Decoded, layout: Layout, options: ImageOptions) -> Any:
     scale = size / (box / image.shrink)
     shift = -(corner / image.shrink + image.margin) * scale
     pixels = image.pixels[None]
-    for is_turn in ([True, False], [False, True]):
+    first = tf.stack([~image.is_turned_late, image.is_turned_late])
+    for axis in (first, ~first):
         pixels = tf.raw_ops.ScaleAndTranslate(
             images=pixels,
-            size=tf.where(is_turn, layout.size, tf.shape(pixels)[1:3]),
-            scale=tf.where(is_turn, scale, 1.0),
-            translation=tf.where(is_turn, shift, 0.0),
+            size=tf.where(axis, layout.size, tf.shape(pixels)[1:3]),
+            scale=tf.where(axis, scale, 1.0),
+            translation=tf.where(axis, shift, 0.0),
             kernel_type=_KERNELS[options.filter],
         )
         if not options.uses_samples:
