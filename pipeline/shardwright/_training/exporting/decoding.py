@@ -139,7 +139,7 @@ def _bmp(data: Any) -> Any:
         table = tf.strings.substr(data, _BMP_HEADER_AT + _number(data, _BMP_HEADER_AT, 2), 1024)
         colours = tf.reshape(tf.io.decode_raw(table, tf.uint8, fixed_length=1024), [256, 4])
         colours = tf.cast(tf.reverse(colours[:, :3], [1]), tf.float32)
-        return tf.gather(colours, tf.cast(_read(data, 1)[..., 0], tf.int32))
+        return tf.gather(colours, tf.cast(_read(data, 3)[..., 0], tf.int32))
 
     depth = _number(data, _BMP_DEPTH_AT, 2)
     is_plain = tf.reduce_any(depth == [8, 24, 32]) & (_number(data, _BMP_COMPRESSION_AT, 1) == 0)

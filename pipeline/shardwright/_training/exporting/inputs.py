@@ -15,6 +15,7 @@ from ..kinds import is_photo
 from ..run_folder import Record
 from ..used_inputs import unused_inputs
 from . import columns
+from .dates import dates
 from .limits import fits_a_file, is_from_files, options_of
 from .pictures import Picture
 
@@ -29,7 +30,7 @@ class Input:
 
     dtype: str
     shape: Shape
-    kind: Literal["file", "pixels", "number", "truth", "text", "list", "array"]
+    kind: Literal["file", "pixels", "number", "truth", "text", "date", "list", "array"]
 
     def spec(self, name: str) -> Any:
         return tf.TensorSpec((None, *self.shape), self.dtype, name)
@@ -84,7 +85,7 @@ class Inputs:
             self._add_image(feature, is_file)
         elif name in roles.get("packed", ()):
             self._add_packed(feature, roles["features"][name])
-        elif name in roles.get("features", ()) or name in self._flags:
+        elif name in roles.get("features", ()) or name in self._flags or feature.date:
             self._add_column(feature)
         else:
             self._add_array(feature)
@@ -143,6 +144,10 @@ class Inputs:
         dtype = stored["dtype"] if stored else feature.dtype
         shape = tuple(stored["shape"]) if stored else feature.shape
         recipe = self.record.manifest.recipe if self._layout else {}
+        if feature.date:
+            self.wanted[column] = Input("string", (), "date")
+            reading = stored["dates"] if stored else {}
+            return lambda cells: dates(cells, column, reading, recipe)
         if shape:
             taken = self._placeholders[feature.name].dtype
             self.wanted[column] = Input(taken, shape, "list")

@@ -73,6 +73,11 @@ def warnings_about(record: Record, signatures: Mapping[str, Any]) -> Iterator[st
             "Convert images that have one to sRGB before you call it."
         )
     formats = _source_formats(record) if decodes and files else Counter()
+    if formats["gif"]:
+        yield (
+            f"{formats['gif']:,} of {formats.total():,} images in the dataset came as GIF. Its "
+            "transparent parts were white in training, and are black in the export."
+        )
     if others := {name: count for name, count in formats.items() if name not in _DECODED}:
         yield (
             f"{sum(others.values()):,} of {formats.total():,} images in the dataset came as "
