@@ -139,7 +139,9 @@ def test_a_regression_lists_its_largest_errors(from_arrays, tmp_path):
     assert [np.float32(each["label"]) for each in mistakes[:2]] == [y[11], y[222]]
     assert [float(each["error"]) for each in mistakes[:2]] == pytest.approx([5, 4], abs=0.3)
     assert "Largest errors" in page.text["mistakes"]
-    train, test = ([each["label"] for each in dataset.records(s)] for s in ("train", "test"))
+    train, test = (
+        [each["label"] for each in sw.open(dataset).records(s)] for s in ("train", "test")
+    )
     assert metrics["baseline"]["test"]["mae"] == pytest.approx(
         np.abs(np.subtract(test, np.mean(train))).mean(), rel=1e-4
     )
