@@ -51,6 +51,11 @@ class Dataset:
         splits = ", ".join(f"{name}={split.examples}" for name, split in self.splits.items())
         return f"<Dataset {self.path!r}: {splits}>"
 
+    def _repr_html_(self) -> str:
+        from .._report.notebook import notebook_html
+
+        return notebook_html(self._version)
+
     @property
     def path(self) -> str:
         """The version's folder."""
