@@ -63,6 +63,7 @@ class Dataset:
 
     @property
     def version(self) -> int:
+        """Its number, from 1."""
         return self._version.manifest.version
 
     @property
@@ -72,11 +73,13 @@ class Dataset:
 
     @property
     def splits(self) -> Mapping[str, SplitInfo]:
+        """By name, each split's number of `examples`, and whether it is `labelled`."""
         splits = self._version.manifest.splits
         return {name: SplitInfo(split.examples, split.labelled) for name, split in splits.items()}
 
     @property
     def schema(self) -> Schema:
+        """The features of its examples."""
         return self._version.manifest.schema
 
     @property

@@ -158,6 +158,7 @@ class Schema:
 
     @classmethod
     def from_json(cls, value: Mapping[str, Any]) -> "Schema":
+        """The schema of which `to_json` gave this."""
         dates = set(value.get("dates", ()))
         features = tuple(Feature(**each, date=each["name"] in dates) for each in value["features"])
         return cls(features, value["task"], value["record"])
