@@ -210,3 +210,11 @@ def test_write_dataset_stops_too(tmp_path):
     assert sw.open(tmp_path / "out").version == 1
     publish(both, accept_drift=True)
     assert kinds(sw.open(tmp_path / "out")) == {("income", "values")}
+
+
+def test_new_rows_are_compared_when_they_are_shuffled_in_among_copied_records(tmp_path):
+    write(tmp_path / "in", 0, customers(0, 600))
+    sw.build(tmp_path / "in", tmp_path / "out", workers=1, **OPTIONS)
+    write(tmp_path / "in", 1, customers(1).assign(income=501_000.5))
+    assert kinds(sw.refresh(tmp_path / "out", workers=1)) == {("income", "values")}
+    assert statistics_of(tmp_path / "out")["columns"]["income"]["quantiles"]["most"] == 501_000.5

@@ -88,7 +88,7 @@ class Framer:
         earlier = references.filter(is_earlier)
         columns = self.earlier.read_columns(earlier) if self._can_copy(earlier).all() else None
         if columns and not is_earlier.all():
-            fresh = frame_block(self.schema, self._columns(references.filter(~is_earlier)))
+            fresh = self._framed(references.filter(~is_earlier))
             order = np.argsort(np.argsort(~is_earlier, kind="stable"))
             pairs = zip(columns, fresh, strict=True)
             columns = [pa.concat_arrays([old, spans(*new)]).take(order) for old, new in pairs]
