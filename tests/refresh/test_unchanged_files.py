@@ -13,6 +13,7 @@ import shardwright as sw
 from building import manifest_of, shard_hashes
 from shardwright_transforms._sources.arrays.stacked import StackedArrays
 from shardwright_transforms._sources.tables.source import Tables
+from shardwright_transforms._steps import intake
 
 slow = pytest.mark.slow
 
@@ -45,8 +46,20 @@ def refresh(tmp_path, monkeypatch):
         assert shard_hashes(ours) == shard_hashes(twin)
         assert ours.index.equals(twin.index)
         assert ours.rejects.equals(twin.rejects)
-        for key in ("version", "digest", "counts", "changes", "duplicates", "ignored"):
-            assert manifest_of(ours)[key] == manifest_of(twin)[key]
+        for key in (
+            "version",
+            "digest",
+            "counts",
+            "changes",
+            "duplicates",
+            "ignored",
+            "appended",
+            "warnings",
+            "drift",
+        ):
+            assert manifest_of(ours).get(key) == manifest_of(twin).get(key)
+        for name in ("statistics.json", "duplicates.csv"):
+            assert Path(ours.path, name).read_bytes() == Path(twin.path, name).read_bytes()
         return sorted(set(parsed))
 
     return run
@@ -88,6 +101,71 @@ def test_a_table_that_only_grows_keeps_its_indexes(tmp_path, refresh):
     write_day(tmp_path / "in", 2, rows=9)
     assert refresh() == ["day2.csv"]
     assert sw.validate(tmp_path / "out", expect=109, workers=1).ok
+
+
+@pytest.fixture
+def passed_by(monkeypatch):
+    """The sizes of the shards that summary rows have stood for."""
+    sizes = []
+
+    def spy(*arguments, summarise=intake.summarise):
+        found = summarise(*arguments)
+        sizes.extend([found[1].untouched] if found else [])
+        return found
+
+    monkeypatch.setattr(intake, "summarise", spy)
+    return sizes
+
+
+def test_only_a_shard_with_a_copy_is_shuffled_again(tmp_path, refresh, passed_by):
+    write_day(tmp_path / "in", 0, rows=100)
+    sw.build(tmp_path / "in", tmp_path / "out", append=True, shards=2, workers=1)
+    n = int(next(iter(sw.open(tmp_path / "out").records("train")))["n"])
+    write_day(tmp_path / "in", 1, f"{n},{n / 4},secret{n},{'ab'[n % 2]}", rows=9)
+    assert refresh() == ["day1.csv"]
+    assert sorted(passed_by) == [5, 5, 5, 5, 40]
+
+
+@slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"folds": 2},
+        {"id_column": "n", "repeated_ids": "last"},
+        {"label_column": "x", "task": "regress", "duplicates": "drop", "drop_columns": "label"},
+    ],
+)
+def test_passing_shards_by_never_changes_a_version(tmp_path, refresh, passed_by, options):
+    source = tmp_path / "in"
+    write_day(source, 0, rows=90)
+    sw.build(source, tmp_path / "out", append=True, shards=3, workers=1, **options)
+    write_day(source, 1, rows=5)
+    refresh()
+    assert sum(passed_by) == 90
+    write_day(source, 2, rows=50)  # too many to append, so the indexes are read again
+    refresh()
+    assert sum(passed_by) == 90 + 95
+    assert "30%" in manifest_of(sw.open(tmp_path / "out"))["appended"]["why_none"]
+    write_day(source, 3, "7,1.75,secret7,b", "8,0.5,the same id,a", rows=5)
+    refresh()
+    assert 0 < sum(passed_by) - 185 < 145
+    write_day(source, 4, rows=5)  # the earlier copies are still numbered and listed
+    refresh()
+
+
+@slow
+def test_shards_are_passed_by_in_the_sources_own_splits(tmp_path, refresh, passed_by):
+    def write(day, split, rows):
+        lines = (f"{100 * day + n},{split},{'ab'[n % 2]}\n" for n in range(rows))
+        (tmp_path / f"in/day{day}.csv").write_text("n,part,label\n" + "".join(lines))
+
+    (tmp_path / "in").mkdir()
+    write(0, "train", 40)
+    write(1, "test", 6)
+    sw.build(tmp_path / "in", tmp_path / "out", append=True, split_column="part", workers=1)
+    write(2, "test", 4)
+    refresh()
+    assert sorted(passed_by) == [6, 40]
 
 
 @slow

@@ -114,8 +114,8 @@ def route_by_set(
     )
 
 
-def decide(totals: Totals, _: Scratch, plan: ConversionPlan) -> VersionPlan:
-    return plan_version(totals[Census], plan.scanned, plan.conversion, plan.draft)
+def decide(totals: Totals, scratch: Scratch, plan: ConversionPlan) -> VersionPlan:
+    return plan_version(totals[Census], plan.scanned, plan.conversion, plan.draft, scratch.workers)
 
 
 def _check_same_splits(manifest: Manifest, recipe: Recipe) -> None:

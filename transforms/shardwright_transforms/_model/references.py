@@ -85,6 +85,7 @@ class References(Block):
     record_number = Field(pa.int64())  # of this very example there, counted through all shards
     deleted_in = Field(pa.int32())  # the version from which an earlier example is absent
     id_in_use = Field(pa.bool_())  # some input still has an earlier example's id
+    stands_for = Field(pa.int64())  # so many examples of an untouched shard; see `untouched.py`
 
     # From grouping
 

@@ -1,10 +1,14 @@
 """Whether a refresh with `--append` may keep any of the previous version's shards."""
 
+from dataclasses import replace
+
 from .._model.manifest import MANIFEST, Manifest
 from .._model.recipe import flag
 from .._model.schema import ANNOTATED_TASKS
 from .._model.source import Scanned
-from .._splitting.appending import Appending, EarlierShard
+from .._runtime.flow import bucket_count
+from .._splitting.appending import Appending, EarlierShard, is_due_for_shuffle
+from .._splitting.census import Census
 from .._splitting.plan import SplitPlan
 from .._versions.draft import Parent
 from .records import Conversion
@@ -16,6 +20,7 @@ _HARMLESS_OPTIONS = frozenset(
         *("duplicates", "near_duplicates", "append", "max_rejects", "on_drift", "limit"),
     }
 )
+_ROWS_WORTH_A_BUCKET = 1 << 14
 
 
 def changed_option(previous: Manifest, scanned: Scanned) -> str | None:
@@ -78,6 +83,29 @@ def plan_appending(
         not scanned.recipe.shuffle,
         len(splitting.shares) == 1,
         _may_keep_indexes(previous, manifest, scanned),
+    )
+
+
+def with_untouched_kept(
+    splitting: SplitPlan, census: Census, previous: Manifest, manifest: Manifest, workers: int
+) -> SplitPlan:
+    """Settle that the untouched shards stay, if that is sure before anything has been dealt."""
+    appending = splitting.appending
+    if not (appending and appending.may_keep_indexes and census.untouched):
+        return splitting
+    appended = sum(appending.appended.values()) + manifest.changes["added"]
+    # With other shares, some examples may have to leave their splits.
+    if splitting.shares != previous.detected["split"] or is_due_for_shuffle(
+        appended, census.usable
+    ):
+        return splitting
+    # Each bucket of the final order has a cost, and only the other examples can end up in them.
+    worthwhile = (census.usable - census.untouched) // _ROWS_WORTH_A_BUCKET
+    buckets = bucket_count(census.shuffled_bytes, len(manifest.schema), worthwhile, workers)
+    return replace(
+        splitting,
+        appending=replace(appending, keeps_untouched=True),
+        buckets=min(buckets, splitting.buckets),
     )
 
 

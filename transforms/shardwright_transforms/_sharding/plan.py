@@ -29,7 +29,7 @@ from .._statistics.measuring import Measures
 from .._versions.draft import Draft
 from .._versions.index import index_columns
 from .._versions.parsed_files import INDEX_COLUMNS
-from .appending import plan_appending, why_not_append
+from .appending import plan_appending, why_not_append, with_untouched_kept
 from .earlier import EarlierRecords
 from .records import Conversion, Framer
 from .sampling import Sampling
@@ -95,7 +95,7 @@ class VersionPlan:
 
 
 def plan_version(
-    census: Census, scanned: Scanned, conversion: Conversion, draft: Draft
+    census: Census, scanned: Scanned, conversion: Conversion, draft: Draft, workers: int
 ) -> VersionPlan:
     recipe, layout, parent = scanned.recipe, scanned.layout, draft.parent
     previous = parent.manifest if parent else None
@@ -145,9 +145,7 @@ def plan_version(
     if previous and _has_same_options(previous, scanned, conversion):
         guards.check_same_features(previous.schema, schema)
     vocabulary = Vocabulary(classes, has_several(layout.task))
-    splitting = plan_splits(
-        census, scanned, vocabulary, parent.damage.lost_split if parent else None
-    )
+    splitting = plan_splits(census, scanned, vocabulary, parent)
 
     image = next((pictures[name] for name in layout.files if name in pictures), None)
     doubts = (*layout.doubts, *label_doubts, *conversion.doubts)
@@ -217,13 +215,14 @@ def plan_version(
                 splitting,
                 appending=plan_appending(parent, manifest, scanned, conversion, splitting),
             )
+            splitting = with_untouched_kept(splitting, census, parent.manifest, manifest, workers)
     earlier = EarlierRecords(parent, storage.join(draft.run_folder, INFLATED)) if parent else None
     measures = Measures.of(schema, layout, bool(pictures), bool(classes))
     packing = PackPlan(
         draft,
         Framer(schema, vocabulary, scanned.source, layout, conversion, earlier, image),
         scanned.keys,
-        scanned.buckets,
+        splitting.buckets,
         splitting.splits,
         recipe.shards,
         recipe.shard_size,

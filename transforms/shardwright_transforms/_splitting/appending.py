@@ -70,6 +70,7 @@ class Appending:
     is_ordered: bool
     has_one_share: bool = False  # so an example that has no split yet will be in the first
     may_keep_indexes: bool = False
+    keeps_untouched: bool = False  # with their indexes, whatever else happens; see `untouched.py`
 
     def route(
         self, references: References, buckets: Numbers, splits: tuple[str, ...]
@@ -97,6 +98,13 @@ class Appending:
             Unchanged(*(count_values(pa.array(positions[mask])) for mask in counted)),
         )
 
+    def route_summary(self, summary: References) -> tuple[Numbers, Unchanged]:
+        """`route` for the rows that stand for untouched shards."""
+        positions, counts = numbers(summary.previous_shard), Counter[int]()
+        for position in np.unique(positions).tolist():
+            counts[position] = int(numbers(summary.stands_for)[positions == position].sum())
+        return self._first_pages[positions], Unchanged(counts, counts.copy())
+
     def shard_of(self, bucket: int) -> int:
         return int(np.searchsorted(self._first_pages, bucket, side="right")) - 1
 
@@ -116,7 +124,10 @@ class Appending:
                 appended[split] = self.appended.get(split, 0) + new
         if not shards:
             return Kept(why_none="every shard has a change")
-        if sum(appended.values()) > MAX_APPENDED_SHARE * sum(sizes.values()):
+        if (
+            is_due_for_shuffle(sum(appended.values()), sum(sizes.values()))
+            and not self.keeps_untouched
+        ):
             return Kept(why_none=f"over {MAX_APPENDED_SHARE:.0%} of the examples were appended")
         indexed = (n for n, rows in unchanged.index_rows.items() if rows == self.shards[n].examples)
         return Kept(shards, appended, with_index=frozenset(indexed))
@@ -139,6 +150,21 @@ class Appending:
         return np.asarray(self.first_bucket + pages.cumsum() - pages)
 
 
+def is_due_for_shuffle(appended: int, examples: int) -> bool:
+    return appended > MAX_APPENDED_SHARE * examples
+
+
+def never_merged(sizes: list[int]) -> list[bool]:
+    """Which of a shuffled split's shards `_without_small` leaves alone, whatever is added."""
+    small = _small(dict(enumerate(sizes)))
+    return [len(small) < MAX_SMALL_SHARDS or n not in small for n in range(len(sizes))]
+
+
+def _small(sizes: dict[int, int]) -> list[int]:
+    largest = max(sizes.values(), default=0)
+    return [n for n, examples in sizes.items() if 2 * examples < largest]
+
+
 def _without_small(whole: dict[int, int], written: int, is_ordered: bool) -> dict[int, int]:
     """Leave out the small shards that are due to be merged with the `written` examples.
 
@@ -146,8 +172,7 @@ def _without_small(whole: dict[int, int], written: int, is_ordered: bool) -> dic
     merge goes on only through those that are no larger than what it has taken so far. An example
     is thus rewritten a logarithmic number of times.
     """
-    largest = max(whole.values(), default=0)
-    small = [n for n, examples in whole.items() if 2 * examples < largest]
+    small = _small(whole)
     if len(small) < MAX_SMALL_SHARDS:
         return whole
     left, kept = len(small), dict(whole)

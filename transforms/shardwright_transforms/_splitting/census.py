@@ -119,6 +119,8 @@ class Census:
     compared: int = 0  # examples that have a signature
     crowded: int = 0  # those of them that look like too many others
     changes: Counter[int] = field(default_factory=Counter)  # by `Change`
+    untouched: int = 0  # those of the unchanged that summary rows stand for
+    shuffled_bytes: int = 0  # of the references of all the others
     replaced: int = 0  # earlier examples that are gone, but whose id another input now has
     reworked: int = 0  # those that are gone only because steps now treat their input otherwise
     objects: ObjectCounts = field(default_factory=ObjectCounts)

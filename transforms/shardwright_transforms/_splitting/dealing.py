@@ -40,6 +40,7 @@ from .groups import EARLIER_GROUPS
 from .periods import splits_by_period
 from .plan import SplitPlan
 from .quotas import apportion, round_table
+from .untouched import UNTOUCHED
 
 FREE = -1
 
@@ -125,9 +126,9 @@ def route_by_unit(bucket: Bucket, scratch: Scratch, plan: SplitPlan | None) -> I
 
 
 def take_stock(bucket: Bucket, scratch: Scratch, plan: SplitPlan | None) -> Iterator[Tally]:
-    if plan is None or not bucket.has("new"):
+    if plan is None or not (sides := [*filter(bucket.has, ("new", UNTOUCHED))]):
         return
-    blocks = Blocks.of(bucket, scratch, References)
+    blocks = (block for side in sides for block in Blocks.of(bucket, scratch, References, side))
     rows = _summary(standing(block, plan) for block in blocks)
     rows = rows.take(rows.pool)
     rows = rows._replace(splits=_settled(rows, plan, _earlier_groups(bucket, scratch, plan)))
@@ -208,8 +209,8 @@ def standing(references: References, plan: SplitPlan) -> Standing:
             # If a set already spans splits, a new copy follows the input that it is identical to.
             is_near = is_set(references.near_set) & (groups == 0)
             groups = np.where(is_near, input_hashes(references), groups)
-    strata = _strata(references, plan)
-    return Standing(np.ones(count, np.int64), pool, strata, splits, groupers, keys, groups, hints)
+    counts, strata = numbers(references.stands_for, 1), _strata(references, plan)
+    return Standing(counts, pool, strata, splits, groupers, keys, groups, hints)
 
 
 def cell_counts(rows: Standing, plan: SplitPlan) -> Numbers:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from .._model.keys import Keys, input_hashes
 from .._model.references import References
 from .._model.schema import Task
-from .._runtime.arrays import count_values, find, flags, is_set, numbers
+from .._runtime.arrays import Hashes, count_values, find, flags, is_set, numbers, run_starts
 from .._runtime.flow import Bucket, Listed, Tally
 from .._runtime.scratch import Scratch
 from .._runtime.streaming import Blocks
@@ -21,6 +21,7 @@ from .near_duplicates import members
 from .plan import PLACE
 from .rules import SplitRules
 from .survivors import with_history
+from .untouched import UNTOUCHED
 
 SAMPLE_EXAMPLES = 32
 _PLACES_PER_BUCKET = 32
@@ -70,6 +71,9 @@ def match(bucket: Bucket, scratch: Scratch, plan: GroupPlan) -> Iterator[object]
         yield Tally(_census(block, plan))
         yield from account_for_objects(block)
         pieces.append(("new", scratch.put(block.compact())))
+    if bucket.has(UNTOUCHED):
+        [summary] = bucket.gather(scratch, References, UNTOUCHED)
+        pieces.append((UNTOUCHED, scratch.put(summary.table)))
     if pieces:
         yield Bucket(bucket.number, pieces)
 
@@ -78,8 +82,10 @@ def _losses(
     gone: Blocks[References], new: Blocks[References], filtered: References, plan: GroupPlan
 ) -> Iterator[Tally | Listed]:
     """List the examples that are gone, and count those that still have something in their place."""
-    present = new.array(lambda block: np.unique(input_hashes(block)))
-    cut = new.array(lambda block: np.unique(input_hashes(block)[is_set(block.piece)]))
+    if not any(map(len, gone)):
+        return
+    present = new.array(lambda block: _distinct(input_hashes(block)))
+    cut = new.array(lambda block: _distinct(input_hashes(block)[is_set(block.piece)]))
     for block in filter(len, gone):
         lost = block.filter(is_set(block.previous_shard))
         hashes = input_hashes(lost)
@@ -91,6 +97,12 @@ def _losses(
             yield Listed(
                 "deleted", block.replace(deleted_in=numbers(block.deleted_in, plan.version))
             )
+
+
+def _distinct(hashes: Hashes) -> Hashes:
+    """`np.unique` takes ten times as long, where nearly all differ."""
+    ordered = np.sort(hashes)
+    return ordered[run_starts(ordered)]
 
 
 def _census(references: References, plan: GroupPlan) -> Census:
@@ -108,6 +120,7 @@ def _census(references: References, plan: GroupPlan) -> Census:
         labels=Labels.of(references, plan.task),
         set_sizes=count_values(pa.array(sizes)),
         changes=count_values(pa.array(numbers(references.change))),
+        shuffled_bytes=references.table.nbytes,
         places=places,
         files=FileNames.of(references) if is_by_name else FileNames(),
         examples=examples,

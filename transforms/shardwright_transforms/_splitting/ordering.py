@@ -17,11 +17,12 @@ from .._runtime.arrays import Numbers, bucket_of, count_values, numbers, sums_be
 from .._runtime.flow import Bucket, Routed, Tally, Totals
 from .._runtime.scratch import Scratch
 from .appending import Kept, Unchanged
-from .dealing import FREE, Deal, Linked, cell_counts, dealt
+from .dealing import FREE, Deal, Linked, cell_counts, dealt, standing
 from .groupers import GROUPERS
 from .pieces import first_pieces, has_pieces
 from .plan import PLACE, SplitPlan
 from .quotas import fill, interleave
+from .untouched import UNTOUCHED, read_again
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,27 @@ class Ranking:
 def route_by_order(
     bucket: Bucket, scratch: Scratch, plan: SplitPlan | None, deal: Deal | None, *, dry_run: bool
 ) -> Iterator[Routed | Tally]:
-    if plan is None or deal is None or not bucket.has("new"):
+    if plan is None or deal is None:
         return
+    if bucket.has("new"):
+        yield from _routed(bucket, scratch, plan, deal, dry_run)
+    if not bucket.has(UNTOUCHED):
+        return
+    if plan.appending and plan.appending.keeps_untouched:
+        [summary] = bucket.gather(scratch, References, UNTOUCHED)
+        pages, unchanged = plan.appending.route_summary(summary)
+        yield Tally(Placed(cell_counts(standing(summary, plan), plan), Counter()))
+        yield Tally(unchanged)
+        yield Routed(summary, pages, UNTOUCHED)
+    else:
+        assert plan.parent is not None
+        for examples in read_again(bucket, scratch, plan.parent, plan.keys):
+            yield from _routed(examples, scratch, plan, deal, dry_run)
+
+
+def _routed(
+    bucket: Bucket, scratch: Scratch, plan: SplitPlan, deal: Deal, dry_run: bool
+) -> Iterator[Routed | Tally]:
     for block, rows in dealt(bucket, scratch, plan, deal):
         references = block.drop("split_of_near_set", "group_of_copy").replace(
             split_number=rows.splits.astype(np.int16), stratum=rows.strata.astype(np.int32)

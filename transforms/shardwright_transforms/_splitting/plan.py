@@ -15,6 +15,7 @@ from .._model.references import Change, References
 from .._model.schema import ANNOTATED_TASKS
 from .._model.source import Scanned
 from .._runtime.arrays import Numbers
+from .._versions.draft import Parent
 from .appending import Appending
 from .census import MAX_LINKS, Census, Labels
 from .quotas import spelled, split_totals
@@ -49,6 +50,7 @@ class SplitPlan:
     order_ranges: tuple[int, ...] = ()
     periods: dict[str, int] = field(default_factory=dict)
     appending: Appending | None = None
+    parent: Parent | None = None
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -68,8 +70,9 @@ class SplitPlan:
 
 
 def plan_splits(
-    census: Census, scanned: Scanned, vocabulary: Vocabulary, lost_split: str | None
+    census: Census, scanned: Scanned, vocabulary: Vocabulary, parent: Parent | None
 ) -> SplitPlan:
+    lost_split = parent.damage.lost_split if parent else None
     rules, labels, warnings = SplitRules.of(scanned.recipe), census.labels, list[str]()
     shares, given = _shares(rules, labels), _given(rules, labels)
     # An annotated image holds many classes, so their number says little about the size of `train`.
@@ -101,6 +104,7 @@ def plan_splits(
         tuple(warnings),
         scale=scanned.layout.order,
         order_ranges=_order_ranges(census.places.rows, scanned.buckets),
+        parent=parent,
     )
 
 

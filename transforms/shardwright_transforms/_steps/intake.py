@@ -41,6 +41,7 @@ from .._splitting.census import (
 from .._splitting.class_edits import with_mask_ids
 from .._splitting.guards import SUPERSEDED
 from .._splitting.kept_classes import with_kept_classes
+from .._splitting.untouched import UNTOUCHED, summarise
 from .._versions.history import EarlierTable, read_earlier
 from .._versions.parsed_files import INDEX_COLUMNS
 from .objects import census_of_objects, with_annotation_hashes, with_source_classes
@@ -135,7 +136,11 @@ def read_history(
 ) -> Output:
     """Send earlier rows to the bucket where the inputs that may be the same will arrive."""
     assert plan.draft.parent is not None
-    if table.side != "rejected" or (plan.scanned.layout.files and plan.scanned.keys.has_ids):
+    if seen and (found := summarise(table, seen.candidates, plan.scanned, plan.draft.parent)):
+        summary, census = found
+        yield Routed(summary, numbers(summary.previous_shard) % plan.scanned.buckets, UNTOUCHED)
+        yield Tally(census)
+    elif table.side != "rejected" or (plan.scanned.layout.files and plan.scanned.keys.has_ids):
         grouped_by = plan.draft.parent.manifest.recipe.get("group_by")
         is_regrouped = grouped_by not in (None, plan.scanned.recipe.group_by)
         parent, seen = plan.draft.parent, seen if table.shard is not None else None
@@ -165,6 +170,8 @@ def match_ids(bucket: Bucket, scratch: Scratch, plan: ConversionPlan, *, key: Ke
         old = old.replace(id_in_use=positions_in(old.input_ids(), new.id) >= 0)
     for side, references in zip(sides, (new, old, filtered), strict=False):
         yield routed(references, scanned, key, side)
+    [summary] = bucket.gather(scratch, References, UNTOUCHED)
+    yield Routed(summary, np.full(len(summary), bucket.number), UNTOUCHED)
 
 
 def with_closed_classes(references: References, scanned: Scanned) -> References:

@@ -7,7 +7,7 @@ changed a column's type or brought a new class.
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,16 +19,23 @@ from .._model import typed_json
 from .._model.hashing import hash_categories, mix
 from .._model.keys import input_hashes
 from .._model.labels import has_classes, has_several, names_in
-from .._model.references import Change, References
+from .._model.references import References
 from .._model.renaming import with_renamed_classes
 from .._model.source import Scanned, SourceFile, StoredChunk
 from .._runtime.arrays import Hashes, find, flags, is_set, numbers
 from .._runtime.flow import Counted, Listed, Tally, Totals
 from .._runtime.scratch import Scratch, deserialize, serialize
 from .._splitting.census import Census, account_for_rejects
+from .._splitting.untouched import Arrivals, Candidates, find_candidates, may_pass_by
 from .._versions.draft import Parent
 from .._versions.index import PARSED, read_blocks, stream_suffixes
-from .._versions.parsed_files import INDEX_COLUMNS, SOURCE_COLUMNS, ParsedChunks
+from .._versions.parsed_files import (
+    INDEX_COLUMNS,
+    SOURCE_COLUMNS,
+    ParsedChunks,
+    as_read,
+    with_own_history,
+)
 
 _MOST_LEFT_OUT = 10_000  # in a chunk. With more, its file is parsed every time.
 
@@ -40,6 +47,7 @@ class Seen:
     unchanged: frozenset[str] = frozenset()  # the files that it passed by
     has_new_class: bool = False
     are_all: bool = False  # whether the previous version had no other file
+    candidates: Candidates = field(default_factory=Candidates)
 
     def __add__(self, other: "Seen") -> "Seen":
         return Seen(self.unchanged | other.unchanged, self.has_new_class or other.has_new_class)
@@ -53,6 +61,7 @@ class ChunkRecorder:
         self._left_out: list[References] = []
         self._usable = 0
         self._labels: set[str] = set()
+        self._arrivals = Arrivals()
         self._is_complete = True
 
     def add(self, references: References) -> None:
@@ -64,6 +73,8 @@ class ChunkRecorder:
         self._is_complete &= set(usable.compact().schema.names) <= set(SOURCE_COLUMNS)
         if self._parent and has_classes(self._scanned.layout.task):
             self._labels.update(usable.label.unique().drop_null().to_pylist())
+        if self._parent and may_pass_by(self._scanned):
+            self._arrivals += Arrivals.of(usable, self._scanned.keys)
 
     def finish(self) -> Iterator[Listed | Tally]:
         file, survey, scanned = self._chunk.file, self._chunk.survey, self._scanned
@@ -89,6 +100,7 @@ class ChunkRecorder:
             several = has_several(scanned.layout.task)
             names = {name for label in self._labels for name in names_in(label, several)}
             yield Tally(Seen(has_new_class=not names <= set(self._parent.manifest.classes)))
+            yield Tally(self._arrivals)
 
 
 def choose_unchanged(totals: Totals, _: Scratch, scanned: Scanned, *, parent: Parent) -> Seen:
@@ -99,7 +111,10 @@ def choose_unchanged(totals: Totals, _: Scratch, scanned: Scanned, *, parent: Pa
     if lengthens_one_hot or not (is_read_alike and seen.unchanged):
         return Seen()
     earlier = (block["file"].to_pylist() for block in read_blocks(parent.version, PARSED, ["file"]))
-    return Seen(seen.unchanged, are_all=all(map(seen.unchanged.issuperset, earlier)))
+    if not all(map(seen.unchanged.issuperset, earlier)):
+        return Seen(seen.unchanged)
+    candidates = find_candidates(totals[Arrivals], scanned, parent)
+    return Seen(seen.unchanged, are_all=True, candidates=candidates)
 
 
 def needed_columns(scanned: Scanned, seen: Seen, parent: Parent) -> list[str] | None:
@@ -142,14 +157,10 @@ def recalled(earlier: References, scanned: Scanned, seen: Seen) -> tuple[Referen
     """
     is_unchanged = flags(pc.is_in(earlier.file, pa.array(seen.unchanged, pa.string())))
     own = earlier.filter(is_unchanged)
-    places = [n for n in own.table.schema.names if n.partition(".")[0] in ("offset", "length")]
-    new = own.select([*SOURCE_COLUMNS, "source_split", "previous_shard", *places])
-    new = new.replace(split=own.source_split, record_is_current=True)
-    new = new if scanned.keys.has_ids else new.drop("id")
+    new = as_read(own, scanned.keys.has_ids)
     if not _pairs_early(scanned):
         return new, earlier
-    paired = {"previous_split": own.split, "record_number": own.record_number}
-    return new.replace(change=int(Change.UNCHANGED), **paired), earlier.filter(~is_unchanged)
+    return with_own_history(new, own), earlier.filter(~is_unchanged)
 
 
 def _pairs_early(scanned: Scanned) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from .._model.hashing import halves, hash_text
 from .._model.problems import Problem
 from .._model.references import References
-from .._runtime.arrays import bucket_of, flags, is_set, numbers, run_starts
+from .._runtime.arrays import bucket_of, find, flags, is_set, numbers, run_starts
 from .._runtime.blocks import Block, Field
 from .._runtime.flow import Bucket, Routed, Tally
 from .._runtime.scratch import Scratch
@@ -49,8 +49,10 @@ def check_overlap(bucket: Bucket, scratch: Scratch, version: Version) -> Iterato
     kinds = {"leaks": "identical inputs", "group_leaks": "members of one group"}
     names = list(version.manifest.splits)
     for kind, rows in zip(kinds, bucket.gather(scratch, _Sightings, *kinds), strict=True):
-        if not len(rows):
+        ordered = np.sort(numbers(rows.key))  # many times quicker than `argsort`
+        if not len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
             continue
+        rows = rows.filter(find(numbers(rows.key), repeated) >= 0)
         order = np.argsort(numbers(rows.key))
         starts = run_starts(numbers(rows.key)[order])
         codes = numbers(rows.split)[order]

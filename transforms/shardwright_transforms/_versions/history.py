@@ -17,12 +17,14 @@ class EarlierTable(NamedTuple):
     side: str  # "old" for examples, live or deleted; "filtered"; or "rejected"
     shard: int | None = None
     first_record: int = 0  # see `References.record_number`
+    split: str | None = None  # of that shard
 
 
 def earlier_tables(parent: Parent) -> Iterator[EarlierTable]:
     first_record = 0
+    splits = [name for name, split in parent.manifest.splits.items() for _ in split._aligned()]
     for position, files in enumerate(parent.shards()):
-        yield EarlierTable(files[0].index, "old", position, first_record)
+        yield EarlierTable(files[0].index, "old", position, first_record, splits[position])
         first_record += files[0].examples
     for name, side in ((DELETED, "old"), (FILTERED, "filtered"), (REJECTED, "rejected")):
         if parent.has(name):

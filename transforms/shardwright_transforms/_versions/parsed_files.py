@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._model.recipe import Recipe
-from .._model.references import References
+from .._model.references import Change, References
 from .._runtime.blocks import Field
 from .draft import Parent
 from .index import PARSED, read_blocks
@@ -61,6 +61,20 @@ def known_stamps(parent: Parent | None, recipe: Recipe, declared: dict[str, obje
         for row in block.to_pylist()
         if row["file"] not in partly
     }
+
+
+def as_read(earlier: References, has_ids: bool) -> References:
+    """Rows of an index as their unchanged files would give them, with records for values."""
+    places = [n for n in earlier.table.schema.names if n.partition(".")[0] in ("offset", "length")]
+    rows = earlier.select([*SOURCE_COLUMNS, "source_split", "previous_shard", *places])
+    rows = rows.replace(split=earlier.source_split, record_is_current=True)
+    return rows if has_ids else rows.drop("id")
+
+
+def with_own_history(rows: References, earlier: References) -> References:
+    """Pair each row that `as_read` gave with the one that it was made from."""
+    paired = {"previous_split": earlier.split, "record_number": earlier.record_number}
+    return rows.replace(change=int(Change.UNCHANGED), **paired)
 
 
 def read_parsed(parent: Parent, stamps: Collection[str]) -> Iterator[ParsedChunks]:
