@@ -1,6 +1,8 @@
 """How a local run shares out its work."""
 
 import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -13,16 +15,17 @@ from shardwright._running.beam_import import hurry_local_runner
 from shardwright_transforms._errors import DataError
 from shardwright_transforms._model.references import References
 from shardwright_transforms._runtime import pool, workers
-from shardwright_transforms._runtime.flow import Routed, Tally
+from shardwright_transforms._runtime.flow import Hint, Routed, Tally
 from shardwright_transforms._runtime.scratch import Scratch
 from shardwright_transforms._runtime.work import EXECUTORS
 from shardwright_transforms._sharding.batches import Batch
 from shardwright_transforms._sharding.packing import key_by_bucket
+from shardwright_transforms._steps import converting
 
 
-def run(function, items, folder, *sides, workers=2, processes=None):
+def run(function, items, folder, *sides, workers=2, processes=None, may_add_thread=False):
     scratch = Scratch(str(folder), str(folder), workers)
-    with pool.worker_pool(scratch, processes):
+    with pool.worker_pool(scratch, processes, may_add_thread):
         work = EXECUTORS[scratch.folder](function, scratch)
         results = [result for item in items for result in work.process(item, sides)]
         return scratch, [*results, *work.finish()]
@@ -124,6 +127,52 @@ def test_changing_to_processes_within_a_step_gives_the_same_bytes(tmp_path, monk
     assert shard_hashes(sw.build(tmp_path / "in", tmp_path / "two", workers=2)) == expected
     assert all("read_references" in seen for seen in steps.values())
     assert "write_shard" in steps[workers.ProcessWorker] - steps[workers.ThreadWorker]
+
+
+@pytest.mark.slow
+def test_many_tiny_images_go_to_processes_and_give_the_same_bytes(tmp_path, monkeypatch, children):
+    source = photos(tmp_path / "in", cat=60, dog=60)
+    expected = shard_hashes(sw.build(source, tmp_path / "few", workers=2))
+    assert not children
+    monkeypatch.setattr(converting, "_TINY_IMAGES_WORTH_PROCESSES", 120)
+    assert shard_hashes(sw.build(source, tmp_path / "many", workers=2)) == expected
+    assert children
+
+
+@pytest.mark.parametrize(
+    ("hints", "may_add_thread", "most"),
+    [([Hint.MOSTLY_CODECS], True, 3), ([Hint.MOSTLY_CODECS], False, 2), ([], True, 2)],
+)
+def test_only_codecs_get_a_spare_thread_and_only_if_no_limit_was_set(
+    tmp_path, hints, may_add_thread, most
+):
+    running, counts, changed = set(), [], threading.Condition()
+
+    def step(number, _):
+        yield from hints
+        with changed:
+            running.add(number)
+            counts.append(len(running))
+            changed.notify_all()
+            if number >= 10:  # by now the pool has seen a hint, so give a third thread its chance
+                changed.wait_for(lambda: 3 in counts, 30 if most == 3 else 0.05)
+            running.remove(number)
+
+    _, results = run(step, range(14), tmp_path, may_add_thread=may_add_thread)
+    assert (max(counts) == 3) == (most == 3)
+    assert {tag for tag, _ in results} == {"totals"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [[], ["--sink=beam"]])
+def test_the_command_imports_cloud_clients_only_if_beam_may_need_them(tmp_path, options):
+    code = (
+        "import sys; from shardwright._cli import main; assert not main(sys.argv[1:]); "
+        "print('boto3' in sys.modules); import boto3, google.cloud.storage"
+    )
+    words = ["build", photos(tmp_path / "in", cat=5, dog=5), tmp_path / "out", *options]
+    output = subprocess.check_output([sys.executable, "-c", code, *words], text=True)
+    assert output.splitlines()[-1] == str(bool(options))
 
 
 def test_the_commands_tuning_still_reaches_beam(monkeypatch):

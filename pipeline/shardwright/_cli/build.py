@@ -1,13 +1,18 @@
 """`shardwright build`."""
 
 import argparse
-import gc
 import time
+from contextlib import nullcontext
 
 from shardwright_transforms._model.recipe import Recipe
 from shardwright_transforms._runtime.allocation import keep_freed_memory
 
-from .._running.beam_import import hurry_local_runner, import_beam
+from .._running.beam_import import (
+    frozen_imports,
+    hiding_cloud_clients,
+    hurry_local_runner,
+    import_beam,
+)
 from .recipe_flags import add_common_flags, add_other_flags, recipe_options
 
 TAKES_BEAM_OPTIONS = True
@@ -58,11 +63,15 @@ def run(args: argparse.Namespace) -> int:
 def run_recipe(recipe: Recipe, args: argparse.Namespace, typed: str | None) -> int:
     started = time.monotonic()
     keep_freed_memory()
-    import_beam()
-    hurry_local_runner()
-    gc.freeze()  # so that no collection looks at the modules again, not even the one at exit
-    from .._building.driver import run_build
-    from .summary import print_outcome
+    may_use_connectors = (
+        args.beam_args or recipe.steps or recipe.source_function or recipe.sink == "beam"
+    )
+    with frozen_imports():
+        with nullcontext() if may_use_connectors else hiding_cloud_clients():
+            import_beam()
+            hurry_local_runner()
+        from .._building.driver import run_build
+        from .summary import print_outcome
 
     outcome = run_build(recipe, args.beam_args, not args.quiet, args.verbose)
     print_outcome(outcome, typed or str(recipe.dataset), time.monotonic() - started, args.json)

@@ -4,7 +4,8 @@ import gc
 import inspect
 import logging
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 
 from shardwright_transforms._runtime.process_state import ignoring_warnings
@@ -12,6 +13,8 @@ from shardwright_transforms._runtime.process_state import ignoring_warnings
 from .host_program import is_not_from_beam, preserving_host_state
 
 _SAMPLING_MILLISECONDS = 5
+# Only Beam's extras install these, so Beam does without them, and without all that needs them.
+_CLOUD_CLIENTS = ("apitools", "boto3", "botocore", "google.api_core", "google.auth")
 
 
 def import_beam() -> None:
@@ -28,6 +31,33 @@ def import_beam() -> None:
         if collecting:
             gc.enable()
         root.removeFilter(is_not_from_beam)
+
+
+@contextmanager
+def frozen_imports() -> Iterator[None]:
+    """No garbage collection looks at what this block makes, not even the one at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@contextmanager
+def hiding_cloud_clients() -> Iterator[None]:
+    """Beam imports all that are installed, which takes a second and 70 MB.
+
+    Imported in this block, it has no cloud connectors for the rest of the process. Our own stores
+    need none of them, and import their clients later.
+    """
+    hidden = _CLOUD_CLIENTS if sys.modules.keys().isdisjoint(_CLOUD_CLIENTS) else ()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def hurry_local_runner() -> None:

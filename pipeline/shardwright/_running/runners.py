@@ -50,7 +50,9 @@ class LocalRunner:
         # Views share their values. Beam makes hundreds, and builds an argument parser for each.
         options.__dict__["view_as"] = cache(options.view_as)
         direct, given = options.view_as(views.DirectOptions), options.get_all_options(True)
-        self.workers: int = workers or given.get("direct_num_workers") or _cores()
+        asked = workers or given.get("direct_num_workers")
+        self.workers: int = asked or _cores()
+        self._may_add_thread = not asked
         mode = given.get("direct_running_mode")
         self._processes = None if mode is None else mode == "multi_processing"
         # Our own pool does the work. In this mode the runner opens no port.
@@ -64,7 +66,7 @@ class LocalRunner:
         return None
 
     def run(self, graph: Callable[[Any], Any], scratch: Scratch, name: str, verbose: bool) -> bool:
-        pool = worker_pool(scratch, self._processes)
+        pool = worker_pool(scratch, self._processes, self._may_add_thread)
         with running_beam(verbose), _stopping_on_interrupt(scratch), pool:
             pipeline = new_pipeline(FnApiRunner(), self.options)
             graph(pipeline)

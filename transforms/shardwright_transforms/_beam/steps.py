@@ -15,7 +15,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from .._runtime.flow import Bucket, Totals
 from .._runtime.scratch import Scratch, Stopped
-from .._runtime.work import COUNTS, EXECUTORS, LISTS, MAIN, PIECES, TOTALS, Function, Work
+from .._runtime.work import COUNTS, EXECUTORS, HINTS, LISTS, MAIN, PIECES, TOTALS, Function, Work
 from .worker_checks import WorkerCheck
 
 PCollection = Any
@@ -212,8 +212,9 @@ class _Plain(beam.DoFn):
         return None
 
     def __dir__(self) -> list[str]:
-        # Beam reads the signature of all that is listed here many times over, looking for state.
-        return ["start_bundle", "process", "finish_bundle"]
+        # Beam reads the signature of all that is listed here many times over, looking for state
+        # and timers. Ours have none.
+        return []
 
 
 class _AsBucket(_Plain):
@@ -279,7 +280,7 @@ class _Step(_Plain):
             for tag, value in results:
                 if tag == COUNTS:
                     Metrics.counter("shardwright", value.name).inc(value.amount)
-                else:
+                elif tag != HINTS:
                     yield tag, value
         except Stopped:
             raise

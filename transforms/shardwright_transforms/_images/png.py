@@ -5,6 +5,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import imagecodecs
@@ -92,7 +93,7 @@ def decode(data: bytes, options: ImageOptions) -> Picture:
         orientation_of(png),
         keepable=keepable,
         bands=bands,
-        profile=_profile(png),
+        profile=_profile(bytes(png.chunks.get(b"iCCP", b""))),
         observed=observed,
     )
 
@@ -268,11 +269,11 @@ def orientation_of(png: Png) -> int:
     return read_orientation(bytes(png.chunks[b"eXIf"])) if b"eXIf" in png.chunks else 1
 
 
-def _profile(png: Png) -> bytes:
+@lru_cache(maxsize=8)  # a dataset has few profiles, and one can take longer than a small picture
+def _profile(chunk: bytes) -> bytes:
     """The chunk has a name, a byte for the method of compression, and the profile."""
-    if chunk := bytes(png.chunks.get(b"iCCP", b"")):
-        with suppress(zlib.error):
-            return zlib.decompressobj().decompress(chunk.partition(b"\0")[2][1:], _LARGEST_PROFILE)
+    with suppress(zlib.error):
+        return zlib.decompressobj().decompress(chunk.partition(b"\0")[2][1:], _LARGEST_PROFILE)
     return chunk
 
 

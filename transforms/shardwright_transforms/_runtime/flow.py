@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
+from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -53,6 +54,13 @@ class Counted(NamedTuple):
 
     name: str
     amount: int
+
+
+class Hint(Enum):
+    """For the local pool: what kind of work the step is doing. No result depends on it."""
+
+    MOSTLY_CODECS = auto()  # which run outside the GIL
+    MOSTLY_PYTHON = auto()  # and enough of it to repay the start of processes
 
 
 class Bucket(NamedTuple):

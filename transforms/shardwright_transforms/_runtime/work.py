@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Protocol
 
-from .flow import Counted, Listed, Routed, Router, Tally, Totals
+from .flow import Counted, Hint, Listed, Routed, Router, Tally, Totals
 from .scratch import Scratch
 
 MAIN, PIECES, LISTS, TOTALS, COUNTS = "main", "pieces", "lists", "totals", "counts"
+HINTS = "hints"
 
 # It is called with an element, the scratch space, and the values of the step's side inputs.
 Function = Callable[..., Iterable[Any]]
@@ -47,6 +48,8 @@ class Work:
                     yield LISTS, (result.name, handle)
             elif isinstance(result, Tally):
                 self._totals.add(result.value)
+            elif isinstance(result, Hint):
+                yield HINTS, result
             else:
                 yield COUNTS if isinstance(result, Counted) else MAIN, result
 

@@ -12,8 +12,9 @@ from .._model.references import References, with_piece
 from .._model.renaming import with_renamed_classes
 from .._model.schema import ANNOTATED_TASKS, IMAGE_ENCODINGS
 from .._runtime.arrays import count_values, is_set, numbers
-from .._runtime.flow import Bucket, Counted, Listed, Routed, Tally, even_cuts
+from .._runtime.flow import Bucket, Counted, Hint, Listed, Routed, Tally, even_cuts
 from .._runtime.scratch import Handle, Scratch
+from .._sharding.parts import held_bytes
 from .._sharding.records import reads_source_again
 from .._splitting.census import (
     Census,
@@ -47,6 +48,9 @@ _PART_IMAGES = 512
 _PART_ROWS = 4096
 _PARTS_PER_WORKER = 16
 _MEASURED_IN_DRY_RUN = 2  # of each part
+# An image of fewer bytes takes longer in Python than in the codecs, so threads queue for the GIL.
+_TINY_IMAGE_BYTES = 8 << 10
+_TINY_IMAGES_WORTH_PROCESSES = 20_000
 
 
 class Waiting(NamedTuple):
@@ -96,13 +100,14 @@ def measure_part(part: Part | Waiting, scratch: Scratch, plan: ConversionPlan) -
 
 def convert_part(
     part: Part | Waiting, scratch: Scratch, plan: ConversionPlan
-) -> Iterator[Part | Waiting | Tally | Routed]:
+) -> Iterator[Part | Waiting | Tally | Routed | Hint]:
     if isinstance(part, Waiting):
         yield part
     elif not plan.stopped:
         inputs = References(scratch.get(part.inputs))
         receipt, tallies = _converted(inputs, scratch, plan)
         yield from tallies
+        yield from _hints(inputs, receipt, plan)
         if plan.scanned.recipe.duplicates == "drop" and not plan.draft.parent:
             files = receipt.select(["fingerprint", "source_format"])
             yield routed(files.filter(is_set(files.source_format)), plan.scanned, Keys.by_content)
@@ -177,6 +182,17 @@ def _cuts(inputs: References, plan: ConversionPlan, workers: int) -> list[tuple[
     share = len(inputs) * plan.scanned.buckets // (_PARTS_PER_WORKER * workers)
     most = min(_PART_IMAGES, max(8, share)) if features else min(_PART_ROWS, max(256, share))
     return even_cuts(costs, _PART_BYTES, most)
+
+
+def _hints(inputs: References, receipt: References, plan: ConversionPlan) -> Iterator[Hint]:
+    if not plan.converter.images or plan.scanned.recipe.dry_run:
+        return
+    read, written = numbers(inputs.size).sum(), held_bytes(receipt).sum()
+    if max(read, written) >= _TINY_IMAGE_BYTES * len(inputs):
+        if not plan.converter.steps:  # which may need much memory, or start threads
+            yield Hint.MOSTLY_CODECS
+    elif plan.pending >= _TINY_IMAGES_WORTH_PROCESSES:
+        yield Hint.MOSTLY_PYTHON
 
 
 def _options(plan: ConversionPlan) -> str:
