@@ -221,7 +221,11 @@ def test_names_of_presets_and_of_applications_are_told_apart(tiny, monkeypatch):
     import keras
     import keras_hub
 
-    assert all(map(model_choice.is_preset, keras_hub.layers.ImageConverter.presets))
+    names = (
+        keras_hub.layers.ImageConverter.presets.keys() - keras_hub.models.CausalLM.presets.keys()
+    )
+    assert names
+    assert all(map(model_choice.is_preset, names))
     assert not any(model_choice.is_preset(n) for n in dir(keras.applications) if n[0].isupper())
     monkeypatch.chdir(tiny.parent)
     assert checked(model=tiny.name).model == str(tiny)
@@ -238,7 +242,7 @@ def test_a_built_in_name_is_fetched_from_kaggle(tiny, monkeypatch):
 
     monkeypatch.setattr(kagglehub, "model_download", model_download)
     preset = open_preset("resnet_18_imagenet")
-    assert (preset.own_size, preset.files.with_weights()) == ((16, 16), tiny)
+    assert (preset.own_size, preset.files.with_weights) == ((16, 16), tiny)
     assert handles == {"keras/resnetv1/keras/resnet_18_imagenet"}
 
 

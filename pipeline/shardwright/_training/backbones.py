@@ -11,10 +11,13 @@ from shardwright_transforms._errors import ShardwrightError, UsageError
 
 from .._console.terminal import note
 from .applications import prepared
-from .preset_files import import_keras_hub, not_for_images
+from .preset_files import CONVERTER, PROCESSOR, import_keras_hub, not_for_images
 from .presets import Preset
 
 _WITH_CLASS_TOKEN = ("ViT", "DeiT", "DINOV2", "DINOV3")
+# DINOv2 does not save its position embeddings as they are, but interpolates them anew on loading.
+# Were they trained, model.keras would not be the model that was tested. Its mask token is unused.
+_NEVER_TRAINED = ("interpolated_position_embeddings", "mask_token")
 
 
 def preset_body(preset: Preset, images: Any, white: float) -> tuple[str, Any]:
@@ -24,12 +27,10 @@ def preset_body(preset: Preset, images: Any, white: float) -> tuple[str, Any]:
     with _explaining(preset, height, width):
         normalise = _normalisation(hub, preset)
         shape = {preset.shape_keyword: (height, width, 3)} if preset.shape_keyword else {}
-        backbone = hub.models.Backbone.from_preset(str(preset.files.with_weights()), **shape)
+        backbone = hub.models.Backbone.from_preset(str(preset.files.with_weights), **shape)
         features = _pooled(preset, backbone, prepared(images, normalise, 255 / white))
     for variable in backbone.weights:
-        # DINOv2 does not save these as they are, but interpolates them anew on loading. If they
-        # were trained, model.keras would not be the model that was tested.
-        if variable.name == "interpolated_position_embeddings":
+        if variable.name in _NEVER_TRAINED:
             variable.trainable = False
     return _family(backbone), features
 
@@ -42,7 +43,7 @@ def _normalisation(hub: Any, preset: Preset) -> Callable[[Any], Any]:
     """From RGB in 0 to 255 to what the model was trained on."""
     converter = None
     with suppress(FileNotFoundError):  # a backbone may be saved without its converter
-        converter = hub.layers.ImageConverter.from_preset(str(preset.files.configuration()))
+        converter = hub.layers.ImageConverter.from_preset(str(preset.files.configuration))
     if converter is not None:
         scale = 1.0 if converter.scale is None else np.array(converter.scale)
         offset = 0.0 if converter.offset is None else np.array(converter.offset)
@@ -56,7 +57,10 @@ def _normalisation(hub: Any, preset: Preset) -> Callable[[Any], Any]:
             )
             scale, offset = scale / deviation, -mean / deviation
     else:
-        note(f"warning: {preset.name} does not say how to normalise pixels, so it gets 0 to 1.")
+        note(
+            f"warning: {preset.name} does not say how to normalise pixels, so it gets them from 0 "
+            f"to 1. If it expects others, add its {CONVERTER} or {PROCESSOR}."
+        )
         scale, offset = 1 / 255, 0.0
     return lambda pixels: pixels * scale + offset
 

@@ -118,17 +118,18 @@ class FeatureCache:
         self._folder = self._root / _fingerprint(body, feed)
         self._splits: dict[str, Rows] = {}
         self._told = -math.inf
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        except OSError as error:
+            raise ShardwrightError(
+                f"The features cannot be kept in {self._root} ({error.strerror}). Set "
+                "XDG_CACHE_HOME to a folder that can be written."
+            ) from None
 
     def rows_of(self, split: str) -> Rows:
         """The split's rows, mapped from disk."""
         if split not in self._splits:
-            try:
-                self._splits[split] = self._gathered(split)
-            except OSError as error:
-                raise ShardwrightError(
-                    f"The features cannot be kept in {self._root} ({error.strerror or error}). "
-                    "Set XDG_CACHE_HOME to a folder that can be written and has room."
-                ) from None
+            self._splits[split] = self._gathered(split)
         return self._splits[split]
 
     def remove_unused(self) -> None:
@@ -141,7 +142,6 @@ class FeatureCache:
     def _gathered(self, name: str) -> Rows:
         """One nameless file of all the shards' rows, as a map of each would hold a descriptor."""
         split, done = self._feed.manifest.splits[name], 0
-        self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         with tempfile.TemporaryFile(dir=self._folder) as whole:
             for shards in split._aligned():
                 key = _digest(*[(each.checksum, each.bytes, each.examples) for each in shards])

@@ -33,7 +33,7 @@ def is_preset(choice: Choice) -> TypeGuard[str]:
 
 
 def is_built_in_preset(choice: Choice) -> bool:
-    """KerasHub's names all have an underscore, and no Keras application's has one."""
+    """Each of KerasHub's image backbones has an underscore in its name, and no application has."""
     return isinstance(choice, str) and "_" in choice and not {"/", ":"} & set(choice)
 
 

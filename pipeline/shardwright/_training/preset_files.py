@@ -3,9 +3,12 @@
 import difflib
 import os
 import shutil
+import sys
 import tempfile
 import weakref
+from contextlib import nullcontext
 from fnmatch import fnmatchcase
+from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +17,7 @@ from typing import Any
 from shardwright_transforms import _storage as storage
 from shardwright_transforms._errors import DataError, ShardwrightError, UsageError
 
+from .._console.terminal import note
 from .._running.tensorflow_import import import_tensorflow
 from .model_choice import is_built_in_preset
 
@@ -27,7 +31,6 @@ _WEIGHTS = ["model.safetensors", "model-*.safetensors", "model*.weights.h5"]
 _SHARD_LISTS = ["model.safetensors.index.json", "model.weights.json"]
 
 _INSTALL = "Install the `pretrained` extra: pip install '.[pretrained]' in Shardwright's folder."
-_OFFLINE = "Check the network, or give --model a folder that holds the preset."
 
 
 def import_keras_hub(name: str) -> Any:
@@ -58,6 +61,7 @@ class PresetFiles:
         self.name = name
         self._address = _kaggle_address(name) if is_built_in_preset(name) else name
 
+    @cached_property
     def configuration(self) -> Path:
         """A local folder with the JSON files that describe the model."""
         folder = self._fetch(_CONFIGS)
@@ -69,8 +73,10 @@ class PresetFiles:
             )
         return folder
 
+    @cached_property
     def with_weights(self) -> Path:
         """A local folder with the whole preset."""
+        note(f"Loading {self.name}.")
         folder = self._fetch([*_CONFIGS, *_SHARD_LISTS, *_WEIGHTS])
         if not any(any(folder.glob(pattern)) for pattern in _WEIGHTS):
             raise DataError(
@@ -93,8 +99,10 @@ class PresetFiles:
         import huggingface_hub
         from huggingface_hub import errors
 
+        shown = patterns != _CONFIGS and sys.stderr.isatty()
         try:
-            return Path(huggingface_hub.snapshot_download(handle, allow_patterns=patterns))
+            with nullcontext() if shown else huggingface_hub.utils.disable_progress_bars():
+                return Path(huggingface_hub.snapshot_download(handle, allow_patterns=patterns))
         except errors.HFValidationError:
             raise UsageError(f"--model {self.name} is not of the form hf://OWNER/MODEL.") from None
         except Exception as error:  # its HTTP client's own errors come through too
@@ -140,7 +148,7 @@ class PresetFiles:
         cause = f"{type(error).__name__}: {error}".splitlines()[0][:200]
         return ShardwrightError(
             f"{self.name} cannot be downloaded from {hub} ({cause}), and is not in the cache. "
-            f"{_OFFLINE}"
+            "Check the network, or give --model a folder that holds the preset."
         )
 
 

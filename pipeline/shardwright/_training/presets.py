@@ -64,7 +64,7 @@ class Preset:
 def open_preset(name: str) -> Preset:
     """Fetch the preset's configuration, and refuse all but an image backbone without code."""
     files = PresetFiles(name)
-    folder = files.configuration()
+    folder = files.configuration
     try:
         config, converter, processor = (
             dict(json.loads(path.read_bytes())) if path.is_file() else {}
