@@ -59,7 +59,7 @@ def test_a_bad_day_stops_until_it_is_accepted(tmp_path, capsys):
     source, out = tmp_path / "in", tmp_path / "my out"
     first = customers(0, 600)
     write(source, 0, first.assign(income=first.income.mask(first.index < 3)))
-    (tmp_path / "recipe.toml").write_text('on-drift = "stop"\nappend = true')
+    (tmp_path / "recipe.toml").write_text('on-drift = "stop"\nappend = true\ntypes = "date=string"')
     [gap_warning] = sw.build(source, out, recipe=tmp_path / "recipe.toml", **OPTIONS).warnings
     before = statistics_of(out)
     assert before["columns"]["income"]["gaps"] == pytest.approx(3 / 600)

@@ -78,7 +78,7 @@ def test_odd_texts_in_a_saved_model():
         return model(tf.constant(texts)).numpy()
 
     nothing = vectors("")[0]
-    for one, other in [("ПРИВЕТ", "привет"), ("CAFE", "cafè"), ("12", "９９")]:
+    for one, other in [("ПРИВЕТ", "привет"), ("CAFE", "cafè"), ("12", "\uff19\uff19")]:
         first, second = vectors(one, other)
         assert np.allclose(first, second, atol=1e-6), one
         assert not np.allclose(first, nothing), one

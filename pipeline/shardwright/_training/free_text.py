@@ -109,9 +109,9 @@ def _folded(character: str) -> str:
     """All digits are alike, so that a run shows the form of a price or a telephone number."""
     if character.isspace() or character.isdecimal():
         return " " if character.isspace() else "0"
-    base, *marks = unicodedata.normalize("NFKD", character.casefold())
-    has_accents_only = all("\u0300" <= mark <= "\u036f" for mark in marks)
-    return base if has_accents_only else character.lower()
+    parts = unicodedata.normalize("NFKD", character.casefold())
+    has_accents_only = all("\u0300" <= mark <= "\u036f" for mark in parts[1:])
+    return parts[0] if has_accents_only else character.lower()
 
 
 def _weighted(present: Any, rarities: dict[Any, float]) -> Any:

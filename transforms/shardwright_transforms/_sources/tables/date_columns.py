@@ -104,8 +104,9 @@ def date_type(
     is_counted = counts[unit] > counts[_READ]
     if counts[_UNREAD] > counts[_READ] + counts[unit] and not was:
         raise DataError(_unreadable(name, stats.first_cells[_UNREAD], date_format))
-    order = dates.order_in(date_format or "") or _order(name, stats, setting, was and was.order)
-    reading = DateReading(date_format, order, (was and was.unit) or (unit if is_counted else None))
+    earlier = was or DateReading()
+    order = dates.order_in(date_format or "") or _order(name, stats, setting, earlier.order)
+    reading = DateReading(date_format, order, earlier.unit or (unit if is_counted else None))
     warnings += _warnings(name, stats, reading)
     return ColumnType("int64", dates=reading)
 

@@ -153,9 +153,10 @@ def _column_types(
                 f"The column {name!r} holds lists, so it cannot identify or place a row."
             )
         was = ColumnType.from_json(earlier[name]) if name in earlier else None
-        if was.dates if was else declared.get(name) == DATE:
+        reading = was.dates if was else None
+        if reading or (not was and declared.get(name) == DATE):
             _check_date_role(name, roles)
-            types[name] = date_type(name, stats, setting, was and was.dates, inference.warnings)
+            types[name] = date_type(name, stats, setting, reading, inference.warnings)
         elif was:
             if roles.label == [name] and was_classes:  # any value may be a new class
                 types[name] = replace(was, dtype="string") if "word" in stats.first_cells else was
