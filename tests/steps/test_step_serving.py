@@ -91,7 +91,7 @@ def with_mean(row):
 
 @pytest.mark.parametrize("kind", ["table", "arrays", "manifest"])
 def test_the_model_gets_the_features_that_the_build_stored(tmp_path, kind):
-    from shardwright._training.raw_inputs import items_of
+    from shardwright._training.raw_inputs import items_of, listed
     from shardwright._training.run_folder import Record
 
     rows = "".join(f"r{n},{n},{n + 1 if n % 4 else ''},{n % 2}\n" for n in range(10))
@@ -110,7 +110,7 @@ def test_the_model_gets_the_features_that_the_build_stored(tmp_path, kind):
     dataset = sw.build(tmp_path / name, tmp_path / "out", split="none", shuffle=False, **options)
     record = Record(dataset.path, dataset._version.manifest, {"size": None})
     for item, stored in zip(
-        items_of([str(tmp_path / name)], record, None), dataset.records(), strict=True
+        items_of(listed(tmp_path / name), record, None), dataset.records(), strict=True
     ):
         assert list(item.values) == [feature.name for feature in dataset.schema.inputs]
         for key, value in item.values.items():

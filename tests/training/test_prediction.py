@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import shardwright as sw
@@ -47,26 +46,26 @@ def run(photos, tmp_path_factory):
 )
 def test_a_file_gives_the_model_the_pixels_of_load(photos, tmp_path, options, size):
     from shardwright._training.prediction import features_of
-    from shardwright._training.raw_inputs import items_of
+    from shardwright._training.raw_inputs import items_of, listed
 
     dataset = sw.build(photos, tmp_path / "dataset", split="none", **options)
     (loaded,) = dataset.load(batch_size=20, size=size, as_dict=True)
     paths = [str(photos / name.decode()) for name in loaded["source_id"].numpy()]
     record = Record("", dataset._version.manifest, {"size": size})
-    fed = features_of(list(items_of(paths, record, None)), record.manifest)
+    fed = features_of(list(items_of(listed(paths), record, None)), record.manifest)
     assert fed.dtype == loaded["image"].dtype
     assert np.array_equal(fed, loaded["image"])
 
 
 def test_arrays_are_resized_and_encoded_as_the_build_did(from_arrays):
-    from shardwright._training.raw_inputs import items_of
+    from shardwright._training.raw_inputs import items_of, listed
 
     x = np.random.default_rng(0).integers(0, 256, (6, 20, 20), "uint8")
     dataset = from_arrays(
         x, np.arange(6) % 2, size=12, encoding="jpeg", split="none", shuffle=False
     )
     record = Record("", sw.open(dataset)._version.manifest, {"size": None})
-    items = items_of([str(dataset.parent / "source.npz")], record, None)
+    items = items_of(listed(dataset.parent / "source.npz"), record, None)
     fed = [values for item in items for values in item.values.values()]
     assert np.array_equal(fed, [image for image, _ in sw.load(dataset, shuffle=False)])
 
@@ -131,16 +130,12 @@ def test_inputs_that_do_not_suit_the_model(photos, run, points, points_run, tmp_
             sw.predict(folder, inputs, **options)
 
 
-@pytest.mark.parametrize(
-    "inputs",
-    [pd.DataFrame({"x": [1]}), {"x": [1]}, np.zeros((2, 4)), b"\xff" * 999, [b"\xff" * 999], None],
-    ids=lambda inputs: type(inputs).__name__,
-)
-def test_data_in_memory_is_not_taken_for_paths(points_run, inputs):
-    with pytest.raises(sw.UsageError, match=r"^predict takes paths.{,150}$"):
-        sw.predict(points_run, inputs)
+def test_what_is_neither_a_path_nor_data_is_refused(points_run):
+    for inputs in (None, [object()], 7):
+        with pytest.raises(sw.UsageError, match=r"^predict was given a value of type"):
+            sw.predict(points_run, inputs)
     with pytest.raises(sw.UsageError, match=r"(?s)^.{,200} is not a path"):
-        sw.predict(inputs, "a.jpg")
+        sw.predict(b"\xff" * 999, "a.jpg")
 
 
 def test_a_run_of_format_1_still_predicts(tmp_path):

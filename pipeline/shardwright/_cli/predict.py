@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from shardwright_transforms._errors import UsageError
 from shardwright_transforms._model.sheets import as_cell
 
 from .._console.terminal import note, plain, say, table
@@ -22,13 +23,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("inputs", nargs="*", metavar="INPUT", help="Image files or folders, tables, or a dataset.")
     add("--split", metavar="NAME", help="Of INPUT, or else of the run's dataset. Default: test.")
     add("--all-scores", action="store_true", help="Print every class's score.")
+    add("--out", metavar="FOLDER", help="For a segmentation model's masks: new or empty.")
     add("--format", choices=("table", "csv", "json"), default="table", help="Default: table.")
     add("--json", dest="format", action="store_const", const="json", help="--format json.")
 
 
 def run(args: argparse.Namespace) -> int:
-    from .._training.api import stream_predictions
+    from .._training.api import finished_run, stream_predictions
 
+    if args.out is None and finished_run(args.run)[1].manifest.schema.task == "segment":
+        raise UsageError("This model makes masks. Give --out a new or empty folder for them.")
     failed = 0
 
     def watched(rows: Iterable[Row]) -> Iterator[Row]:
@@ -41,8 +45,8 @@ def run(args: argparse.Namespace) -> int:
                 note(f"filtered: {plain(row['id'])}, by the step {plain(row['filtered_by'])}")
             yield row
 
-    rows = watched(stream_predictions(args.run, args.inputs, args.split, args.all_scores))
-    {"table": _print_table, "csv": _print_csv, "json": _print_json}[args.format](rows)
+    rows = stream_predictions(args.run, args.inputs, args.split, args.all_scores, out=args.out)
+    {"table": _print_table, "csv": _print_csv, "json": _print_json}[args.format](watched(rows))
     return 1 if failed else 0
 
 
@@ -73,6 +77,7 @@ def _cells(rows: Iterable[Row]) -> Iterator[list[Any]]:
     for number, row in enumerate(rows):
         flat: Row = {name: row[name] for name in ("id", "prediction", "score") if name in row}
         flat |= {f"score:{name}": score for name, score in row.get("scores", {}).items()}
+        flat |= {f"share:{name}": share for name, share in row.get("shares", {}).items()}
         if not number:
             yield list(flat)
         yield list(flat.values())

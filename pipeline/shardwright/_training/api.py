@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import Any
 
@@ -144,51 +144,71 @@ def train(
 @preserving_host_state()
 def predict(
     run: Path,
-    inputs: Path | Sequence[Path] = (),
+    inputs: Any = (),
     *,
     split: str | None = None,
     all_scores: bool = False,
     steps: Steps | None = None,
+    out: Path | None = None,
 ) -> list[dict[str, Any]]:
     """A trained model's answers in input order: a dict of `id`, `prediction` and `score` each.
 
     An input that cannot be read has an `error`, and None for its prediction. The dataset's
     steps are applied: an input that one leaves out has `filtered_by`, and each tile has a row.
+    A segmentation model's `prediction` is an array of class ids at the source's size, and its
+    rows have each class's `shares` instead of a score. The model stays loaded for the next call.
 
     Args:
         run: The folder of a finished run.
-        inputs: Image files, folders or globs of them, tables, arrays, or a dataset.
+        inputs: One of these, or a list of them. Paths: image files, folders or globs of them,
+            tables, arrays, or a dataset. Values: an image file's bytes, a Pillow image, an array
+            of one example or of a batch, a DataFrame, an Arrow table, or a dict of one row or of
+            columns. A value's id is its position, or a DataFrame's index.
         split: The split to read of a dataset, by default `test`. Without `inputs`, the dataset
             is the one that the model was trained on.
         all_scores: Add `scores`, with every class's by name.
         steps: In place of the dataset's steps, which are otherwise imported by name.
+        out: A new or empty folder for a segmentation model's masks, as PNG files. Each
+            `prediction` is then a file's path.
     """
-    return list(stream_predictions(run, inputs, split, all_scores, steps))
+    return list(stream_predictions(run, inputs, split, all_scores, steps, out))
 
 
 def stream_predictions(
     run: Path,
-    inputs: Path | Sequence[Path],
+    inputs: Any,
     split: str | None,
     all_scores: bool,
     steps: Steps | None = None,
+    out: Path | None = None,
 ) -> Iterator[dict[str, Any]]:
+    from .mask_outputs import MaskFolder
+    from .raw_inputs import is_path, listed
+
     folder, record = finished_run(run)
-    paths = _paths(inputs)
-    if not paths and not is_version(record.dataset):
+    given, task = listed(inputs), record.manifest.schema.task
+    if not given and not is_version(record.dataset):
         raise DataError(
             f"No input was given, and {record.dataset}, which the model was trained on, is no "
             "longer there. Give files to predict, or the dataset's new path."
         )
-    if all_scores and record.manifest.schema.task == "regress":
+    if all_scores and task == "regress":
         raise UsageError("--all-scores needs classes, and this model has none. Leave it out.")
-    for path in paths:
+    if all_scores and task == "segment":
+        raise UsageError("--all-scores is not for masks, whose rows have shares. Leave it out.")
+    if out is not None and task != "segment":
+        raise UsageError(
+            "--out is a folder for masks, and this model makes none. Leave it out. To keep the "
+            "rows, give --format csv and redirect them to a file."
+        )
+    masks = None if out is None else MaskFolder(out)
+    for path in filter(is_path, (each.value for each in given)):
         as_path(path)
     start_tensorflow()
     from .prediction import predictions
 
-    named = [os.fspath(path) for path in paths] or [record.dataset]
-    return predictions(folder, record, named, split, all_scores, steps)
+    given = given or listed(record.dataset)
+    return predictions(folder, record, given, split, all_scores, steps, masks)
 
 
 def finished_run(run: Path) -> tuple[RunFolder, Record]:
@@ -200,20 +220,6 @@ def finished_run(run: Path) -> tuple[RunFolder, Record]:
     if not folder.has(MODEL):
         raise DataError(f"{folder.path(MODEL)} is missing. Repeat the train command to finish.")
     return folder, record
-
-
-def _paths(inputs: Any) -> list[Path]:
-    # A table or a dict would be iterated as its columns' names, and those taken for paths.
-    columnar = isinstance(inputs, Mapping) or hasattr(inputs, "columns")
-    several = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes | os.PathLike)
-    paths = list(inputs) if several and not columnar else [inputs]
-    for path in paths:
-        if not isinstance(path, str | os.PathLike):
-            raise UsageError(
-                f"predict takes paths, and was given a value of type {type(path).__name__}. "
-                "Save the data to a file, or give it to the run's model.keras."
-            )
-    return paths
 
 
 def start_tensorflow() -> None:

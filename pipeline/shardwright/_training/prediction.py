@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 from zipfile import BadZipFile
@@ -12,40 +12,74 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from shardwright_transforms import _storage as storage
+from shardwright_transforms._images import Geometry, ImageOptions
 from shardwright_transforms._model.manifest import Manifest
 
 from .._reading.dataset import Steps
 from .evaluation import THRESHOLD
 from .kinds import label_of
+from .mask_outputs import MaskFolder, on_source, shares
 from .model_choice import is_own
 from .own_models import import_own
-from .raw_inputs import Item, items_of
+from .raw_inputs import Given, Item, items_of
 from .run_folder import MODEL, Record, RunFolder
 from .saving import model_from
 from .used_inputs import blanks, unused_inputs, without_inputs
 
 _LEAST_BATCH = 32
+_KEPT_MODELS = 4
 
 
 def predictions(
     run: RunFolder,
     record: Record,
-    paths: Sequence[str],
+    inputs: Sequence[Given],
     split: str | None,
     all_scores: bool,
     steps: Steps | None,
+    masks: MaskFolder | None,
 ) -> Iterator[dict[str, Any]]:
-    model = load_model(run, record)
-    unused = unused_inputs(model)
-    manifest = without_inputs(record.manifest, unused)
-    items = items_of(paths, replace(record, manifest=manifest), split, steps, run.folder)
-    forward = tf.function(partial(model, training=False), reduce_retracing=True)
-    while batch := list(islice(items, max(_LEAST_BATCH, record.settings["batch_size"]))):
+    model = _loaded(run, storage.stat(run.path(MODEL)))
+    manifest = without_inputs(record.manifest, model.unused)
+    items = items_of(inputs, replace(record, manifest=manifest), split, steps, run.folder)
+    is_segment = manifest.schema.task == "segment"
+    batch_size = max(1 if is_segment else _LEAST_BATCH, record.settings["batch_size"])
+    while batch := list(islice(items, batch_size)):
         good = [item for item in batch if item.values]
-        outputs = iter(forward(features_of(good, manifest, unused)).numpy() if good else ())
+        outputs = iter(model(features_of(good, manifest, model.unused)) if good else ())
         for item in batch:
             output = next(outputs) if item.values else None
-            yield _row(item, output, manifest, all_scores)
+            if output is not None and not np.isfinite(output).all():
+                item, output = replace(item, error="the model's output is NaN or infinite"), None
+            if is_segment:
+                row = _mask_row(item, output, manifest, masks)
+            else:
+                row = _row(item, output, manifest, all_scores)
+            why_not = {"filtered_by": item.filtered_by, "error": item.error}
+            yield row | {name: text for name, text in why_not.items() if text}
+
+
+class _Model:
+    """A Keras model that is traced once, for batches of any size."""
+
+    def __init__(self, model: Any) -> None:
+        self.unused = unused_inputs(model)
+        self._inputs = model.input
+        self._function = tf.function(partial(model, training=False))
+
+    def __call__(self, features: Any) -> Any:
+        specs = tf.nest.map_structure(
+            lambda taken, given: tf.TensorSpec(taken.shape, given.dtype), self._inputs, features
+        )
+        return self._function.get_concrete_function(specs)(features).numpy()
+
+
+@lru_cache(_KEPT_MODELS)
+def _loaded(run: RunFolder, file: storage.Stat | None) -> _Model:
+    """With `file` in the key, a run that was trained anew in the same folder is loaded anew."""
+    record = run.record()
+    assert record is not None
+    return _Model(load_model(run, record))
 
 
 def load_model(run: RunFolder, record: Record) -> Any:
@@ -86,10 +120,8 @@ def _row(
     task, classes = manifest.schema.task, manifest.classes
     if task != "regress":
         row |= {"score": None} | ({"scores": dict.fromkeys(classes)} if all_scores else {})
-    if item.filtered_by:
-        return row | {"filtered_by": item.filtered_by}
-    if output is None or not np.isfinite(output).all():
-        return row | {"error": item.error or "the model's output is NaN or infinite"}
+    if output is None:
+        return row
     if task == "regress":
         label = label_of(manifest.schema)
         if label and label.shape[:1] == (None,):
@@ -104,6 +136,16 @@ def _row(
         present = [number for number in order if output[number] >= THRESHOLD]
         row |= {"prediction": [classes[n] for n in present], "score": [scores[n] for n in present]}
     return row | {"scores": dict(zip(classes, scores, strict=True))} if all_scores else row
+
+
+def _mask_row(
+    item: Item, output: NDArray[Any] | None, manifest: Manifest, masks: MaskFolder | None
+) -> dict[str, Any]:
+    if output is None:
+        return {"id": item.id, "prediction": None, "shares": dict.fromkeys(manifest.classes)}
+    ids = on_source(output, item.geometry or Geometry.of(*output.shape[:2], 1, ImageOptions()))
+    prediction = masks.write(item.name or item.id, ids) if masks else ids
+    return {"id": item.id, "prediction": prediction, "shares": shares(ids, manifest.classes)}
 
 
 def _plain(values: NDArray[Any]) -> Any:

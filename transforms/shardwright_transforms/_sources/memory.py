@@ -42,7 +42,7 @@ def save_source(value: Any, recipe: Recipe, folder: str) -> dict[str, Any]:
         from .tables.hugging_face import save_dataset
 
         return {"source": save_dataset(value, folder)}
-    if _is_arrow_table(value):
+    if is_arrow_table(value):
         from .tables.arrow_tables import save_table
 
         return {"source": save_table(value, folder)}
@@ -192,7 +192,7 @@ def _write(archive: zipfile.ZipFile, saved: _Saved) -> None:
                 file.write(piece[start : start + rows].astype(saved.dtype, copy=False).tobytes())
 
 
-def _is_arrow_table(value: Any) -> bool:
+def is_arrow_table(value: Any) -> bool:
     """A table, batch or reader of any library. A single column has a stream, but no schema."""
     return hasattr(type(value), "__arrow_c_stream__") and hasattr(type(value), "schema")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._errors import BadInput
-from .._images import Converted, Observed, Thumbnail
+from .._images import Converted, Geometry, Observed, Thumbnail
 from .._model.masks.handover import GivenMask
 from .._model.masks.summary import Summary
 
@@ -45,6 +45,7 @@ class Example:
     mask: GivenMask | None = None
     mask_notes: Summary | None = None  # from before the steps
     mask_summary: str | None = None
+    geometry: Geometry | None = None  # of the resizing, which `predict` undoes
 
     @property
     def is_alive(self) -> bool:

@@ -29,7 +29,8 @@ class MaskRows:
 
     def show(self, example: Example, image: Converted, options: ImageOptions) -> None:
         source = image.source_height, image.source_width, image.orientation
-        ids, example.mask_notes = self.step.draw(example.mask, Geometry.of(*source, options))
+        example.geometry = Geometry.of(*source, options)
+        ids, example.mask_notes = self.step.draw(example.mask, example.geometry)
         example.row["mask"] = None if ids is None else ids[..., None]
 
     def resize(self, example: Example, image: Converted, options: ImageOptions) -> None:
@@ -46,9 +47,12 @@ class MaskRows:
     def _following(
         self, example: Example, mask: Any, image: Converted, options: ImageOptions
     ) -> NDArray[np.uint8] | None:
+        size, array = (image.source_height, image.source_width), np.asarray(mask)
+        geometry = Geometry.of(*size, 1, options)
+        if options.size == self.step.options.size:  # otherwise it has been resized already
+            example.geometry = geometry
         if example.mask is None:
             return None
-        size, array = (image.source_height, image.source_width), np.asarray(mask)
         if array.shape not in (size, (*size, 1)) or array.dtype.kind not in "biuf":
             found = "no mask" if mask is None else f"a mask of {array.dtype} {array.shape}"
             raise DataError(
@@ -63,7 +67,7 @@ class MaskRows:
                 f"run from 0 to {count - 1}, and {IGNORE} is ignored. Resize masks by the nearest "
                 "pixel, and list any new class in --classes."
             )
-        return Geometry.of(*size, 1, options).mask(ids.reshape(size), IGNORE)
+        return geometry.mask(ids.reshape(size), IGNORE)
 
 
 def grids_of(row: Row) -> Grids | None:

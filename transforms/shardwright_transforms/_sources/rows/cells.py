@@ -117,7 +117,7 @@ def _cell(value: Any, depth: int) -> Any:
     if hasattr(value, "to_utc_datetime"):  # Beam's Timestamp
         return value.to_utc_datetime(has_tz=True)
     if (pillow := sys.modules.get("PIL.Image")) and isinstance(value, pillow.Image):
-        return _as_png(value)
+        return as_png(value)
     if (fields := fields_of(value)) is not None:
         return {str(name): _cell(each, depth + 1) for name, each in fields}
     if isinstance(value, set | frozenset):
@@ -141,7 +141,7 @@ def _from_numpy(value: Any, depth: int) -> Any:
     return None if value != value else value[()]
 
 
-def _as_png(image: Any) -> bytes | Unstorable:
+def as_png(image: Any) -> bytes | Unstorable:
     """A Pillow image as a file, so that it is made upright and given its channels like any."""
     if image.mode in ("I", "F"):
         return Unstorable(f"an image of the mode {image.mode}")
