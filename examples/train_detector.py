@@ -1,6 +1,6 @@
 """Train a small RetinaNet from KerasHub on a detection dataset.
 
-    pip install --constraint constraints.txt '.[train]' keras-hub
+    pip install --constraint constraints.txt '.[pretrained]'
     python examples/train_detector.py DATASET [--epochs 5] [--size 256] [--batch-size 8]
 
 The weights start at random, so this shows how the parts fit together. For a detector that is of

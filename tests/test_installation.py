@@ -42,7 +42,7 @@ def pins_in(text):
 def resolve(python, platform):
     return run(
         *[*UV, "pip", "compile", "pyproject.toml", "tests/requirements.txt"],
-        *[f"--extra={extra}" for extra in ("train", "heif", "aws", "gcp")],
+        *[f"--extra={extra}" for extra in ("pretrained", "heif", "aws", "gcp")],
         *[f"--python-version={python}", f"--python-platform={platform}"],
         *["--constraint=constraints.txt", "--only-binary=:all:"],
         *["--python", sys.executable, "--no-build-isolation"],

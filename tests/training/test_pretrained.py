@@ -5,6 +5,7 @@ import shutil
 import socket
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -268,11 +269,13 @@ def test_a_missing_extra_is_named(tiny, colours, tmp_path, monkeypatch):
         model_from(data)
 
 
-def test_few_photos_from_scratch_get_a_hint(colours, points):
+def test_few_photos_from_scratch_get_a_hint(colours, points, tmp_path, monkeypatch, capsys):
     from shardwright._training.folds import with_fold_held_out
 
+    monkeypatch.setattr("shardwright._training.job.run_steps", Mock(side_effect=KeyboardInterrupt))
+    main(["train", str(colours), f"--out={tmp_path}/run", "--fold=1"])
+    assert "Hint: 24 photos are few" in capsys.readouterr().err
     manifest = with_fold_held_out(sw.open(colours)._version, 1).manifest
-    assert "24 photos are few" in model_choice.pretraining_hint("auto", None, manifest)
     assert "--freeze" in model_choice.pretraining_hint("ResNet50", None, manifest)
     assert not model_choice.pretraining_hint("ResNet50", "imagenet", manifest)
     assert not model_choice.pretraining_hint("auto", None, sw.open(points)._version.manifest)

@@ -65,18 +65,20 @@ def test_an_unfit_model_is_refused_before_training(points, in_own_folder, capsys
 
 
 @pytest.mark.slow
-def test_an_application_starts_from_a_file_of_weights(tmp_path):
+@pytest.mark.parametrize("freeze", [False, True])
+def test_an_application_starts_from_a_file_of_weights(tmp_path, monkeypatch, freeze):
     import keras
 
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     dataset = sw.build(photos(tmp_path / "photos", a=10, b=10), tmp_path / "dataset", size=32)
     body = keras.applications.MobileNet((32, 32, 3), include_top=False, weights=None)
     body.save_weights(tmp_path / "body.weights.h5")
     options = {"weights": tmp_path / "body.weights.h5", "steps": 1, "batch_size": 2}
-    metrics = sw.train(dataset, tmp_path / "run", model="mobilenet", **options)
+    metrics = sw.train(dataset, tmp_path / "run", model="mobilenet", freeze=freeze, **options)
     assert metrics["model"]["name"] == "MobileNet"
     model = keras.saving.load_model(tmp_path / "run/model.keras")
     trained = model.get_layer(body.name).weights[0].numpy()
-    assert np.abs(trained - body.weights[0].numpy()).max() < 0.001
+    assert np.abs(trained - body.weights[0].numpy()).max() <= (0 if freeze else 0.001)
 
 
 @pytest.mark.parametrize("family", ["resnet", "densenet", "mobilenet", "efficientnet"])
