@@ -3,6 +3,7 @@
 import hashlib
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,9 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from images.image_samples import comparable, png_chunk
+import shardwright as sw
+from building import put
+from images.image_samples import comparable, png_chunk, saved
+from shardwright_transforms._beam import worker_checks
 from shardwright_transforms._errors import BadInput
-from shardwright_transforms._images import MAX_PIXELS, ImageOptions, png, png_writer
+from shardwright_transforms._images import MAX_PIXELS, ImageOptions, libraries, png, png_writer
 
 COLOURS = {1: 0, 2: 4, 3: 2, 4: 6}
 OPTIONS = st.builds(
@@ -97,20 +101,40 @@ def test_a_photo_has_the_same_bytes_everywhere_and_tensorflow_reads_them(channel
 
     file = png_writer.encode(pixels := grainy(channels))
     np.testing.assert_array_equal(tf.io.decode_png(file).numpy(), pixels)
-    assert file != png_writer._with_zlib(pixels)
+    assert file != png_writer.encode_by_zlib(pixels)
     assert hashlib.sha256(file).hexdigest()[:16] == recorded
 
 
-def test_photos_take_at_most_a_tenth_more_room_than_with_zlib(data):
+def test_photos_take_at_most_a_tenth_more_room_thanencode_by_zlib(data):
     paths = sorted((data / "flowers").glob("*/*.jpg"))[::30]
     photos = [np.array(Image.open(path).convert("RGB").resize((224, 224))) for path in paths]
     ours, with_zlib = (
         sum(len(encode(photo)) for photo in photos)
-        for encode in (png_writer.encode, png_writer._with_zlib)
+        for encode in (png_writer.encode, png_writer.encode_by_zlib)
     )
     assert ours <= 1.1 * with_zlib
 
 
 def test_drawings_and_thumbnails_are_as_small_as_zlib_makes_them():
     for pixels in (grainy(3) // 64 * 64, grainy(3)[:32, :32]):
-        assert png_writer.encode(pixels) == png_writer._with_zlib(pixels)
+        assert png_writer.encode(pixels) == png_writer.encode_by_zlib(pixels)
+
+
+@pytest.mark.slow
+def test_a_dataset_that_began_with_zlib_keeps_its_bytes_when_it_is_converted_again(tmp_path):
+    pixels = grainy(3)
+    put(tmp_path / "in", {"cat/1.bmp": saved(pixels, "bmp"), "dog/2.png": 2})
+
+    def holds(dataset, encode):
+        [shard] = Path(dataset.path).glob("*.tfrecord")
+        return encode(pixels) in shard.read_bytes()
+
+    # As the release did. It wrote no signatures, so the first refresh decodes every image again.
+    earlier = {name: version for name, version in libraries().items() if name != "kornia-rs"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(worker_checks, "libraries", lambda: earlier)
+        first = sw.build(tmp_path / "in", tmp_path / "out", split="none", near_duplicates="ignore")
+    assert holds(first, png_writer.encode)  # so what follows can only come from converting again
+    assert holds(sw.refresh(tmp_path / "out", near_duplicates=None), png_writer.encode_by_zlib)
+    # Another option converts them once more, from a version that today's libraries wrote.
+    assert holds(sw.refresh(tmp_path / "out", quality=90), png_writer.encode_by_zlib)

@@ -201,4 +201,6 @@ def _encode(pixels: NDArray[Any], options: ImageOptions) -> bytes:
         pixels = with_channels(pixels, 4) if pixels.shape[2] == 3 else pixels
         return jpeg_writer.encode(pixels, options.channels, options.quality)
     pixels = with_channels(pixels, options.channels)
-    return pixels.tobytes() if options.encoding == "raw" else png_writer.encode(pixels)
+    if options.encoding == "raw":
+        return pixels.tobytes()
+    return png_writer.encode_by_zlib(pixels) if options.png_by_zlib else png_writer.encode(pixels)

@@ -31,6 +31,7 @@ class ImageOptions:
     # With four channels, a TIFF's fourth band becomes 255 unless it is marked as alpha. It belongs
     # to the dataset, whose manifest holds it apart from these options.
     drops_fourth_band: bool = False
+    png_by_zlib: bool = False  # likewise the dataset's: it began before there was a faster encoder
     thumbnail: bool = False  # also take one for a signature; no stored pixel depends on it
 
     @property
@@ -50,7 +51,7 @@ class ImageOptions:
         return {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in asdict(self).items()
-            if name not in ("drops_fourth_band", "thumbnail")
+            if name not in ("drops_fourth_band", "png_by_zlib", "thumbnail")
             and (name not in _STORED_IF_SET or value != getattr(ImageOptions, name))
         }
 

@@ -128,7 +128,7 @@ def _plain_samples(png: Png, keepable: bool) -> Pixels | None:
             return None
         stored = imagecodecs.deflate_encode(rows, level=0)
         file = png_writer.file_of(png.height, png.width, 8, channels, stored)
-        return imagecodecs.png_decode(file).reshape(png.height, png.width, channels)
+        return np.atleast_3d(imagecodecs.png_decode(file))
     except (zlib.error, imagecodecs.DeflateError, imagecodecs.PngError):
         return None
 

@@ -28,10 +28,10 @@ def encode(pixels: NDArray[Any]) -> bytes:
         file = image.Image(np.ascontiguousarray(pixels)).encode("png", compress_level=1)
         if len(file) >= _FIXED_TABLE_LEAST_SHARE * pixels.nbytes:
             return file
-    return _with_zlib(pixels)
+    return encode_by_zlib(pixels)
 
 
-def _with_zlib(pixels: NDArray[Any]) -> bytes:
+def encode_by_zlib(pixels: NDArray[Any]) -> bytes:
     height, width, channels = pixels.shape
     size = pixels.itemsize
     rows = np.ascontiguousarray(pixels, f">u{size}").view(np.uint8).reshape(height, -1)

@@ -192,6 +192,7 @@ def _image_options(
         srgb=bool(recipe.srgb),
         channels_first=is_first,
         drops_fourth_band=recipe._drops_fourth_band,
+        png_by_zlib=recipe._png_by_zlib,
     )
     return replace(image, encoding=_image_encoding(recipe, feature, options, is_file, image))
 

@@ -176,6 +176,7 @@ def plan_version(
             "usual_encoding": conversion.usual_encoding,
             "doubts": doubts,
             **({"drops_fourth_band": True} if recipe._drops_fourth_band else {}),
+            **({"png_by_zlib": True} if recipe._png_by_zlib else {}),
             **({"pixel_losses": conversion.pixel_losses} if conversion.pixel_losses else {}),
             **({"parsed": {"reading": scanned.reading}} if scanned.reading else {}),
             **({class_edits.DROPPED: dropped} if dropped else {}),

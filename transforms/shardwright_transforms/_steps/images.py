@@ -121,6 +121,17 @@ def drops_fourth_band(manifest: Manifest) -> bool:
     )
 
 
+def writes_png_by_zlib(manifest: Manifest) -> bool:
+    """Whether a dataset began storing PNG when zlib wrote all of it.
+
+    It stays with zlib, so that an image which is converted again keeps its bytes. A refresh of one
+    records the fact.
+    """
+    encodings = {options["encoding"] for options in manifest.detected.get("pictures", {}).values()}
+    is_early = encodings & {"png", "original"} and "kornia-rs" not in manifest.libraries
+    return bool(manifest.detected.get("png_by_zlib", is_early))
+
+
 def _stored_options(stored: dict[str, Any] | None, manifest: Manifest) -> ImageOptions | None:
     if stored is None:
         return None

@@ -30,7 +30,7 @@ from .._splitting.rules import SplitRules
 from .._versions import STAGING
 from .._versions.draft import Draft
 from .converter import Converter
-from .images import ImageStep, drops_fourth_band
+from .images import ImageStep, drops_fourth_band, writes_png_by_zlib
 from .masks import MaskStep
 from .parts import DistinctFormats, Found, convert_again, convert_to_part
 from .pixel_choices import Measurements, PixelChoices
@@ -120,6 +120,9 @@ def plan_conversion(
     if draft.parent and drops_fourth_band(draft.parent.manifest) and scanned.recipe.channels == 4:
         scanned = replace(scanned, recipe=scanned.recipe.model_copy())
         scanned.recipe._drops_fourth_band = not scanned.recipe._uses_samples
+    if draft.parent and writes_png_by_zlib(draft.parent.manifest):
+        scanned = replace(scanned, recipe=scanned.recipe.model_copy())
+        scanned.recipe._png_by_zlib = True
     encoding: Encoding | None = None
     if scanned.layout.files:  # a first build's is a guess until its files have been read
         encoding = earlier or "jpeg"

@@ -350,6 +350,7 @@ class Recipe(
     """The options of a build, under the names that `build` and TOML recipes use."""
 
     _drops_fourth_band: bool = False  # no option: a refresh takes it from the dataset
+    _png_by_zlib: bool = False  # likewise
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
