@@ -55,6 +55,7 @@ class LocalRunner:
         self._may_add_thread = not asked
         mode = given.get("direct_running_mode")
         self._processes = None if mode is None else mode == "multi_processing"
+        self.runs_once = not direct.direct_runner_bundle_repeat
         # Our own pool does the work. In this mode the runner opens no port.
         direct.direct_num_workers, direct.direct_running_mode = 1, "in_memory"
         options.view_as(views.TypeOptions).pipeline_type_check = False

@@ -9,7 +9,7 @@ from shardwright_transforms import _storage as storage
 from shardwright_transforms._runtime.scratch import Scratch
 from shardwright_transforms._runtime.temporary import remove_abandoned, temporary_folder
 
-from .runners import Runner
+from .runners import LocalRunner, Runner
 
 
 @contextmanager
@@ -25,7 +25,8 @@ def workspace(runner: Runner, near: str | None) -> Iterator[Scratch]:
             local = stack.enter_context(temporary_folder()) if storage.is_remote(folder) else folder
             spill = os.path.join(local, "spill")
             os.makedirs(spill)
-        scratch = Scratch(folder, spill, runner.workers)
+        runs_once = isinstance(runner, LocalRunner) and runner.runs_once
+        scratch = Scratch(folder, spill, runner.workers, runs_once=runs_once)
         try:
             yield scratch
         finally:

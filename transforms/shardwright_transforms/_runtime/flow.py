@@ -70,6 +70,9 @@ class Bucket(NamedTuple):
     def has(self, side: str) -> bool:
         return any(name == side for name, _ in self.pieces)
 
+    def discard(self, scratch: Scratch) -> None:
+        scratch.discard(*(handle for _, handle in self.pieces))
+
     def gather(self, scratch: Scratch, kind: type[_B], *sides: str) -> list[_B]:
         """The rows of each side, in no particular order."""
         found: dict[str, list[_B]] = {side: [] for side in sides}

@@ -16,12 +16,14 @@ from .blocks import ArrowTable
 
 _ERRORS = {kind.__name__: kind for kind in (UsageError, DataError, ShardwrightError)}
 _FAILURES: dict[str, bytes] = {}  # by run. A full disk cannot take the file that says it is full.
+_OWN_FILE_BYTES = 256 << 10  # a block of this size is worth freeing by itself
 
 
 class Spilled(NamedTuple):
     path: str
     offset: int
     length: int
+    is_alone: bool = False  # in its file
 
 
 Handle = Spilled | bytes
@@ -43,6 +45,7 @@ class Scratch:
     spill: str | None
     workers: int
     shelf: str = "driver"  # each step has its own, so that its files can be freed together
+    runs_once: bool = False  # whether it is sure that the runner repeats no step
 
     def path(self, *names: str) -> str:
         return storage.join(self.folder, *names)
@@ -53,6 +56,14 @@ class Scratch:
     def put_all(self, blocks: Sequence[ArrowTable]) -> list[Handle]:
         if self.spill is None:
             return [serialize(block).to_pybytes() for block in blocks]
+        if self.runs_once and sum(block.nbytes for block in blocks) >= _OWN_FILE_BYTES * len(
+            blocks
+        ):
+            return [self._in_one_file([block])[0] for block in blocks]
+        return self._in_one_file(blocks)
+
+    def _in_one_file(self, blocks: Sequence[ArrowTable]) -> list[Handle]:
+        assert self.spill is not None
         path = os.path.join(self.spill, f"{self.shelf}-{os.urandom(8).hex()}")
         handles: list[Handle] = []
         with pa.output_stream(path, compression=None, buffer_size=1 << 18) as file:
@@ -60,7 +71,7 @@ class Scratch:
                 start = file.tell()
                 with pa.ipc.new_stream(file, block.schema) as writer:
                     writer.write_table(block)
-                handles.append(Spilled(path, start, file.tell() - start))
+                handles.append(Spilled(path, start, file.tell() - start, len(blocks) == 1))
         return handles
 
     def get(self, handle: Handle) -> ArrowTable:
@@ -69,6 +80,21 @@ class Scratch:
         with pa.OSFile(handle.path) as file:
             file.seek(handle.offset)
             return deserialize(file.read_buffer(handle.length))
+
+    def discard(self, *handles: Handle | None) -> None:
+        """Free blocks after their last reading, where that is safe. `free` takes the others.
+
+        The step's own output then takes their place, on the disk and in the page cache. Most
+        blocks are gone before the system has written them out.
+        """
+        for handle in handles if self.runs_once else ():
+            if isinstance(handle, Spilled) and handle.is_alone:
+                storage.remove(handle.path)
+
+    def empty(self, path: str) -> None:
+        """`discard` for a file of a step's own. Its name stays, since progress is read from it."""
+        if self.runs_once and not storage.is_remote(path):
+            os.truncate(path, 0)
 
     def free(self, shelves: Sequence[str]) -> None:
         """Remove the blocks of steps whose outputs nothing reads any more."""

@@ -103,6 +103,13 @@ def records_of(batch: Batch, references: References, plan: PackPlan) -> Iterator
     yield streams
 
 
+def discard(batch: Batch, scratch: Scratch, plan: PackPlan) -> None:
+    """For a batch that has been written whole."""
+    scratch.discard(batch.references)
+    for number in range(len(plan.framer.schema._streams)) if batch.file else ():
+        scratch.empty(f"{batch.file}.{number}")
+
+
 def _batch_bytes(references: References, plan: PackPlan) -> int:
     if not plan.framer.conversion.features:
         return _BATCH_BYTES

@@ -21,7 +21,7 @@ from .._splitting.split_changes import SplitChanges
 from .._versions import output
 from .._versions.commits import unless_overtaken
 from .._versions.index import stream_suffixes, table_writer
-from .batches import Batch, Sizes, records_of
+from .batches import Batch, Sizes, discard, records_of
 from .duplicates import route_suspects
 from .plan import PackPlan
 
@@ -142,6 +142,8 @@ def write_shard(
                     for run in runs:
                         file.write(run)
                     sizes.append(lengths)
+            if len(rows) == batch.examples:  # or else another shard has the rest
+                discard(batch, scratch, plan)
             places = {}
             for stream, lengths in enumerate(map(np.concatenate, written)):
                 stops = ends[stream] + lengths.cumsum()

@@ -74,6 +74,7 @@ def match(bucket: Bucket, scratch: Scratch, plan: GroupPlan) -> Iterator[object]
     if bucket.has(UNTOUCHED):
         [summary] = bucket.gather(scratch, References, UNTOUCHED)
         pieces.append((UNTOUCHED, scratch.put(summary.table)))
+    bucket.discard(scratch)
     if pieces:
         yield Bucket(bucket.number, pieces)
 

@@ -56,8 +56,14 @@ def route_by_order(
         return
     if bucket.has("new"):
         yield from _routed(bucket, scratch, plan, deal, dry_run)
-    if not bucket.has(UNTOUCHED):
-        return
+    if bucket.has(UNTOUCHED):
+        yield from _routed_untouched(bucket, scratch, plan, deal, dry_run)
+    bucket.discard(scratch)
+
+
+def _routed_untouched(
+    bucket: Bucket, scratch: Scratch, plan: SplitPlan, deal: Deal, dry_run: bool
+) -> Iterator[Routed | Tally]:
     if plan.appending and plan.appending.keeps_untouched:
         [summary] = bucket.gather(scratch, References, UNTOUCHED)
         pages, unchanged = plan.appending.route_summary(summary)
@@ -68,6 +74,7 @@ def route_by_order(
         assert plan.parent is not None
         for examples in read_again(bucket, scratch, plan.parent, plan.keys):
             yield from _routed(examples, scratch, plan, deal, dry_run)
+            examples.discard(scratch)
 
 
 def _routed(
@@ -126,6 +133,7 @@ def in_order(
 ) -> Iterator[tuple[str, References]]:
     """A bucket's rows by split, each in its final order."""
     [references] = bucket.gather(scratch, References, "new")
+    bucket.discard(scratch)
     order = _order(references, ranking.shuffle)
     splits = numbers(references.split_number)[order].astype(np.int64)
     free = splits == FREE

@@ -71,6 +71,7 @@ def read_references(
         yield Tally(Seen(frozenset([chunk.file.name])))
         return
     scanned, fetched = plan.scanned, chunk.fetch(scratch)
+    scratch.discard(chunk.handle)
     if chunk.file and not chunk.survey:  # the scan passed it by
         survey = scanned.source.survey(fetched)
         chunk, fetched = chunk._replace(survey=survey), survey.chunk
@@ -171,6 +172,7 @@ def match_ids(bucket: Bucket, scratch: Scratch, plan: ConversionPlan, *, key: Ke
     for side, references in zip(sides, (new, old, filtered), strict=False):
         yield routed(references, scanned, key, side)
     [summary] = bucket.gather(scratch, References, UNTOUCHED)
+    bucket.discard(scratch)
     yield Routed(summary, np.full(len(summary), bucket.number), UNTOUCHED)
 
 

@@ -55,17 +55,18 @@ def plain(cells: Any) -> Any:
         return None
     if arrow_type == pa.float64():
         present = values.drop_null().to_numpy()
-        if not np.abs(present).max(initial=0) < EXACT:  # NaN fails too
+        if not -EXACT < present.min(initial=0) <= present.max(initial=0) < EXACT:  # NaN fails too
             return None
     data, starts, ends = _bytes(cells)
     if not len(starts):
         return values
+    starts = starts.astype(np.intp)  # or else each `take` would
     first = data.take(starts)
     negative = first == ord("-")
     digits = starts + negative
-    lead, following = data.take(digits), data.take(digits + 1, mode="clip")
-    longer = digits + 1 < ends
-    odd = (lead == ord("0")) & ((longer & (following != ord("."))) | (negative & ~longer))
+    zeros = np.flatnonzero(data.take(digits) == ord("0"))  # the cells that lead with one
+    after = digits[zeros] + 1
+    odd = np.where(after < ends[zeros], data.take(after, mode="clip") != ord("."), negative[zeros])
     return None if odd.any() or (first == ord("+")).any() else values
 
 
