@@ -96,13 +96,13 @@ class PresetFiles:
         return self._from_store(patterns)
 
     def _from_hugging_face(self, handle: str, patterns: list[str]) -> Path:
-        import huggingface_hub
-        from huggingface_hub import errors
+        from huggingface_hub import errors, snapshot_download
+        from huggingface_hub.utils import disable_progress_bars
 
         shown = patterns != _CONFIGS and sys.stderr.isatty()
         try:
-            with nullcontext() if shown else huggingface_hub.utils.disable_progress_bars():
-                return Path(huggingface_hub.snapshot_download(handle, allow_patterns=patterns))
+            with nullcontext() if shown else disable_progress_bars():
+                return Path(snapshot_download(handle, allow_patterns=patterns))
         except errors.HFValidationError:
             raise UsageError(f"--model {self.name} is not of the form hf://OWNER/MODEL.") from None
         except Exception as error:  # its HTTP client's own errors come through too
