@@ -51,7 +51,8 @@ class FreeText:
         if self.runs:
             lookup = layers.IntegerLookup(vocabulary=list(self.runs), output_mode="multi_hot")
             bags.append(_weighted(lookup(self._runs_in(texts)), self.runs))
-        return layers.Dense(_WIDTH)(ops.concatenate(bags, axis=-1))
+        # With half its terms hidden, a text cannot be learnt by heart from a few rare ones.
+        return layers.Dense(_WIDTH)(layers.Dropout(0.5)(ops.concatenate(bags, axis=-1)))
 
     def _runs_in(self, texts: Any) -> Any:
         """A number for each run of one to four symbols, which are its digits."""
