@@ -4,6 +4,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -18,10 +19,12 @@ import sys, grain, shardwright as sw
 from absl import flags
 if __name__ == "__main__":
     flags.FLAGS.mark_as_parsed()
-    source = sw.open(sys.argv[1]).records("train")
+    dataset = sw.open(sys.argv[1])
+    source = dataset.records("train", transform=lambda row: (row["source_id"], row["image"]))
     sampler = grain.samplers.IndexSampler(len(source), grain.sharding.NoSharding(), True, 1, seed=0)
-    for row in grain.DataLoader(data_source=source, sampler=sampler, worker_count=2):
-        print(row["source_id"].decode(), row["image"].sum())
+    for name, image in grain.DataLoader(data_source=source, sampler=sampler, worker_count=2):
+        print(name.decode(), image.sum())
+    assert "tensorflow" not in sys.modules
 """
 
 
@@ -87,6 +90,20 @@ def test_records_are_a_picklable_sequence(pets):
     assert records[-1]["source_id"] == list(records)[23]["source_id"]
     with pytest.raises(IndexError):
         records[24]
+
+
+@pytest.mark.parametrize("transform", [itemgetter("source_id"), lambda row: row["source_id"]])
+def test_a_transform_is_applied_however_records_are_read(pets, transform):
+    records = pickle.loads(pickle.dumps(pets.records("train", transform=transform)))
+    expected = [row["source_id"] for row in pets.records("train")]
+    assert list(records) == records[:] == [records[n] for n in range(24)] == expected
+
+
+def test_a_faulty_transform_does_not_end_the_records_quietly(pets):
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(pets.records(transform=lambda row: next(iter(()))))
+    with pytest.raises(sw.UsageError, match="cannot be called"):
+        pets.records(transform=[len])
 
 
 def test_records_check_crcs(pets, tmp_path):
