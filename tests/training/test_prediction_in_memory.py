@@ -170,13 +170,25 @@ def test_a_model_is_loaded_and_traced_once_until_its_file_changes(tmp_path, monk
     from shardwright._training import prediction
 
     run, models, load = shutil.copytree(FORMAT_1, tmp_path / "run"), [], prediction._Model
-    monkeypatch.setattr(prediction, "_Model", lambda m: models.append(load(m)) or models[-1])
+    monkeypatch.setattr(prediction, "_Model", lambda *a: models.append(load(*a)) or models[-1])
     for count in (1, 2, 5):
         sw.predict(run, [{"colour": "red", "weight": 1}] * count)
     assert [each._function.experimental_get_tracing_count() for each in models] == [1]
     (run / "model.keras").write_bytes(b"replaced")
     with pytest.raises(sw.DataError, match="damaged"):
         sw.predict(run, {"colour": "red", "weight": 1})
+
+
+@pytest.mark.slow
+def test_a_dataframe_of_a_csv_file_gets_its_answers_although_pandas_read_na_as_nan(data, tmp_path):
+    source = data / "tables/penguins.csv"
+    dataset = sw.build(source, tmp_path / "dataset", label_column="species", workers=1)
+    sw.train(dataset, tmp_path / "run", steps=2)
+    frame = pd.read_csv(source)
+    expected = [row["score"] for row in sw.predict(tmp_path / "run", source)]
+    for rows in (frame, frame.astype({"sex": "category"}), frame.to_dict("records")):
+        assert [row["score"] for row in sw.predict(tmp_path / "run", rows)] == expected
+    assert frame["sex"].isna().sum() == 11
 
 
 @pytest.mark.slow

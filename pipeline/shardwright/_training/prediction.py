@@ -22,6 +22,7 @@ from .mask_outputs import MaskFolder, on_source, shares
 from .model_choice import is_own
 from .own_models import import_own
 from .raw_inputs import Given, Item, items_of
+from .raw_inputs.gap_words import gap_words
 from .run_folder import MODEL, Record, RunFolder
 from .saving import model_from
 from .used_inputs import blanks, unused_inputs, without_inputs
@@ -41,7 +42,8 @@ def predictions(
 ) -> Iterator[dict[str, Any]]:
     model = _loaded(run, storage.stat(run.path(MODEL)))
     manifest = without_inputs(record.manifest, model.unused)
-    items = items_of(inputs, replace(record, manifest=manifest), split, steps, run.folder)
+    record = replace(record, manifest=manifest)
+    items = items_of(inputs, record, split, steps, run.folder, gap_words=model.gap_words)
     is_segment = manifest.schema.task == "segment"
     batch_size = max(1 if is_segment else _LEAST_BATCH, record.settings["batch_size"])
     while batch := list(islice(items, batch_size)):
@@ -62,7 +64,8 @@ def predictions(
 class _Model:
     """A Keras model that is traced once, for batches of any size."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, manifest: Manifest) -> None:
+        self.gap_words = gap_words(model, manifest.schema)
         self.unused = unused_inputs(model)
         self._inputs = model.input
         self._function = tf.function(partial(model, training=False))
@@ -79,7 +82,7 @@ def _loaded(run: RunFolder, file: storage.Stat | None) -> _Model:
     """With `file` in the key, a run that was trained anew in the same folder is loaded anew."""
     record = run.record()
     assert record is not None
-    return _Model(load_model(run, record))
+    return _Model(load_model(run, record), record.manifest)
 
 
 def load_model(run: RunFolder, record: Record) -> Any:

@@ -1,7 +1,7 @@
 """What `predict` is given, as the values that a build would have stored for it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
 
@@ -37,10 +37,12 @@ def items_of(
     split: str | None,
     given: Steps | None = None,
     *run: str,
+    gap_words: Mapping[str, str] | None = None,
 ) -> Iterator[Item]:
     """In the order given. Every path is looked up before the first is read.
 
     `given` replaces the dataset's steps. Those are never imported from the folder `run`.
+    `gap_words` are what NaN stands for in some columns of a DataFrame.
     """
     manifest, steps = record.manifest, None
     # A dataset has had its steps.
@@ -55,7 +57,7 @@ def items_of(
         elif split is not None:
             raise UsageError("split= is for a dataset, and not for values in memory. Leave it out.")
         else:
-            streams.append(InMemory(manifest, steps).items(list(group)))
+            streams.append(InMemory(manifest, steps, gap_words or {}).items(list(group)))
     size = record.settings["size"]
     return (_sized(item, manifest, size) if size else item for item in chain(*streams))
 

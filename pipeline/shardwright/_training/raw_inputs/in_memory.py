@@ -31,11 +31,13 @@ from .table_values import TableValues
 class InMemory:
     """What a model makes of such values depends on the kind of source that it was trained on."""
 
-    def __init__(self, manifest: Manifest, steps: ServedSteps | None) -> None:
+    def __init__(
+        self, manifest: Manifest, steps: ServedSteps | None, gap_words: Mapping[str, str]
+    ) -> None:
         self._images = Images(manifest, steps)
         layout = manifest.detected.get("layout") or {}
         layout = layout["origin"]["layout"] if "origin" in layout else layout
-        self._table = TableValues(layout, self._images) if "roles" in layout else None
+        self._table = TableValues(layout, self._images, gap_words) if "roles" in layout else None
         from_files = self._images.suffice and manifest.detected.get("image")
         is_arrays = "inputs" in layout or not (self._table or from_files)
         self._arrays = ArrayValues(layout, manifest, steps) if is_arrays else None

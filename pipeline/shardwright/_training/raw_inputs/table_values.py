@@ -18,6 +18,7 @@ from shardwright_transforms._sources.tables.names import find
 
 from . import pixels
 from .array_values import is_batch
+from .gap_words import with_gap_words
 from .given import Given
 from .images import Images
 from .items import Item
@@ -29,7 +30,9 @@ _ROWS_AT_ONCE = 256  # of those whose images are written to temporary files
 
 
 class TableValues:
-    def __init__(self, layout: dict[str, Any], images: Images) -> None:
+    def __init__(
+        self, layout: dict[str, Any], images: Images, gap_words: Mapping[str, str]
+    ) -> None:
         self._images, roles = images, layout["roles"]
         self._inputs = {
             name: columns
@@ -37,6 +40,7 @@ class TableValues:
             if name not in roles["carried"]
         }
         self._packed = roles["packed"]
+        self._gap_words = {} if images.steps else gap_words  # steps may have made the column
         # The features' names, by the columns that hold image files.
         self._files: dict[str, str] = layout.get("images") or (
             {roles["image"]: "image"} if roles["image"] else {}
@@ -106,7 +110,9 @@ class TableValues:
         for table, ids in tables:
             is_frame = isinstance(table, pd.DataFrame)
             if not self._files:
-                yield from self._saved(self._storable(table) if is_frame else table, ids)
+                yield from self._saved(
+                    self._storable(self._worded(table)) if is_frame else table, ids
+                )
                 continue
             if is_frame and table.index.name is not None and table.index.name not in table:
                 table = table.reset_index()
@@ -139,7 +145,7 @@ class TableValues:
 
     def _cells(self, row: dict[str, Any], prefix: str) -> dict[str, Any] | str:
         """A row's plain cells, or why it has none. Its images go to files that begin alike."""
-        row = dict(row)
+        row = self._worded(row)
         for number, (key, column) in enumerate(self._file_keys(row).items()):
             image = row.pop(key)
             if isinstance(image, Mapping):  # as Hugging Face stores one
@@ -158,6 +164,12 @@ class TableValues:
             if isinstance(cell, Unstorable) and find(name, self._read):
                 return f"bad-value: the column {name!r} holds {cell.problem}; give numbers or text"
         return cells
+
+    def _worded(self, cells: Any) -> Any:
+        """A copy of a DataFrame or a row."""
+        keys = [key for key in cells if isinstance(key, str)]
+        found = {find(name, keys): word for name, word in self._gap_words.items()}
+        return with_gap_words(cells, {key: word for key, word in found.items() if key})
 
     def _file_keys(self, fields: dict[str, Any]) -> dict[str, str]:
         """The table's columns of images, by the keys that stand for them."""
