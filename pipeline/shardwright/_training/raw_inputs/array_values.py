@@ -21,7 +21,7 @@ from .sources import saved_items
 
 class Examples(NamedTuple):
     ids: list[str]
-    arrays: dict[str, Sequence[Any]]  # by name, with a value for each id
+    arrays: dict[str, Any]  # by name, with a value for each id
 
 
 class ArrayValues:

@@ -24,7 +24,7 @@ def gap_words(model: Any, schema: Schema) -> dict[str, str]:
 
     inputs = model.input if isinstance(model.input, dict) else {schema.inputs[0].name: model.input}
     names = {id(tensor): name for name, tensor in inputs.items() if len(tensor.shape) == 1}
-    words = {}
+    words: dict[str, str] = {}
     for layer in model.layers:
         name = isinstance(layer, keras.layers.StringLookup) and names.get(id(layer.input))
         if name and f"{name}_missing" not in inputs:
