@@ -31,6 +31,7 @@ _MOST_ROWS = 400_000
 # It is a small part of the work, though, so this many threads seldom wait for each other.
 _MOST_THREADS_FOR_ROWS = 2
 # After a longer step, freed memory is given back, or the next one's peak would come on top of it.
+# That is for images. A table's steps all use the same memory, and would only fault it in again.
 _LONG_STEP_SECONDS = 0.25
 
 _BUNDLES = itertools.count()
@@ -54,6 +55,7 @@ class WorkerPool:
         self._idle: list[Worker] = []
         self._cpu_seconds = 0.0
         self._stopped = False
+        self.has_run_codecs = False
 
     def submit(
         self, task: Callable[[Worker], Results], may_use_spare: bool = False
@@ -153,7 +155,7 @@ class SharedWork:
         executor = self._pool.executor
         self._pending = {executor.submit(worker.finish, self._bundle) for worker in self._workers}
         yield from self._collect(leave=0)
-        if time.monotonic() - self._started > _LONG_STEP_SECONDS:
+        if self._pool.has_run_codecs and time.monotonic() - self._started > _LONG_STEP_SECONDS:
             return_freed_memory()
 
     def _collect(self, leave: int) -> Tagged:
@@ -166,4 +168,4 @@ class SharedWork:
                     elif value is Hint.MOSTLY_PYTHON:
                         self._pool.change_to_processes()
                     else:
-                        self._is_mostly_codecs = True
+                        self._is_mostly_codecs = self._pool.has_run_codecs = True
