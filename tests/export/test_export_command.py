@@ -29,7 +29,7 @@ def test_a_released_run_and_the_code_that_is_printed(tmp_path, capsys):
     code, scope = printed[printed.index("  import numpy") :], {}
     exec("\n".join(line[2:] for line in code.splitlines()), scope)
 
-    (tmp_path / "rows.csv").write_text("colour,weight\nred,1\nblue,90\n,\n")
+    (tmp_path / "rows.csv").write_text("colour,weight\nred,1\nblue,90\n,NA\n")
     expected, scores = predicted(RELEASED_RUN, tmp_path / "rows.csv")
     found = scope["serve"](colour=["red", "blue", ""], weight=[1, 90, np.nan])
     assert names(found["prediction"]) == expected
@@ -79,7 +79,7 @@ def test_a_full_disk_leaves_nothing_in_the_way(written, tmp_path, monkeypatch, e
     out = tmp_path / "models/out"
     (out if exists else out.parent).mkdir(parents=True)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(shutil, "copyfileobj" if exists else "copyfile", fail)
+        patch.setattr(shutil, "copyfileobj", fail)
         export_folder.publish(written, str(out))
     assert list(out.parent.rglob("*")) == [out] * exists
     export_folder.publish(written, str(out))

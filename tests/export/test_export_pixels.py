@@ -24,7 +24,7 @@ def both_ways(options):
     from_files = tf.function(
         Picture(feature, options, None).from_files, [tf.TensorSpec([None], tf.string)], False
     )
-    return (lambda data: from_files([data])[0].numpy()), ImageStep(feature, options).as_read
+    return (lambda data: from_files([data]).pixels[0].numpy()), ImageStep(feature, options).as_read
 
 
 def check(options, files, levels):

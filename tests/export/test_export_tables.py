@@ -74,7 +74,7 @@ def test_every_kind_of_column(tmp_path):
     description = sw.export(tmp_path / "run", tmp_path / "out")
 
     inputs = description["signatures"]["serving_default"]["inputs"]
-    assert set(inputs) == set(frame) - {"code", "tags", "a_b"} | {"a_b_2"}
+    assert set(inputs) == set(frame) - {"code", "tags", "a_b", "self"} | {"a_b_2", "self_2"}
     assert description["warnings"][0].startswith("The column 'a_b' is the input 'a_b_2'")
     saved = SavedModel.FromString((tmp_path / "out/saved_model.pb").read_bytes())
     definition = saved.meta_graphs[0].signature_def["serving_default"]

@@ -34,12 +34,14 @@ def _taken(folder: str) -> UsageError:
 def publish(written: Path, folder: str) -> None:
     """Copy a finished export to its folder."""
     if storage.is_remote(folder) or os.path.lexists(folder):
+        # A store renames no folder, and one that exists may be a mount or the working directory.
         _copy_files(written, folder)
         return
     # A server that watches the parent for new versions sees this one whole, or not at all.
     os.makedirs(storage.parent(folder), exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=storage.parent(folder)) as beside:
-        draft = shutil.copytree(written, Path(beside, "export"))
+        draft = os.path.join(beside, "export")
+        _copy_files(written, draft)
         try:
             os.rename(draft, folder)
         except OSError as error:
@@ -49,7 +51,6 @@ def publish(written: Path, folder: str) -> None:
 
 
 def _copy_files(written: Path, folder: str) -> None:
-    """A store renames no folder, and one that exists may be a mount or the working directory."""
     names = [path.relative_to(written).as_posix() for path in written.rglob("*") if path.is_file()]
     names.remove(DESCRIPTION)
     claim = storage.join(folder, DESCRIPTION)

@@ -17,7 +17,7 @@ from ..used_inputs import unused_inputs
 from . import columns
 from .dates import dates
 from .limits import fits_a_file, is_from_files, options_of
-from .pictures import Picture
+from .pictures import Picture, Pictures
 
 # How images arrive: as they did in the source, as files, as arrays of any size, or ready-made.
 Form = Literal["source", "encoded", "pixels", "resized"]
@@ -61,9 +61,14 @@ class Inputs:
             if feature.name in used or self._flags.get(feature.name) in used:
                 self._add(feature)
 
-    def features(self, batch: Batch) -> Any:
-        """What the model is called with. Keras also wants the inputs that it does not use."""
+    def features(self, batch: Batch) -> tuple[Any, Any]:
+        """What the model is called with, and the sizes that its image came in, if it has one."""
         made = {name: value for make in self._makers for name, value in make(batch).items()}
+        sizes = None
+        for name, value in made.items():
+            if isinstance(value, Pictures):
+                made[name], sizes = value
+        # Keras also wants the inputs that the model does not use.
         rows = tf.shape(next(iter(batch.values())))[0]
         features = {
             name: tf.cast(made[name], each.dtype)
@@ -71,7 +76,8 @@ class Inputs:
             else tf.zeros([rows, *(side or 1 for side in each.shape[1:])], each.dtype)
             for name, each in self._placeholders.items()
         }
-        return features if isinstance(self.model.input, dict) else next(iter(features.values()))
+        is_named = isinstance(self.model.input, dict)
+        return features if is_named else next(iter(features.values())), sizes
 
     def _add(self, feature: Feature) -> None:
         manifest, name = self.record.manifest, feature.name

@@ -59,7 +59,7 @@ def warnings_about(record: Record, signatures: Mapping[str, Any]) -> Iterator[st
         if "column" in each:
             yield (
                 f"The column {each['column']!r} is the input {name!r}, since TensorFlow would "
-                "take its own name for another column's."
+                "take its own name for another argument's."
             )
     if "steps" in manifest.detected:
         yield (

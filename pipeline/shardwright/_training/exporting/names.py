@@ -15,7 +15,8 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 def distinct_names(names: Iterable[str]) -> dict[str, str]:
     """Each name as it is, unless TensorFlow would take it for another. It then gets a number."""
     names = list(names)
-    reserved, taken, distinct = set(map(_as_keyword, names)), set[str](), {}
+    reserved, distinct = set(map(_as_keyword, names)), {}
+    taken = {"self"}  # Python passes the signature itself under that name
     for name in names:
         new, number = name, 1
         while _as_keyword(new) in taken or (new != name and _as_keyword(new) in reserved):

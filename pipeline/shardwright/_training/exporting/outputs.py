@@ -7,14 +7,20 @@ import tensorflow as tf
 from shardwright_transforms._model.manifest import Manifest
 
 from ..evaluation import THRESHOLD
+from .limits import options_of
+from .masks import masks_as_png
 
 
-def answers(output: Any, manifest: Manifest) -> dict[str, Any]:
+def answers(output: Any, source_sizes: Any, manifest: Manifest) -> dict[str, Any]:
     task = manifest.schema.task
     if task == "regress":
         return {"prediction": output}
     if task == "segment":
-        return {"prediction": tf.argmax(output, -1, tf.int32), "scores": output}
+        found = {"prediction": tf.argmax(output, -1, tf.int32), "scores": output}
+        if source_sizes is not None:
+            options = options_of(manifest, manifest.schema.inputs[0])
+            found["mask"] = masks_as_png(output, source_sizes, options)
+        return found
     names = tf.constant(manifest.classes)
     if task == "classify":
         # A score that is NaN names no class.

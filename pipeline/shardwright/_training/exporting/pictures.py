@@ -1,7 +1,7 @@
 """Decoded images as a model was trained on them. The twin of `_images/conversion.py`."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -16,6 +16,11 @@ _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic", "lanczos": "lanczos3
 _PLAIN_METHODS = {"nearest": "nearest", "tf-bilinear": "bilinear"}
 
 
+class Pictures(NamedTuple):
+    pixels: Any
+    source_sizes: Any  # each upright image's own height and width
+
+
 @dataclass(frozen=True)
 class Picture:
     """One image input of a model. `size` is train's --size, which comes after the build's."""
@@ -24,17 +29,22 @@ class Picture:
     options: ImageOptions
     size: tuple[int, int] | None
 
-    def from_files(self, files: Any) -> Any:
+    def from_files(self, files: Any) -> Pictures:
         return self._each(lambda data: decode(data, self.options), files)
 
-    def from_arrays(self, arrays: Any) -> Any:
+    def from_arrays(self, arrays: Any) -> Pictures:
         """`arrays` is a batch with its channels last."""
         return self._each(lambda values: from_array(values, self.options), arrays)
 
-    def _each(self, read: Any, batch: Any) -> Any:
+    def _each(self, read: Any, batch: Any) -> Pictures:
+        def prepare(one: Any) -> Pictures:
+            image = read(one)
+            return Pictures(self._as_read(image), image.source)
+
         shape = (*(self.size or self.feature.shape[:2]), *self.feature.shape[2:])
-        spec = tf.TensorSpec(shape, self.feature.dtype)
-        return tf.map_fn(lambda one: self._as_read(read(one)), batch, fn_output_signature=spec)
+        specs = Pictures(tf.TensorSpec(shape, self.feature.dtype), tf.TensorSpec([2], tf.int32))
+        pictures: Pictures = tf.map_fn(prepare, batch, fn_output_signature=specs)
+        return pictures
 
     def _as_read(self, image: Decoded) -> Any:
         feature, options = self.feature, self.options

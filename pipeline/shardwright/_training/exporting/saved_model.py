@@ -1,6 +1,7 @@
 """Writing a SavedModel."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from .names import distinct_names, restore_names, stand_ins
 from .outputs import answers
 
 DEFAULT = "serving_default"
+# From the model's output and the sizes that the images came in, to a signature's outputs.
+Finish = Callable[[Any, Any], dict[str, Any]]
 
 _PYTHON_OPERATIONS = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
 
@@ -25,7 +28,7 @@ def write_saved_model(model: Any, record: Record, folder: Path) -> dict[str, Any
     """Returns its part of `export.json`."""
     manifest = record.manifest
     signatures = {name: Inputs(model, record, form) for name, form in _forms(manifest).items()}
-    return {"signatures": save(model, signatures, lambda each: answers(each, manifest), folder)}
+    return {"signatures": save(model, signatures, partial(answers, manifest=manifest), folder)}
 
 
 def _forms(manifest: Manifest) -> dict[str, Form]:
@@ -42,26 +45,27 @@ def _forms(manifest: Manifest) -> dict[str, Form]:
 def save(
     model: Any,
     signatures: Mapping[str, Inputs],
-    finish: Callable[[Any], dict[str, Any]],
+    finish: Finish,
     folder: Path,
 ) -> dict[str, Any]:
-    """`finish` makes the outputs of the model's. Returns a description of each signature."""
+    """Returns a description of each signature."""
     # Traced once, however many signatures call it.
-    forward = tf.function(lambda batch: finish(model(batch, training=False)), autograph=False)
-    functions = {name: _traced(inputs, forward) for name, inputs in signatures.items()}
+    forward = tf.function(lambda batch: model(batch, training=False), autograph=False)
+    functions = {name: _traced(inputs, forward, finish) for name, inputs in signatures.items()}
     tf.saved_model.save(_state(model, functions.values()), str(folder), functions)
     described = {name: _describe(signatures[name], functions[name]) for name in signatures}
     restore_names(folder, {name: list(each["inputs"]) for name, each in described.items()})
     return described
 
 
-def _traced(inputs: Inputs, forward: Any) -> Any:
+def _traced(inputs: Inputs, forward: Any, finish: Finish) -> Any:
     names = distinct_names(inputs.wanted)
     stand_in = stand_ins(names.values())
     keywords = {column: stand_in[name] for column, name in names.items()}
 
     def serve(**batch: Any) -> Any:
-        return forward(inputs.features({column: batch[keywords[column]] for column in keywords}))
+        features, sizes = inputs.features({column: batch[keywords[column]] for column in keywords})
+        return finish(forward(features), sizes)
 
     specs = {keyword: inputs.wanted[column].spec(keyword) for column, keyword in keywords.items()}
     function = tf.function(serve, autograph=False).get_concrete_function(**specs)

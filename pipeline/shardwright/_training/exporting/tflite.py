@@ -30,7 +30,7 @@ def write_tflite(model: Any, record: Record, folder: Path) -> dict[str, Any]:
         )
     name = "prediction" if manifest.schema.task == "regress" else "scores"
     with tempfile.TemporaryDirectory() as saved:
-        signatures = save(model, {DEFAULT: inputs}, lambda output: {name: output}, Path(saved))
+        signatures = save(model, {DEFAULT: inputs}, lambda output, _: {name: output}, Path(saved))
         (folder / TFLITE).write_bytes(_converted(saved))
     for feature in filter(is_photo, manifest.schema.inputs):
         if described := signatures[DEFAULT]["inputs"].get(feature.name):

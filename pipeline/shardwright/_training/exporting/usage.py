@@ -58,6 +58,7 @@ def _listing(signature: Mapping[str, Any], task: str) -> str:
     if (more := len(rows) - _MOST_INPUTS) > 0:
         rows[_MOST_INPUTS:] = [["input", "...", "", f"{more:,} more, listed in {DESCRIPTION}"]]
     meanings = {"prediction": _PREDICTIONS[task], "scores": f"in the order of {LABELS}"}
+    meanings["mask"] = "a grey PNG file of those classes, at the image's own size"
     rows += [
         row("output", name, each, meanings[name]) for name, each in signature["outputs"].items()
     ]
