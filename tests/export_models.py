@@ -1,8 +1,6 @@
 """Small models of a user's own, for the tests of `export`."""
 
 import keras
-import numpy as np
-import tensorflow as tf
 
 
 class Edges(keras.layers.Layer):
@@ -22,15 +20,3 @@ def by_edges(inputs, outputs):
 def linear(inputs, outputs):
     flat = keras.layers.Flatten()(keras.layers.Rescaling(1 / 2550)(inputs))
     return keras.Model(inputs, keras.layers.Dense(outputs)(flat))
-
-
-class InPython(keras.layers.Layer):
-    def call(self, values):
-        return tf.reshape(tf.numpy_function(np.tanh, [values], tf.float32), tf.shape(values))
-
-    def compute_output_shape(self, shape):
-        return shape
-
-
-def calls_python(inputs, outputs):
-    return keras.Model(inputs, keras.layers.Dense(outputs)(InPython()(inputs)))

@@ -56,6 +56,23 @@ def test_nothing_is_written_over(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == [".notes"]
 
 
+def test_a_model_that_calls_python_is_refused(tmp_path, monkeypatch):
+    import keras
+    import tensorflow as tf
+
+    from shardwright._training import prediction
+
+    inputs = {"colour": keras.Input((), dtype="string"), "weight": keras.Input(())}
+    layer = keras.layers.Lambda(
+        lambda x: tf.reshape(tf.numpy_function(np.tanh, [[x, x]], tf.float32), [-1, 2]), (2,)
+    )
+    model = keras.Model(inputs, layer(inputs["weight"]))
+    monkeypatch.setattr(prediction, "load_model", lambda *_: model)
+    with pytest.raises(sw.DataError, match="The model calls Python"):
+        sw.export(RELEASED_RUN, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
 @pytest.fixture
 def written(tmp_path):
     for name in ("export.json", "saved_model.pb", "variables/variables.index"):

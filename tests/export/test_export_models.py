@@ -62,7 +62,7 @@ def test_a_preset_in_both_formats(tmp_path, monkeypatch, capsys):
     import keras_hub
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    body = keras_hub.models.ResNetBackbone([8], [3], [64], [1], [1], "basic_block")
+    body = keras_hub.models.ResNetBackbone([64], [3], [64], [1], [1], "basic_block")
     body.save_to_preset(tmp_path / "preset")
     keras_hub.layers.ResNetImageConverter((16, 16), 1 / 255).save_to_preset(tmp_path / "preset")
     source = photos(tmp_path / "in", cat=6, dog=6)
@@ -82,12 +82,3 @@ def test_a_preset_in_both_formats(tmp_path, monkeypatch, capsys):
     pixels = np.stack([sw.open(tmp_path / "data").preprocess(data) for data in files])
     found = in_tflite(tmp_path / "lite", image=pixels)["scores"]
     np.testing.assert_allclose(found, scores, atol=1e-4)
-
-
-def test_a_model_that_calls_python_is_refused(tmp_path):
-    np.savez(tmp_path / "points.npz", x=np.eye(20, dtype="float32"), y=np.arange(20) % 2)
-    sw.build(tmp_path / "points.npz", tmp_path / "data", workers=1)
-    sw.train(tmp_path / "data", tmp_path / "run", model="export_models:calls_python", steps=1)
-    with pytest.raises(sw.DataError, match="The model calls Python"):
-        sw.export(tmp_path / "run", tmp_path / "out")
-    assert not (tmp_path / "out").exists()

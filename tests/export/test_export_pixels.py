@@ -11,8 +11,10 @@ from PIL import Image
 from building import picture
 from shardwright._training.exporting.geometry import lay_out
 from shardwright._training.exporting.jpeg_headers import orientation_of
+from shardwright._training.exporting.masks import masks_as_png
 from shardwright._training.exporting.pictures import Picture
-from shardwright_transforms._images import ImageOptions, geometry
+from shardwright._training.mask_outputs import on_source
+from shardwright_transforms._images import Geometry, ImageOptions, geometry
 from shardwright_transforms._model.schema import Feature
 from shardwright_transforms._steps.images import ImageStep
 
@@ -94,6 +96,16 @@ def test_sizes_are_rounded_as_in_a_build(fit):
         box, size, _ = geometry.lay_out(*source, options)
         found = np.concatenate(lay_out(tf.constant(source), options)).tolist()
         assert found == [*box, *size]
+
+
+@pytest.mark.parametrize("fit", ["crop", "pad", "inside"])
+def test_masks_lie_on_their_sources_as_in_predict(fit):
+    options, sizes = ImageOptions((16, 20), fit), [(45, 31), (9, 40)]
+    scores = np.random.default_rng(0).random((2, 12, 12, 3), np.float32)
+    files = masks_as_png(tf.constant(scores), tf.constant(sizes), options).numpy()
+    for data, each, size in zip(files, scores, sizes, strict=True):
+        expected = on_source(each, Geometry.of(*size, 1, options))
+        np.testing.assert_array_equal(Image.open(io.BytesIO(data)), expected)
 
 
 SIZED = ImageOptions((40, 24), encoding="png")

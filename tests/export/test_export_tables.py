@@ -1,6 +1,5 @@
 """Columns of every kind, under any name."""
 
-import json
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -66,7 +65,7 @@ def test_every_kind_of_column(tmp_path):
         }
     )
     table = tmp_path / "rows.jsonl"
-    table.write_text("".join(json.dumps(row) + "\n" for row in frame.to_dict("records")))
+    frame.to_json(table, orient="records", lines=True, double_precision=15)
     options = {"missing": ["-999", "?"], "trim_spaces": True, "types": {"joined": "date"}}
     options |= {"label_column": "tags", "label_separator": "|", "workers": 1}
     sw.build(table, tmp_path / "data", features={"pair": {"columns": ["p1", "p2"]}}, **options)
