@@ -106,6 +106,19 @@ def test_an_abandoned_epoch_leaves_a_whole_cache_that_other_loads_share(photos, 
     assert sorted(plain(copy.load(size=4, seed=5, cache="auto"))) == sorted(expected)
 
 
+def test_training_decodes_its_photos_once_for_all_its_legs(photos, monkeypatch):
+    from shardwright._training import feeding
+    from shardwright._training.settings import checked, settle
+
+    made = []
+    monkeypatch.setattr(stream, "Cache", lambda *given: made.append(1) or caching.Cache(*given))
+    monkeypatch.setattr(feeding, "_LEAST_LEG_STEPS", 1)
+    settings = settle(checked(steps=4, batch_size=9, size=9, augment="none"), photos._version)
+    legs = feeding.Feed(photos._version, settings).legs(0)
+    assert [len(list(leg)) for leg in legs] == [2, 2]
+    assert made == [1]
+
+
 def test_what_would_not_fit_is_refused_unless_the_cache_is_optional(photos, monkeypatch):
     with pytest.raises(sw.UsageError, match=r"18 examples in about 194\.40 GB, which is more than"):
         monkeypatch.setattr(caching, "free_bytes", lambda: 10**9)
