@@ -207,6 +207,12 @@ def test_arrays_of_varying_shapes_and_by_name(tmp_path):
             fed(inputs)
 
 
+@pytest.mark.slow
+def test_a_file_is_stretched_to_arrays_that_were_only_encoded(tmp_path):
+    fed = built((PIXELS, np.arange(6) % 2), tmp_path, encoding="png")
+    assert fed(png(np.full((40, 30, 3), 7, "uint8"))) == fed(np.full((14, 18, 3), 7, "uint8"))
+
+
 @sw.step
 def halves(row):
     return [{"image": row["image"][:, :9]}, {"image": row["image"][:, 9:]}]

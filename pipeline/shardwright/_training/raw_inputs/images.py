@@ -154,5 +154,6 @@ def as_from_files(manifest: Manifest, feature: Feature) -> Manifest:
             "file's pixels map to those. Give it such arrays."
         )
     schema = Schema((replace(feature, image=True, encoding=options["encoding"]),))
+    options = options | {"size": options["size"] or size}  # arrays may be encoded and not resized
     detected = {"image": options, "drops_fourth_band": drops_fourth_band(manifest)}
     return replace(manifest, schema=schema, detected=detected)
