@@ -250,10 +250,6 @@ def limited_table(path, data):
     sw.build("customers.csv", path, limit=100, id_column="id")
 
 
-def trained(path, _):
-    sw.train(photo_dataset(Path("out")).path, path, steps=2)
-
-
 # Raw inputs, which mean the same on every page.
 RAW = {
     "photos": folder_of(images),
@@ -311,6 +307,7 @@ EARLIER = {
     "records.md": {"flowers": photo_dataset},
     "refresh.md": {"out": two_versions, "customers": limited_table, "pets": mistyped_class},
     "report.md": {"out": two_versions},
+    "training.md": {"dataset": photo_dataset},
 }
 
 
