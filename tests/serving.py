@@ -10,6 +10,7 @@ from programs import run_program
 _WITHOUT_US = """
     import pickle, sys
     sys.modules.update(dict.fromkeys(["shardwright", "shardwright_transforms", "keras_hub"]))
+    sys.modules["export_models"] = None
     import tensorflow as tf
 
     answers = []

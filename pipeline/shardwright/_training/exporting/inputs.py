@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import tensorflow as tf
 
+from shardwright_transforms._images import ImageOptions
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.schema import Feature, Shape
 from shardwright_transforms._steps.images import picture_options
@@ -104,19 +105,32 @@ class Inputs:
         options, (height, width) = options_of(self.record.manifest, feature), feature.shape[:2]
         if not (is_file or options.size) and height and width:
             options = replace(options, size=(height, width))  # stretched to the arrays' shape
-        picture = Picture(feature, options, self._size)
         if self.form == "encoded" or (self.form == "source" and fits_a_file(options)):
+            picture = Picture(feature, options, self._size)
             self._take(feature.name, Input("string", (), "file"), picture.from_files)
         else:
+            picture = Picture(feature, self._for_arrays(options), self._size)
             dtype = "float32" if options.uses_samples else "uint8"
             wanted = Input(dtype, (None, None, options.channels), "pixels")
             self._take(feature.name, wanted, picture.from_arrays)
+
+    def _for_arrays(self, options: ImageOptions) -> ImageOptions:
+        """What steps give has its channels last and its range mapped already."""
+        has_steps = "steps" in self.record.manifest.detected
+        return replace(options, pixel_range=None, channels_first=False) if has_steps else options
 
     def _add_array(self, feature: Feature) -> None:
         noted = {each["name"]: each for each in self._layout.get("inputs", {}).values()}
         source = noted.get(feature.name, {"dtype": feature.dtype, "shape": feature.shape})
         shape = tuple(source["shape"])
-        if None in shape and not picture_options(self.record.manifest, feature.name):
+        options = picture_options(self.record.manifest, feature.name)
+        if options and options.size and not self._declared_shape(feature):
+            # It is resized inside, so it may come in any size.
+            if self._for_arrays(options).channels_first:
+                shape = (shape[0], None, None)
+            elif len(shape) > 1:
+                shape = (None, None, *shape[2:])
+        elif None in shape and not options:
             shape = feature.shape
         kind: Any = "text" if feature.dtype == "string" and not shape else "array"
         wanted = Input(source["dtype"], shape, kind)
@@ -168,6 +182,10 @@ class Inputs:
         self.wanted[column] = Input("float32", (), "number")
         return lambda cells: columns.numbers(cells, dtype, recipe)
 
+    def _declared_shape(self, feature: Feature) -> Any:
+        """The shape that a recipe gives the source's values."""
+        return self.record.manifest.recipe.get("features", {}).get(feature.name, {}).get("shape")
+
     def _flagged(self, name: str, gaps: Any) -> dict[str, Any]:
         return {self._flags[name]: gaps} if name in self._flags else {}
 
@@ -175,7 +193,8 @@ class Inputs:
         """A source's values in the shape that was stored, and then at train's --size."""
         manifest = self.record.manifest
         if options := picture_options(manifest, feature.name):
-            declared = manifest.recipe.get("features", {}).get(feature.name, {}).get("shape")
+            options = self._for_arrays(options)
+            declared = self._declared_shape(feature)
             values = _reshaped(values, declared) if declared else values
             if options.channels_first:
                 values = tf.transpose(values, [0, 2, 3, 1])

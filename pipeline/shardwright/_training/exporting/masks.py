@@ -13,7 +13,7 @@ from .geometry import lay_out
 def masks_as_png(scores: Any, source_sizes: Any, options: ImageOptions) -> Any:
     """Masks of different sizes make no tensor, so each is a grey PNG file of class ids."""
     return tf.map_fn(
-        lambda each: tf.io.encode_png(_on_source(*each, options)),
+        lambda each: tf.io.encode_png(_on_source(each[0], each[1], options)),
         (scores, source_sizes),
         fn_output_signature=tf.TensorSpec((), tf.string),
     )
