@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardwright_transforms._errors import DataError, UsageError
-from shardwright_transforms._sources.tables import delimited, segments
+from shardwright_transforms._sources.tables import segments
 from tables.table_reading import read
 
 CLEAN = "name,mass,count,label\nZoë,1.5,1,a\nBob,1234.5,20,b\nCy,-2.25,3000,a\nDi,4,4,b\n"
@@ -249,17 +249,3 @@ def test_any_text_reads_the_same_whole_and_in_segments(tmp_path_factory, text, s
     path.write_bytes(f"a,b\nx,y\nx,y\nx,y\n{text}\n".encode())
     whole, cut = in_segments(path, 1 << 20), in_segments(path, size)
     assert (cut.values, cut["row"], cut.rejects) == (whole.values, whole["row"], whole.rejects)
-
-
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
-def test_the_blocks_in_which_text_is_parsed_change_nothing(tmp_path, monkeypatch, end):
-    rows = [f'"line{end}{"x" * (n % 11)}",{n},{"ab"[n % 2]}' for n in range(60)]
-    rows[20:20], rows[41:41] = ["", "one,too,many,cells"], ['"' + "long" * 12 + '",0,a']
-    path = tmp_path / "t.csv"
-    path.write_bytes(end.join(["text,n,label", *rows, ""]).encode())
-    expected = read(path)
-    assert (len(expected.references), list(expected.rejects)) == (61, ["t.csv:43"])
-    for size in (24, 55, 56, 57, 58, 200):
-        monkeypatch.setattr(delimited, "batch_bytes", lambda *_, size=size: size)
-        found = read(path)
-        assert (found.references, found.rejects) == (expected.references, expected.rejects)

@@ -1,7 +1,6 @@
 """Whole rows of CSV or TSV as columns of text."""
 
 import re
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from ..._errors import DataError
-from ..._runtime.batching import batch_bytes
 from . import row_boundaries
 from .dialect import Dialect
 from .headers import is_number
@@ -19,7 +17,6 @@ from .names import tidy
 from .rows import NOT_UTF8, Fault, Rows, mask_of, whole
 from .text import repair_utf8
 
-_BLOCK_BYTES = 1 << 19
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _UNCLOSED = "a quote opens a cell and does not close it; mend it, or see --no-quotes"
 
@@ -72,17 +69,6 @@ def parse(
 
 def _read(data: bytes, dialect: Dialect) -> tuple[Any, dict[int, int]]:
     """Return the rows of the right width, and for each other row its width, or 0 if it is blank."""
-    # Small blocks stay in the processor's cache. But Arrow drops the LF of a CRLF that two blocks
-    # share, even inside a cell, and refuses a row that is longer than a block.
-    if b"\r" not in data:
-        with suppress(pa.ArrowInvalid):
-            return _read_blocks(data, dialect, batch_bytes(_BLOCK_BYTES, len(dialect.names)))
-    return _read_blocks(data, dialect, None)
-
-
-def _read_blocks(
-    data: bytes, dialect: Dialect, block_bytes: int | None
-) -> tuple[Any, dict[int, int]]:
     misfits: dict[int, int] = {}
 
     def note(row: Any) -> str:
@@ -95,7 +81,7 @@ def _read_blocks(
     data = dialect.delimiter.join(names).encode() + b"\n" + data
     table = csv.read_csv(
         pa.BufferReader(data),
-        csv.ReadOptions(use_threads=False, block_size=block_bytes or len(data) + 1),
+        csv.ReadOptions(use_threads=False, block_size=len(data) + 1),
         csv.ParseOptions(
             delimiter=dialect.delimiter,
             quote_char='"' if dialect.quoted else False,
