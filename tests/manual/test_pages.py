@@ -4,7 +4,6 @@ import os
 import re
 import sys
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -58,10 +57,10 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    settle = api.settle
-    monkeypatch.setattr(
-        api, "settle", lambda asked, *data: settle(replace(asked, steps=MOST_STEPS), *data)
-    )
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    checked = api.checked
+    short = {"steps": MOST_STEPS, "epochs": None}
+    monkeypatch.setattr(api, "checked", lambda **options: checked(**options | short))
     yield
     remote.use_options(None)
 
