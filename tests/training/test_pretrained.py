@@ -4,6 +4,7 @@ import json
 import shutil
 import socket
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -14,8 +15,10 @@ from PIL import Image
 import shardwright as sw
 from shardwright._cli import main
 from shardwright._training import model_choice
+from shardwright._training.preflight import check_same_run
 from shardwright._training.presets import open_preset
-from shardwright._training.settings import checked
+from shardwright._training.run_folder import RunFolder
+from shardwright._training.settings import Settings, checked
 
 MEAN, DEVIATION = np.array([0.4, 0.5, 0.6]), np.array([0.2, 0.25, 0.3])
 TIMM = {"architecture": "resnet18", "pretrained_cfg": {"input_size": [3, 224, 224]}}
@@ -279,6 +282,15 @@ def test_few_photos_from_scratch_get_a_hint(colours, points, tmp_path, monkeypat
     assert "--freeze" in model_choice.pretraining_hint("ResNet50", None, manifest)
     assert not model_choice.pretraining_hint("ResNet50", "imagenet", manifest)
     assert not model_choice.pretraining_hint("auto", None, sw.open(points)._version.manifest)
+
+
+def test_a_run_from_before_freezing_counts_as_not_frozen():
+    run = RunFolder(str(Path(__file__).with_name("run-format-1")))
+    record = run.record()
+    settings = Settings().to_json() | record.settings
+    check_same_run(run, record, settings, finished=False)
+    with pytest.raises(sw.UsageError, match="--freeze False, not True"):
+        check_same_run(run, record, settings | {"freeze": True}, finished=False)
 
 
 def test_batches_of_features_run_through_each_epoch():

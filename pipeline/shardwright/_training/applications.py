@@ -49,7 +49,8 @@ def _find(name: str) -> tuple[str, Callable[..., Any]]:
         close = difflib.get_close_matches(name.lower(), names, 1)
         hint = f"Did you mean {names[close[0]]}?" if close else "Try ResNet50 or EfficientNetB0."
         raise UsageError(
-            f"--model {name!r} is neither package.module:function nor a Keras application. {hint}"
+            f"--model {name!r} is neither package.module:function nor a Keras application, nor a "
+            f"KerasHub preset or its folder. {hint}"
         )
     return names[name.lower()], getattr(keras.applications, names[name.lower()])
 

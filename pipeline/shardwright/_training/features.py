@@ -42,8 +42,9 @@ class Extractor:
         self.width: int = body.output.shape[-1]
         task, classes = feed.manifest.schema.task, len(feed.manifest.classes)
         self._is_id = task == "classify"  # one number, where a one-hot may take thousands
-        self._label_shape: Any = feed.label.shape if task == "regress" else (classes,)
-        self.row_width = self.width + (1 if self._is_id else math.prod(self._label_shape))
+        self._label_shape = feed.label.shape if task == "regress" else (classes,)
+        label_values = math.prod(side or 1 for side in self._label_shape)
+        self.row_width = self.width + (1 if self._is_id else label_values)
         self._folder = feed.folder
         self._forward = tf.function(
             lambda images: body(images, training=False),
