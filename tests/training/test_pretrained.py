@@ -1,6 +1,7 @@
 """KerasHub presets and frozen bodies. Only the test of the flowers downloads a model."""
 
 import json
+import os
 import shutil
 import socket
 import sys
@@ -13,6 +14,7 @@ import pytest
 from PIL import Image
 
 import shardwright as sw
+from building import put
 from shardwright._cli import main
 from shardwright._training import model_choice
 from shardwright._training.preflight import check_same_run
@@ -337,8 +339,12 @@ def test_features_are_computed_once_and_a_frozen_run_resumes(
     monkeypatch.setattr(Extractor, "rows", counted)
     preset = shutil.copytree(tiny, tmp_path / "preset")
     options = {"model": preset, "freeze": True, "steps": 9, "batch_size": 5, "checkpoint_every": 4}
+    put(cache, {"old/a.rows": b"", "new/a.rows": b""})
+    stale, recent = cache / "old/a.rows", cache / "new/a.rows"
+    os.utime(stale, (0, 0))
     whole = sw.train(colours, tmp_path / "whole", fold=1, **options)
     assert computed.rows == 40
+    assert [each.exists() for each in (stale.parent, recent)] == [False, True]
 
     # As a kill would leave it: a fold's 12 rows are cut off within the last.
     longest = max(cache.glob("*/*.rows"), key=lambda path: path.stat().st_size)
