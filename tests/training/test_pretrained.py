@@ -237,6 +237,17 @@ def test_names_of_presets_and_of_applications_are_told_apart(tiny, monkeypatch):
     assert checked(model=tiny.name).model == str(tiny)
 
 
+def test_an_applications_name_keeps_its_meaning_beside_a_folder(tmp_path, monkeypatch, capsys):
+    import keras
+
+    monkeypatch.chdir(tmp_path)
+    for name in (each for each in dir(keras.applications) if each[0].isupper()):
+        put(name, {"config.json": b"{}"})
+        assert model_choice.spelled_out(name) == name
+        assert f"For the folder, give ./{name}." in capsys.readouterr().err
+        assert model_choice.spelled_out(f"./{name}") == str(tmp_path / name)
+
+
 def test_a_built_in_name_is_fetched_from_kaggle(tiny, monkeypatch):
     import kagglehub
 

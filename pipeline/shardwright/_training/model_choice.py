@@ -1,6 +1,7 @@
 """What `--model` names, judged without TensorFlow, and whether it suits the dataset."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
@@ -9,12 +10,19 @@ from shardwright_transforms._errors import UsageError
 from shardwright_transforms._model.manifest import Manifest
 from shardwright_transforms._model.schema import Feature
 
+from .._console.terminal import note
 from .._reading.pixels import has_photographs
 from .kinds import is_photo
 
 Choice = str | Callable[..., Any]
 
 _FEW_PHOTOS = 10_000
+_APPLICATION = re.compile(
+    r"convnext(tiny|small|base|x?large)|densenet(121|169|201)|efficientnet(b[0-7]|v2(b[0-3]|[sml]))"
+    r"|inception(v3|resnetv2)|mobilenet(v2|v3large|v3small)?|nasnet(large|mobile)"
+    r"|resnet(50|101|152)(v2)?|vgg1[69]|xception",
+    re.IGNORECASE,
+)
 
 
 def spelled_out(choice: Any) -> Any:
@@ -24,6 +32,11 @@ def spelled_out(choice: Any) -> Any:
     if not isinstance(choice, str) or choice == "auto" or storage.is_remote(choice):
         return choice
     is_folder = "/" in choice or os.path.isfile(os.path.join(choice, "config.json"))
+    if is_folder and _APPLICATION.fullmatch(choice):
+        note(
+            f"warning: --model {choice} is the Keras application. For the folder, give ./{choice}."
+        )
+        return choice
     return storage.absolute(choice) if is_folder else choice
 
 
