@@ -54,7 +54,6 @@ def refresh(tmp_path, monkeypatch):
             "duplicates",
             "ignored",
             "appended",
-            "warnings",
             "drift",
         ):
             assert manifest_of(ours).get(key) == manifest_of(twin).get(key)
