@@ -127,7 +127,8 @@ def writes_png_by_zlib(manifest: Manifest) -> bool:
     It stays with zlib, so that an image which is converted again keeps its bytes. A refresh of one
     records the fact.
     """
-    encodings = {options["encoding"] for options in manifest.detected.get("pictures", {}).values()}
+    pictures = manifest.detected.get("pictures") or {}  # None once a manifest is lost
+    encodings = {options["encoding"] for options in pictures.values()}
     is_early = encodings & {"png", "original"} and "kornia-rs" not in manifest.libraries
     return bool(manifest.detected.get("png_by_zlib", is_early))
 
