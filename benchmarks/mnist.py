@@ -1,4 +1,4 @@
-"""Test accuracy and time of the default model on MNIST, for three seeds.
+"""Test accuracy and time of the default model on MNIST, for a few seeds.
 
 python benchmarks/mnist.py FOLDER    # the folder with MNIST's four idx files
 """
@@ -12,7 +12,6 @@ import tempfile
 import time
 from pathlib import Path
 
-SEEDS = (0, 1, 2)
 SIZES = {"train": 55000, "validation": 5000, "test": 10000}
 
 
@@ -28,6 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="The folder with MNIST's four idx files.")
     parser.add_argument("--steps", type=int, default=10000, help="Default: 10000.")
+    parser.add_argument("--seeds", type=int, default=3, help="Default: 3.")
     args = parser.parse_args()
     accuracies, times = [], []
     with tempfile.TemporaryDirectory() as work:
@@ -36,7 +36,7 @@ def main() -> None:
         splits = json.loads((dataset / "v0001/manifest.json").read_text())["splits"]
         if (sizes := {name: split["examples"] for name, split in splits.items()}) != SIZES:
             sys.exit(f"{args.folder} gives {sizes}, so it is not the whole of MNIST.")
-        for seed in SEEDS:
+        for seed in range(args.seeds):
             options = ["--steps", args.steps, "--batch-size", 128, "--seed", seed, "--json"]
             start = time.monotonic()
             printed = shardwright("train", dataset, "--out", Path(work, f"run-{seed}"), *options)
