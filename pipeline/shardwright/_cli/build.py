@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
 
 def run_recipe(recipe: Recipe, args: argparse.Namespace, typed: str | None) -> int:
     started = time.monotonic()
-    keep_freed_memory(share_between_threads=not (recipe.steps or recipe.source_function))
+    keep_freed_memory()
     may_use_connectors = (
         args.beam_args or recipe.steps or recipe.source_function or recipe.sink == "beam"
     )

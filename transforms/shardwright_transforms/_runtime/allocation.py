@@ -5,17 +5,17 @@ import os
 import sys
 from contextlib import suppress
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # glibc's names for them
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for them
 
 
-def keep_freed_memory(share_between_threads: bool = False) -> None:
+def keep_freed_memory() -> None:
     """Reuse the memory of one block for the next. Call it before Arrow is imported.
 
     Both allocators would hand it back at once, and then pay a page fault for every 4 kB of it.
     This is only for a process that is wholly ours: the command, or a local worker.
 
-    glibc gives each thread heaps of its own, and unmaps one as soon as it is empty. Sharing avoids
-    that, but does not suit a user's code, which may have many threads that allocate often.
+    Each thread keeps heaps of its own. One heap for all would save a table's build a seventh of its
+    memory, but would make a build of photos a tenth slower.
     """
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if sys.platform == "linux":
@@ -23,8 +23,6 @@ def keep_freed_memory(share_between_threads: bool = False) -> None:
             library = ctypes.CDLL(None)
             library.mallopt(_MMAP_THRESHOLD, 32 << 20)
             library.mallopt(_TRIM_THRESHOLD, 128 << 20)
-            if share_between_threads:
-                library.mallopt(_ARENA_MAX, 1)
 
 
 def return_freed_memory() -> None:
