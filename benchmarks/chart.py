@@ -11,7 +11,7 @@ TITLES = {
     "camera": "400 camera JPEGs",
     "png": "5,500 PNG files",
 }
-LEFT_OUT = ("shardwright, 3,600", "other checkout")
+LEFT_OUT = ("shardwright, 3,600", "other checkout", "antialiased tf.data")
 
 
 def bars_of(medians: dict[str, dict[str, float]]) -> dict[str, float]:
@@ -20,7 +20,7 @@ def bars_of(medians: dict[str, dict[str, float]]) -> dict[str, float]:
     for entry, found in medians.items():
         if entry not in LEFT_OUT:
             tool = entry.partition(",")[0]
-            bars[tool] = min(found["seconds"], bars.get(tool, found["seconds"]))
+            bars[tool] = min(found["fastest"], bars.get(tool, found["fastest"]))
     return bars
 
 

@@ -33,7 +33,7 @@ class Figures(NamedTuple):
 
 
 def compare(entries: Mapping[str, Entry], rounds: int) -> dict[str, dict[str, float]]:
-    """The medians of each entry's `Figures`."""
+    """The medians of each entry's `Figures`, and the seconds of its `fastest` round."""
     runs: dict[str, list[Figures]] = {name: [] for name in entries}
     for _ in range(rounds):
         for name, entry in entries.items():
@@ -44,6 +44,7 @@ def compare(entries: Mapping[str, Entry], rounds: int) -> dict[str, dict[str, fl
             field: round(statistics.median(getattr(run, field) for run in found), 3)
             for field in Figures._fields
         }
+        | {"fastest": round(min(run.seconds for run in found), 3)}
         for name, found in runs.items()
     }
 

@@ -57,9 +57,11 @@ def main() -> None:
         if args.beside and "shardwright" in entries:
             entries["other checkout"] = run_by(args.beside.resolve(), entries["shardwright"])
         medians = compare(entries, args.rounds)
-        ours = next(iter(medians.values()))["seconds"]
+        # `tf.data` sometimes runs on one core for a whole round, so its median would flatter us.
+        ours = next(iter(medians.values()))["fastest"]
         for entry, found in medians.items():
-            time = f"{found['seconds']:8.2f} s{found['seconds'] / ours:7.2f}x"
+            time = f"{found['fastest']:8.2f} s{found['fastest'] / ours:7.2f}x"
+            time += f"  (median {found['seconds']:7.2f} s)"
             sizes = f"{found['megabytes']:7.0f} MB of memory{found['written']:7.0f} MB written"
             print(f"{entry:<24}{time}{sizes}", flush=True)
         results = json.loads(saved.read_text()) if saved.exists() else {}
