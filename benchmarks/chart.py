@@ -11,13 +11,14 @@ TITLES = {
     "camera": "400 camera JPEGs",
     "png": "5,500 PNG files",
 }
+# The antialiased script seems to run on one core in every round, so its bar would flatter us.
 LEFT_OUT = ("shardwright, 3,600", "other checkout", "antialiased tf.data")
 
 
-def bars_of(medians: dict[str, dict[str, float]]) -> dict[str, float]:
+def bars_of(figures: dict[str, dict[str, float]]) -> dict[str, float]:
     """Seconds by tool. One that ran in several ways, as in "tf.data, AUTOTUNE", gets its best."""
     bars: dict[str, float] = {}
-    for entry, found in medians.items():
+    for entry, found in figures.items():
         if entry not in LEFT_OUT:
             tool = entry.partition(",")[0]
             bars[tool] = min(found["fastest"], bars.get(tool, found["fastest"]))

@@ -56,16 +56,16 @@ def main() -> None:
         entries = {key: entry for key, entry in workload().items() if key not in args.skip}
         if args.beside and "shardwright" in entries:
             entries["other checkout"] = run_by(args.beside.resolve(), entries["shardwright"])
-        medians = compare(entries, args.rounds)
+        figures = compare(entries, args.rounds)
         # `tf.data` sometimes runs on one core for a whole round, so its median would flatter us.
-        ours = next(iter(medians.values()))["fastest"]
-        for entry, found in medians.items():
+        ours = next(iter(figures.values()))["fastest"]
+        for entry, found in figures.items():
             time = f"{found['fastest']:8.2f} s{found['fastest'] / ours:7.2f}x"
             time += f"  (median {found['seconds']:7.2f} s)"
             sizes = f"{found['megabytes']:7.0f} MB of memory{found['written']:7.0f} MB written"
             print(f"{entry:<24}{time}{sizes}", flush=True)
         results = json.loads(saved.read_text()) if saved.exists() else {}
-        saved.write_text(json.dumps(results | {name: medians}, indent=1))
+        saved.write_text(json.dumps(results | {name: figures}, indent=1))
 
 
 if __name__ == "__main__":
